@@ -1,0 +1,2 @@
+from .errors import DaskcausError as DaskcausError
+from .errors import DaskcausWarning as DaskcausWarning

@@ -1,0 +1,34 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    """The folder of public benchmark sets, which the project does not ship."""
+    if "DASKCAUS_DATA" not in os.environ:
+        pytest.skip("set DASKCAUS_DATA to the folder of public data sets")
+    return Path(os.environ["DASKCAUS_DATA"])
+
+
+@pytest.fixture(scope="session")
+def two_workers():
+    """One multi-process cluster for the whole run, since starting workers is slow."""
+    from distributed import LocalCluster
+
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(two_workers):
+    """Make the shared cluster current for one test. Tests that kill workers start their own."""
+    from distributed import Client
+
+    with Client(two_workers) as client:
+        yield client
