@@ -1,0 +1,72 @@
+"""The text of single cells: tidying it on the way in, and keeping it from running as a formula."""
+
+import re
+import unicodedata
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+# In lower case. "None" and "-" can be real categories, so they are missing only among numbers and dates.
+MISSING_TEXT = {"", "na", "n/a", "nan", "null", "<na>", "nat", "?", "\\n"} | SPREADSHEET_ERRORS
+MISSING_NUMBER = MISSING_TEXT | {
+    "none",
+    "missing",
+    "n.a.",
+    "-",
+    "--",
+    ".",
+    "..",
+    "\N{EN DASH}",
+    "\N{EM DASH}",
+}
+
+# A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
+_FORMULA = r"'*\s*[=+\-@\t\r]"
+_PADDING = " \t\r\n\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
+_PLAIN_SPACES = str.maketrans("\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}", "   ")
+
+
+def escape_formulas(text: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(text, f"^({_FORMULA})", r"'\1")
+
+
+def tidy(text: str) -> str:
+    """Remove padding, settle how accents and spaces are encoded, and undo `escape_formulas`."""
+    text = unicodedata.normalize("NFC", text).translate(_PLAIN_SPACES).strip(_PADDING)
+    return text[1:] if re.match(f"'{_FORMULA}", text) else text
+
+
+def tidy_column(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """`tidy` for a whole column. Empty cells become nulls."""
+    column = pc.utf8_trim(column, _PADDING)
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    unusual = pc.or_(pc.invert(pc.string_is_ascii(column)), pc.starts_with(column, "'")).fill_null(False)
+    if pc.any(unusual).as_py():
+        tidied = pa.array([tidy(text) for text in column.filter(unusual).to_pylist()], column.type)
+        column = pc.replace_with_mask(column, unusual, tidied)
+    return pc.if_else(pc.equal(column, ""), None, column)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
+
+
+def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Any column as tidy text. Whole numbers lose their point, as ids that passed through floats need."""
+    if pa.types.is_floating(column.type):
+        cells = [None if x is None or x != x else number_text(x) for x in column.to_pylist()]
+    elif pa.types.is_nested(column.type):
+        cells = [None if x is None else str(x) for x in column.to_pylist()]
+    else:
+        return tidy_column(column.cast(pa.string()))
+    return pa.array(cells, pa.string())
+
+
+def number_text(number: float) -> str:
+    return str(int(number)) if float(number).is_integer() and abs(number) < 1e16 else repr(float(number))

@@ -1,0 +1,120 @@
+"""Tables whose columns have types of their own: Parquet, and pandas and Dask DataFrames."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Collection, Iterator
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from daskcaus.errors import InputError
+from daskcaus.tables.cells import as_text, is_text, tidy
+from daskcaus.tables.files import locate
+from daskcaus.tables.layout import unique_names
+from daskcaus.tables.source import SAMPLE_ROWS, Batch, Table, TableOptions
+
+BATCH_CELLS = 2 << 20
+
+
+class _TypedTable(Table):
+    declares_types = True
+
+    def __init__(self, name: str, options: TableOptions) -> None:
+        self.name, self.options = name, options
+        first = next((part for part in self._parts(SAMPLE_ROWS) if len(part)), None)
+        if first is None:
+            raise InputError(f"{name} has no rows.")
+        self._stored_names = first.column_names
+        self.columns = unique_names([tidy(column) for column in first.column_names], name)
+        self.sample = self._batch(first, 1)
+        self._batch_rows = max(1, 8 * BATCH_CELLS * len(first) // max(first.nbytes, 8 * len(first)))
+
+    @abstractmethod
+    def _parts(self, n_rows: int) -> Iterator[pa.Table]: ...
+
+    def batches(self, numbers: Collection[str] = (), decimal: str = ".") -> Iterator[Batch]:
+        line = 1
+        for part in self._parts(self._batch_rows):
+            if len(part):
+                yield self._batch(part, line)
+            line += len(part)
+
+    def _batch(self, part: pa.Table, line: int) -> Batch:
+        if sorted(part.column_names) != sorted(self._stored_names):
+            odd = sorted(set(part.column_names) ^ set(self._stored_names))
+            raise InputError(
+                f"{self.place(line)} starts a part with other columns than the first: {odd[:5]}."
+            )
+        if part.column_names != self._stored_names:
+            part = part.select(self._stored_names)
+        columns = [c.cast(c.type.value_type) if pa.types.is_dictionary(c.type) else c for c in part.columns]
+        columns = [as_text(column) if is_text(column.type) else column for column in columns]
+        return Batch(pa.table(columns, names=self.columns), np.arange(line, line + len(part)))
+
+
+class ParquetTable(_TypedTable):
+    """One file, or a folder of parts as Dask and Spark write them."""
+
+    def _parts(self, n_rows: int) -> Iterator[pa.Table]:
+        filesystem, root = locate(self.name)
+        if not filesystem.exists(root):
+            raise InputError(f"{self.name} does not exist. Check the path.")
+        for path in parquet_parts(filesystem.find(root), root) if filesystem.isdir(root) else [root]:
+            # Folder names such as slide=007 are columns, and stay text so that ids keep their zeros.
+            partitions = re.findall(r"/([^/=]+)=([^/]*)(?=/)", path.removeprefix(root))
+            try:
+                with filesystem.open(path) as file:
+                    parquet = pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
+                    for batch in parquet.iter_batches(n_rows):
+                        for name, value in partitions:
+                            batch = batch.append_column(name, pa.repeat(unquote(value), len(batch)))
+                        yield pa.table(batch)
+            except (pa.ArrowException, OSError) as error:
+                reason = " ".join(str(error).split())
+                raise InputError(f"{path} can't be read as Parquet; it may be cut short. {reason}") from error
+
+
+def parquet_parts(paths: list[str], root: str) -> list[str]:
+    visible = [path for path in paths if not re.search(r"/[._]", path.removeprefix(root))]
+    return sorted((path for path in visible if path.lower().endswith((".parquet", ".pq"))), key=natural_order)
+
+
+def natural_order(name: str) -> tuple[list[Any], str]:
+    """Sort part.2 before part.10."""
+    return [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"(\d+)", name))], name
+
+
+class FrameTable(_TypedTable):
+    """A pandas DataFrame, or a Dask DataFrame computed one partition at a time."""
+
+    def __init__(self, frame: Any, name: str, options: TableOptions) -> None:
+        self._frame = frame
+        super().__init__(name, options)
+
+    def _parts(self, n_rows: int) -> Iterator[pa.Table]:
+        is_pandas = isinstance(self._frame, pd.DataFrame)
+        for frame in [self._frame] if is_pandas else (part.compute() for part in self._frame.to_delayed()):
+            for start in range(0, len(frame), n_rows):
+                yield _to_arrow(frame.iloc[start : start + n_rows])
+
+
+def _to_arrow(frame: pd.DataFrame) -> pa.Table:
+    index = frame.index
+    levels = [
+        (f"__index_level_{level}__" if name is None else name, index.get_level_values(level))
+        for level, name in enumerate(index.names)
+        if name is None or name not in frame.columns
+    ]
+    names, columns = zip(*levels, *frame.items(), strict=True)
+    return pa.table([_to_array(column) for column in columns], names=[str(name) for name in names])
+
+
+def _to_array(column: pd.Series | pd.Index) -> pa.Array:
+    try:
+        return pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # objects of several types
+        return pa.array(column.map(str).to_numpy(object), pa.string(), mask=np.asarray(column.isna()))

@@ -1,0 +1,70 @@
+"""Excel and OpenDocument workbooks. Cells become text, so that they are read as a CSV's are."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
+
+from daskcaus.errors import InputError
+from daskcaus.tables.cells import number_text, tidy
+from daskcaus.tables.files import open_bytes
+from daskcaus.tables.layout import Row, find_layout, without_total
+from daskcaus.tables.names import listed, match_column, warn
+from daskcaus.tables.source import SAMPLE_ROWS, Batch, Table, TableOptions
+
+
+class ExcelTable(Table):
+    def __init__(self, path: str, options: TableOptions) -> None:
+        self.name, self.options = path, options
+        try:
+            with open_bytes(path) as file, CalamineWorkbook.from_filelike(file) as workbook:
+                sheet = workbook.get_sheet_by_name(self._choose_sheet(workbook))
+                values = sheet.to_python(skip_empty_area=False)
+        except CalamineError as error:
+            raise InputError(
+                f"{path} is empty, damaged, protected by a password or no workbook ({error}). Save it again."
+            ) from error
+        rows = [Row(line, [_text(value) for value in row]) for line, row in enumerate(values, 1)]
+        rows = [row for row in rows if any(row.cells)]
+        head = [Row(row.line, [tidy(cell) for cell in row.cells]) for row in rows[:SAMPLE_ROWS]]
+        layout = find_layout(head, self)
+        self.columns = list(layout.columns.values())
+        body = [row for row in rows if row.line >= layout.first_line]
+        for row in body[SAMPLE_ROWS // 2 :]:
+            if row.filled - layout.columns.keys():
+                raise InputError(
+                    f"{self.place(row.line)} has a value in a column with no name. Name or clear it."
+                )
+        self._all = layout.batch(body)
+        self.sample = Batch(self._all.cells[:SAMPLE_ROWS], self._all.lines[:SAMPLE_ROWS])
+
+    def batches(self, numbers: Collection[str] = (), decimal: str = ".") -> Iterator[Batch]:
+        return without_total(iter([self._all]), self)
+
+    def _choose_sheet(self, workbook: CalamineWorkbook) -> str:
+        names = [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+        setting = self.options.spell("sheet")
+        if self.options.sheet is not None:
+            if name := match_column(self.options.sheet, names):
+                return name
+            raise InputError(
+                f"{self.name} has no sheet {self.options.sheet!r}. Set {setting} to one of {listed(names, 20)}."
+            )
+        sheets = map(workbook.get_sheet_by_name, names)
+        sizes = {sheet.name: sheet.height * sheet.width for sheet in sheets if sheet.height}
+        if not sizes:
+            raise InputError(f"{self.name} is empty. Export it again.")
+        largest = max(sizes, key=sizes.__getitem__)
+        if others := [name for name in sizes if name != largest]:
+            warn(
+                f"{self.name}: read the largest sheet, {largest!r}, and not {listed(others)}. {setting} picks another."
+            )
+        return largest
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value) if str(value).strip() else ""
+    text = number_text(value)
+    # A further zero keeps a true 1.234 from being read as a thousand and more.
+    return text + "0" if re.fullmatch(r"-?\d{1,3}\.\d{3}", text) else text

@@ -1,0 +1,50 @@
+"""Matching column names, and naming things in messages."""
+
+import re
+import unicodedata
+import warnings
+from collections.abc import Iterable, Sequence
+
+from daskcaus.errors import DaskcausWarning, InputError
+
+
+def fold_name(name: object) -> str:
+    """The form in which names are compared: ``Bag ID``, ``bag-id`` and ``bag_id`` are one name."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", str(name)).strip().casefold())
+
+
+def match_column(name: object, columns: Iterable[str]) -> str | None:
+    """The column of that name: an exact match, or else the only one that differs in case or spacing."""
+    columns = list(columns)
+    if str(name) in columns:
+        return str(name)
+    alike = [column for column in columns if fold_name(column) == fold_name(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def require_column(name: object, columns: Sequence[str], source: str, setting: str) -> str:
+    column = match_column(name, columns)
+    if column is None:
+        raise InputError(
+            f"{source} has no column {name!r}, which {option(setting)} asks for. It has {listed(columns, 12)}."
+        )
+    return column
+
+
+def option(name: str) -> str:
+    """A setting as it is spelled in Python and on the command line."""
+    return f"{name}= (--{name.replace('_', '-')})"
+
+
+def listed(values: Iterable[object], limit: int = 5) -> str:
+    values = list(values)
+    shown = ", ".join(repr(shorten(str(value))) for value in values[:limit])
+    return shown if len(values) <= limit else f"{shown} and {len(values) - limit:,} more"
+
+
+def shorten(text: str, limit: int = 60) -> str:
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, DaskcausWarning, stacklevel=2)

@@ -1,0 +1,98 @@
+"""`read_table`, and the choice of reader behind it."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from daskcaus.errors import InputError
+from daskcaus.tables.cells import as_text
+from daskcaus.tables.columnar import FrameTable, ParquetTable, parquet_parts
+from daskcaus.tables.delimited import DelimitedTable
+from daskcaus.tables.excel import ExcelTable
+from daskcaus.tables.files import locate, suffix_of
+from daskcaus.tables.names import require_column
+from daskcaus.tables.source import Table, TableOptions
+from daskcaus.tables.typed import ColumnTyper
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_OTHER_FORMATS = (".json", ".jsonl", ".xml", ".html", ".pdf", ".docx", ".sav", ".dta", ".sas7bdat", ".rds")
+_OTHER_FORMATS += (".rdata", ".feather", ".arrow", ".pkl", ".pickle", ".npy", ".npz", ".h5", ".mat", ".arff")
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    sheet: str | None = None,
+    header_row: int | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    day_first: bool | None = None,
+    encoding: str | None = None,
+    text_columns: str | Sequence[str] = (),
+) -> pd.DataFrame:
+    """Read a CSV, TSV, Parquet or Excel table as people really save it.
+
+    Titles, units and totals around the table are skipped with a warning. Numbers such as ``$1,200``,
+    ``12%`` (read as 12) and ``1.234,5`` become numbers, dates become dates, and codes such as ``007``
+    stay text. So does a column of numbers with strays such as ``<5``, which `CrossCat` names.
+    The options are needed only when an error or a warning asks for one.
+
+    Parameters
+    ----------
+    path : str or path
+        A local file or an ``s3://`` URL. Text files may be compressed (``.gz``, ``.bz2``, ``.xz``, ``.zip``).
+    sheet : str, optional
+        The name of a workbook's sheet. The default is the largest.
+    header_row : int, optional
+        The line that holds the column names, counted from 1, or 0 if there is none.
+    separator : str, optional
+        The character between cells.
+    decimal : {".", ","}, optional
+        The decimal mark.
+    day_first : bool, optional
+        Whether ``01/02/2024`` is the first of February.
+    encoding : str, optional
+        The encoding of a text file that is not UTF-8, such as ``"cp1252"``.
+    text_columns : str or list of str, optional
+        Columns to keep as text, as they were typed.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Columns of numbers, dates or text, with missing cells as NaN or NaT.
+    """
+    table = open_table(path, TableOptions(separator, decimal, encoding, header_row, sheet))
+    asked = [text_columns] if isinstance(text_columns, str) else text_columns
+    as_typed = {require_column(name, table.columns, table.name, "text_columns") for name in asked}
+    batch = table.read()
+    typer = ColumnTyper(table, batch, day_first)
+    return pd.DataFrame(
+        {
+            name: as_text(batch.cells[name]).to_pandas() if name in as_typed else typer.column(name)
+            for name in table.columns
+        }
+    )
+
+
+def open_table(source: Any, options: TableOptions, frame_name: str = "the DataFrame") -> Table:
+    """Open a file, a folder of Parquet parts, or a pandas or Dask DataFrame."""
+    if isinstance(source, pd.DataFrame) or hasattr(source, "to_delayed"):
+        return FrameTable(source, frame_name, options)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"Expected a path or a DataFrame, not a {type(source).__name__}.")
+    path = os.fspath(source)
+    suffix = suffix_of(path)
+    filesystem, location = locate(path)
+    if filesystem.isdir(location):
+        if not parquet_parts(filesystem.find(location), location):
+            raise InputError(f"{path} is a folder with no Parquet files. Name the table itself.")
+        return ParquetTable(path, options)
+    if suffix in (".parquet", ".pq"):
+        return ParquetTable(path, options)
+    if suffix in _WORKBOOKS:
+        return ExcelTable(path, options)
+    if suffix in _OTHER_FORMATS:
+        raise InputError(f"{path} can't be read as a table. Save it as CSV, Parquet or Excel.")
+    return DelimitedTable(path, options)

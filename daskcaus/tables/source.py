@@ -1,0 +1,80 @@
+"""What every kind of table offers: its column names, its first rows, and its cells batch by batch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from daskcaus.errors import InputError
+from daskcaus.tables.names import option
+
+SAMPLE_ROWS = 200
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """The settings of `read_table` that say how a file is laid out. None means "see from the file"."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header_row: int | None = None
+    sheet: str | None = None
+    prefix: str = ""  # a label table's own settings are called label_sheet and so on
+
+    def __post_init__(self) -> None:
+        if self.separator in ("tab", "\\t"):
+            object.__setattr__(self, "separator", "\t")
+        if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
+            raise InputError(
+                f"{self.spell('separator')} must be one character or 'tab', not {self.separator!r}."
+            )
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"{option('decimal')} must be '.' or ',', not {self.decimal!r}.")
+        if self.header_row is not None and self.header_row < 0:
+            raise InputError(
+                f"{self.spell('header_row')} counts from 1, and 0 means that there is no header."
+            )
+
+    def spell(self, setting: str) -> str:
+        return option(self.prefix + setting)
+
+
+class Batch(NamedTuple):
+    """Consecutive rows, and the line or row of the file at which each starts, counted from 1."""
+
+    cells: pa.Table
+    lines: NDArray[np.int64]
+
+    def keep(self, mask: NDArray[np.bool_]) -> "Batch":
+        return self if mask.all() else Batch(self.cells.filter(mask), self.lines[mask])
+
+
+class Table(ABC):
+    """An open table. Text cells come tidied, with nulls for the empty ones."""
+
+    name: str
+    columns: list[str]
+    sample: Batch
+    options = TableOptions()
+    separator: str | None = None
+    row_word = "row"
+    declares_types = False
+
+    @abstractmethod
+    def batches(self, numbers: Collection[str] = (), decimal: str = ".") -> Iterator[Batch]:
+        """Yield all rows. The columns named in `numbers` may come as floats where that is quicker."""
+
+    def place(self, line: int, column: str | None = None) -> str:
+        return f"{self.name}, {self.row_word} {line}" + ("" if column is None else f", column {column!r}")
+
+    def read(self) -> Batch:
+        batches = list(self.batches())
+        if not any(len(batch.lines) for batch in batches):
+            raise InputError(f"{self.name} has column names but no rows. Export it again with its data.")
+        cells = pa.concat_tables([batch.cells for batch in batches], promote_options="permissive")
+        return Batch(cells, np.concatenate([batch.lines for batch in batches]))

@@ -1,0 +1,210 @@
+"""Giving each column of text its type: numbers, dates, or text."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from daskcaus.errors import InputError
+from daskcaus.tables import dates
+from daskcaus.tables.cells import MISSING_NUMBER, MISSING_TEXT, as_text, is_text, number_text
+from daskcaus.tables.columnar import FrameTable
+from daskcaus.tables.names import fold_name, listed, option, warn
+from daskcaus.tables.numbers import Number, evident_decimal, read_number, units_of
+from daskcaus.tables.source import SAMPLE_ROWS, Batch, Table, TableOptions
+
+# The share of a column's cells that must be numbers or dates for the rest to count as strays.
+_MOSTLY = 0.6
+_CODE = r"^(0\d+|\d{16,})$"
+
+
+def infer_types(frame: pd.DataFrame, *, text_columns: Collection[object] = ()) -> pd.DataFrame:
+    """Type the text columns of a DataFrame as `read_table` does. Other columns and the index are kept."""
+    positions = [
+        position
+        for position, (name, column) in enumerate(frame.items())
+        if name not in text_columns
+        and pd.api.types.infer_dtype(column) in ("string", "mixed", "mixed-integer")
+    ]
+    typed = frame.copy(deep=False)
+    if positions and len(frame):
+        table = FrameTable(frame.iloc[:, positions].reset_index(drop=True), "the table", TableOptions())
+        typer = ColumnTyper(table, table.read())
+        for position, name in zip(positions, table.columns[1:], strict=True):
+            typed.isetitem(position, typer.column(name).array)
+    return typed
+
+
+def table_decimal(cells: pa.Table) -> str | None:
+    """The decimal mark that the first rows of a table show, if they do."""
+    columns = [column[:SAMPLE_ROWS].drop_null() for column in cells.columns if is_text(column.type)]
+    columns = [column.filter(pc.match_substring_regex(column, r"\d[.,]\d"))[:20] for column in columns]
+    return evident_decimal(read_number(text) for column in columns for text in column.to_pylist())
+
+
+def choose_decimal(
+    numbers: dict[str, Number | None], table: Table, in_table: str | None, place: Callable[[str], str]
+) -> str:
+    """The decimal mark of one column: as set, as the column shows, or as the rest of the table shows."""
+    if table.options.decimal:
+        return table.options.decimal
+    if decimal := evident_decimal(numbers.values()) or in_table:
+        return decimal
+    for text, number in numbers.items():
+        if number is None or not number.is_ambiguous:
+            continue
+        doubt = f"{place(text)}: {text!r} can mean {number.with_point:g} or {number.with_comma:g}"
+        if table.separator == ";" or ("," in text and table.separator == "\t" and not number.is_money):
+            raise InputError(f"{doubt}. Set {option('decimal')} to '.' or ','.")
+        if "," in text and not number.is_money:
+            warn(f"{doubt}, and was read as the first. Set {option('decimal')} to ',' for the second.")
+        break
+    return "."
+
+
+class ColumnTyper:
+    """Types the columns of one table, each with the evidence of the others at hand."""
+
+    def __init__(self, table: Table, batch: Batch, day_first: bool | None = None) -> None:
+        self._table, self._batch, self._day_first = table, batch, day_first
+
+    def column(self, name: str) -> pd.Series:
+        column = self._batch.cells[name]
+        if not is_text(column.type):
+            column = column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column
+            return column.to_pandas(date_as_object=False)
+        values = _without(column, MISSING_NUMBER)
+        for read in (self._plain_numbers, self._dates, self._spelled_numbers):
+            if (typed := read(name, values)) is not None:
+                return typed
+        return self._categories(name)
+
+    @cached_property
+    def _decimal(self) -> str | None:
+        return table_decimal(self._batch.cells)
+
+    def _place(self, name: str, text: str) -> str:
+        return self._table.place(self._batch.lines[pc.index(self._batch.cells[name], text).as_py()], name)
+
+    def _plain_numbers(self, name: str, values: pa.ChunkedArray) -> pd.Series | None:
+        try:
+            numbers = values.cast(pa.float64())
+        except pa.ArrowInvalid:
+            return None
+        is_id = re.search(r"(^|_)id$", fold_name(name)) and _any(values, r"[eE+]|\.\d*[1-9]")
+        if is_id or _any(values, _CODE):
+            return as_text(values).to_pandas()
+        may_be_thousands = self._table.separator == ";" or "," in (self._table.options.decimal, self._decimal)
+        if may_be_thousands and self._table.options.decimal != "." and _any(values, r"\."):
+            return None
+        return _narrowed(numbers.to_numpy())
+
+    def _spelled_numbers(self, name: str, values: pa.ChunkedArray) -> pd.Series | None:
+        present = values.drop_null()
+        if _share(present[:SAMPLE_ROWS].to_pylist(), read_number) < _MOSTLY / 2 or _any(values, _CODE):
+            return None
+        numbers = {text: read_number(text) for text in present.unique().to_pylist()}
+        if _share(present.to_pylist(), numbers.get) < _MOSTLY:
+            return None
+        if len(units := units_of(numbers.values())) > 1:
+            if "" not in units or len(units) > 2:
+                shown = listed(sorted(units - {""}))
+                warn(
+                    f"{self._table.name}, column {name!r} mixes the units {shown}, which were not converted."
+                )
+            numbers = {text: None if n is None or n.unit else n for text, n in numbers.items()}
+        decimal = choose_decimal(numbers, self._table, self._decimal, lambda text: self._place(name, text))
+        parsed = {text: number and number.value(decimal) for text, number in numbers.items()}
+        if _share(present.to_pylist(), lambda text: parsed[text] is not None) < _MOSTLY:
+            return None
+        commas = [text for text in parsed if "," in text and parsed[text] is not None]
+        if commas and decimal == self._table.separator == "," and not self._table.options.decimal:
+            warn(
+                f"{self._place(name, commas[0])}: the comma in {commas[0]!r} was read as a decimal comma. "
+                f"If these are lists, name the column in {option('text_columns')}."
+            )
+        if None not in parsed.values():
+            return _narrowed(values.to_pandas().map(parsed).to_numpy(float))
+        # Strays such as "<5" stay for the model to name, beside numbers in their plain spelling.
+        return values.to_pandas().map({t: t if x is None else number_text(x) for t, x in parsed.items()})
+
+    def _dates(self, name: str, values: pa.ChunkedArray) -> pd.Series | None:
+        present = values.drop_null()
+        if _share(present[:SAMPLE_ROWS].to_pylist(), dates.looks_like_date) < _MOSTLY:
+            return None
+        texts = present.unique().to_pylist()
+        read = pd.Series(dates.read_dates(texts, self._date_order(name, texts)), index=texts)
+        strays = read.index[read.isna()]
+        if len(strays) > (1 - _MOSTLY) * len(texts):
+            return None
+        if len(strays):
+            warn(f"{self._place(name, strays[0])}: not dates, and so read as missing: {listed(strays)}.")
+        return read.reindex(values.to_pandas()).reset_index(drop=True).dt.as_unit("us")
+
+    def _date_order(self, name: str, texts: list[str]) -> bool | None:
+        if self._day_first is not None:
+            return self._day_first
+        order = dates.evident_day_first(texts)
+        doubtful = next(filter(dates.has_two_readings, texts), None)
+        if order is None and doubtful:
+            columns = [c[:SAMPLE_ROWS].drop_null() for c in self._batch.cells.columns if is_text(c.type)]
+            others = [text for column in columns for text in column.to_pylist() if "." not in text]
+            order = dates.evident_day_first([*texts, *others])
+            if order is None:
+                raise InputError(
+                    f"{self._place(name, doubtful)}: {doubtful!r} can have the day or the month first. "
+                    "Say which with day_first= of read_table (--day-first or --month-first)."
+                )
+        return order
+
+    def _categories(self, name: str) -> pd.Series:
+        column = self._batch.cells[name]
+        # Among two-letter codes NA is Namibia or North America.
+        are_codes = pc.all(pc.match_substring_regex(column, "^[A-Z]{2}$")).as_py()
+        text = (column if are_codes else _without(column, MISSING_TEXT)).to_pandas()
+        counts = text.value_counts()
+        if len(counts) > 1000 or counts.sum() == len(counts):
+            return text
+        if merged := _respellings(counts.index):
+            pairs = ", ".join(f"{rare!r} as {usual!r}" for rare, usual in list(merged.items())[:5])
+            warn(
+                f"{self._table.name}, column {name!r}: read {pairs}. {option('text_columns')} keeps them apart."
+            )
+        return text.replace(merged)
+
+
+def _respellings(levels: Iterable[str]) -> dict[str, str]:
+    """Map levels that differ only in case, width or a final full stop to the first, which is the commonest."""
+    alike = defaultdict(list)
+    for level in levels:
+        alike[unicodedata.normalize("NFKC", level).casefold().removesuffix(".")].append(level)
+    return {
+        rare: usual
+        for key, (usual, *others) in alike.items()
+        # Case has meaning in short codes and genotypes: Aa, AaBb.
+        if (len(key) > 2 or key == "no") and not any(re.search("[a-z][A-Z]", s) for s in (usual, *others))
+        for rare in others
+    }
+
+
+def _without(column: pa.ChunkedArray, markers: set[str]) -> pa.ChunkedArray:
+    return pc.if_else(pc.is_in(pc.utf8_lower(column), pa.array(list(markers))), None, column)
+
+
+def _any(column: pa.ChunkedArray, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(column, pattern)).as_py())
+
+
+def _share(texts: list[str], test: Callable[[str], object]) -> float:
+    return sum(bool(test(text)) for text in texts) / max(len(texts), 1)
+
+
+def _narrowed(numbers: np.ndarray) -> pd.Series:
+    is_whole = (np.abs(numbers) < 2**53).all() and (numbers == np.round(numbers)).all()
+    return pd.Series(numbers.astype(np.int64) if is_whole else numbers)
