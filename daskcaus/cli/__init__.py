@@ -1,0 +1,65 @@
+"""The command line: argument parsing and printing only."""
+
+import pkgutil
+import warnings
+from typing import Any
+
+import click
+
+from ..errors import DaskcausError, DaskcausWarning
+
+# name: (the click command, as "module:attribute" within this package; its line in --help)
+COMMANDS: dict[str, tuple[str, str]] = {
+    # Listed in this order.
+}
+
+_BAD_INPUT = 2
+_INTERRUPTED = 130
+
+
+def _say(kind: str, message: object) -> None:
+    click.echo(f"{kind}: {' '.join(str(message).splitlines())}", err=True)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    _say("Warning", message)
+
+
+class _Commands(click.Group):
+    """Imports a command only when it is run, and turns what users can mend into one line."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return pkgutil.resolve_name(f"{__name__}.{COMMANDS[cmd_name][0]}")
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", DaskcausWarning)
+            warnings.showwarning = _show_warning
+            try:
+                return super().invoke(ctx)
+            except BrokenPipeError:
+                raise  # click ends quietly when the reader of our output has gone.
+            except (DaskcausError, OSError) as error:
+                _say("Error", error)
+                ctx.exit(_BAD_INPUT)
+            except click.UsageError as error:
+                _say("Error", f"{error.format_message()} See '{(error.ctx or ctx).command_path} --help'.")
+                ctx.exit(_BAD_INPUT)
+            except KeyboardInterrupt:
+                click.echo("Interrupted.", err=True)
+                ctx.exit(_INTERRUPTED)
+
+
+@click.group("daskcaus", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="daskcaus", message="daskcaus %(version)s")
+def main() -> None:
+    """Causal discovery on Dask: MIMLcaus for bags of instances, CrossCat for messy tables."""

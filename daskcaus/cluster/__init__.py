@@ -1,0 +1,17 @@
+"""Starting or joining a cluster, and fanning plain functions out on it."""
+
+from .checks import require_visible
+from .fanout import fan_out, fan_out_iter, n_slots, tracked
+from .tasks import Shared, share
+from .threads import single_threaded
+
+__all__ = [
+    "Shared",
+    "fan_out",
+    "fan_out_iter",
+    "n_slots",
+    "require_visible",
+    "share",
+    "single_threaded",
+    "tracked",
+]

@@ -1,0 +1,124 @@
+"""What must hold before work starts on a cluster, each with a message that names the fix."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import os
+import time
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from ..errors import ClusterError
+from .progress import stop_if_cancelled
+from .tasks import current_client
+from .version import VERSION
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+DEFAULT_TIMEOUT = 300.0
+POLL_SECONDS = 0.1
+
+worker_timeouts: WeakKeyDictionary[Client, float] = WeakKeyDictionary()
+_checked_workers: WeakKeyDictionary[Client, set[str]] = WeakKeyDictionary()
+
+
+class WorkerWatch:
+    """Raises once a cluster has been without workers for longer than the client's timeout."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._last_seen = time.monotonic()
+
+    def look(self) -> set[str]:
+        """Give the addresses of the workers there now."""
+        workers = set(self._client.nthreads())
+        timeout = worker_timeouts.get(self._client, DEFAULT_TIMEOUT)
+        if workers:
+            self._last_seen = time.monotonic()
+        elif time.monotonic() - self._last_seen > timeout:
+            raise ClusterError(
+                f"No worker arrived at {self._client.scheduler.address} within {timeout:g} s. Start or scale "
+                "up workers or, if they are waiting in a queue, allow longer with connect(timeout=...) "
+                "or --timeout."
+            )
+        return workers
+
+
+def require_ready(client: Client) -> None:
+    """Wait for a worker, and make sure that the scheduler and each new worker run this daskcaus."""
+    if client not in _checked_workers:
+        _require_version("The scheduler", _scheduler_version(client))
+        _checked_workers[client] = set()
+    if new := _wait_for_workers(client) - _checked_workers[client]:
+        # The question must come from the standard library, since it is put to workers that may lack ours.
+        answers = client.run(importlib.metadata.version, "daskcaus", workers=list(new), on_error="return")
+        for address, answer in answers.items():
+            if isinstance(answer, importlib.metadata.PackageNotFoundError):
+                _require_version(f"The worker at {address}", None)
+            elif isinstance(answer, str):  # Anything else is a worker that has just left.
+                _require_version(f"The worker at {address}", answer)
+        _checked_workers[client] |= new
+
+
+def _wait_for_workers(client: Client) -> set[str]:
+    watch = WorkerWatch(client)
+    if workers := watch.look():
+        return workers
+    # An adaptive cluster that has scaled to zero grows only when a task is waiting.
+    demand = client.submit(int, pure=False)
+    try:
+        while not (workers := watch.look()):
+            stop_if_cancelled()
+            time.sleep(POLL_SECONDS)
+    finally:
+        demand.release()
+    return workers
+
+
+def _scheduler_version(client: Client) -> str | None:
+    try:
+        return client.run_on_scheduler(importlib.metadata.version, "daskcaus")
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def _require_version(who: str, found: str | None) -> None:
+    if found != VERSION:
+        has = "does not have daskcaus" if found is None else f"runs daskcaus {found}"
+        raise ClusterError(
+            f"{who} {has}, but this process runs {VERSION}. Install daskcaus=={VERSION} on the scheduler "
+            "and on every worker, or start them from an image of that version."
+        )
+
+
+def _why_unseen(url: str) -> str | None:
+    from fsspec import url_to_fs
+
+    try:
+        filesystem, path = url_to_fs(url)
+        filesystem.invalidate_cache(path)
+        filesystem.info(path)
+    except Exception as error:  # Each filesystem has its own errors for keys, endpoints and missing packages.
+        return f"{type(error).__name__}: {error}"
+    return None
+
+
+def require_visible(location: str | os.PathLike[str]) -> None:
+    """Raise ClusterError unless every worker can see a file or folder. Does nothing on threads.
+
+    Parameters
+    ----------
+    location : path or URL
+        Exactly as the tasks will open it.
+    """
+    if (client := current_client()) is None:
+        return
+    require_ready(client)
+    url = os.fspath(location)
+    for address, reason in client.run(_why_unseen, url, on_error="ignore").items():
+        if reason is not None:
+            raise ClusterError(
+                f"The worker at {address} can't see {url} ({reason}). Put the store on a volume that every "
+                "worker mounts at the same path, or on S3 with the keys in the workers' environment."
+            )

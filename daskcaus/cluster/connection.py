@@ -1,0 +1,86 @@
+"""`connect`: start or join a cluster, and leave nothing behind."""
+
+from contextlib import ExitStack
+from numbers import Integral
+from typing import Any
+
+import dask
+from dask.utils import parse_bytes
+from distributed import Client
+
+from ..errors import ClusterError, InputError
+from .checks import DEFAULT_TIMEOUT, worker_timeouts
+from .local import start_local
+
+_SECONDS_TO_REACH_AN_ADDRESS = 10.0
+
+
+class _OwningClient(Client):
+    """A client that removes, when it is closed, what was created for it."""
+
+    _created: ExitStack | None = None
+
+    def close(self, *args: Any, **kwargs: Any) -> Any:
+        created, self._created = self._created, None
+        with created or ExitStack():
+            return super().close(*args, **kwargs)
+
+
+def connect(
+    target: Any = None,
+    *,
+    workers: int | None = None,
+    memory_limit: str | int | None = None,
+    timeout: float | None = None,
+    **options: Any,
+) -> Client:
+    """Start or join a Dask cluster, and make it the one that daskcaus computes on."""
+    if workers is not None and (not isinstance(workers, Integral) or workers < 1):
+        raise InputError(f"workers must be a whole number of 1 or more, not {workers!r}.")
+    if timeout is not None and not timeout > 0:
+        raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}.")
+    memory = None if memory_limit is None else _as_bytes(memory_limit)
+    if target is None and workers is None and memory is None:
+        target = dask.config.get("scheduler-address", None)
+
+    with ExitStack() as created:
+        if target is None:
+            target, options = created.enter_context(start_local(workers, memory, options)), {}
+        elif workers is not None or memory is not None:
+            raise InputError(
+                "A cluster that already exists has its own workers and memory limit. "
+                "Give either the cluster, or the size of one to start."
+            )
+        client = _join(target, timeout, options)
+        client._created = created.pop_all()
+    worker_timeouts[client] = timeout or DEFAULT_TIMEOUT
+    return client
+
+
+def _as_bytes(size: str | int) -> int:
+    try:
+        n_bytes = parse_bytes(size)
+    except (ValueError, OverflowError):
+        n_bytes = 0
+    if n_bytes < 100e6:
+        raise InputError(f"The memory limit must be a size of 100MB or more, such as '4GB', not {size!r}.")
+    return n_bytes
+
+
+def _join(target: Any, timeout: float | None, options: dict[str, Any]) -> _OwningClient:
+    address = target if isinstance(target, str) else getattr(target, "scheduler_address", None)
+    if address is None or (isinstance(target, str) and ":" not in target):
+        raise InputError(
+            f"Can't connect to {target!r}. Give a scheduler's address, such as 'tcp://10.0.0.5:8786', "
+            "a Dask cluster object, 'kubernetes', or nothing for a local cluster."
+        )
+    timeout = timeout or _SECONDS_TO_REACH_AN_ADDRESS
+    try:
+        return _OwningClient(target, timeout=timeout, **options)
+    except ValueError as error:
+        raise InputError(f"{address!r} is not a scheduler's address: {error}.") from error
+    except OSError as error:
+        raise ClusterError(
+            f"No Dask scheduler answered at {address} within {timeout:g} s. Check the address, that the "
+            "scheduler is running and reachable from here, and that both sides agree on TLS."
+        ) from error

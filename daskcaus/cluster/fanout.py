@@ -1,0 +1,122 @@
+"""The one way in which daskcaus runs work in parallel: the same calls on threads and on a cluster."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any, TypeVar
+
+import dask
+import dask.local
+import dask.threaded
+from dask.callbacks import Callback
+from dask.delayed import Delayed
+from dask.system import CPU_COUNT
+
+from .checks import require_ready
+from .progress import Advance, reporting, stop_if_cancelled
+from .tasks import current_client, delay, inside_task, unwrap
+from .threads import single_threaded
+
+T = TypeVar("T")
+
+# Enough waiting tasks to fill any cluster and make an adaptive one grow, without flooding the scheduler.
+_MOST_IN_FLIGHT = 10_000
+
+
+def n_slots() -> int:
+    """How many tasks can run at once. It may steer batching, but never an answer."""
+    if (client := current_client()) is not None:
+        return max(1, sum(client.nthreads().values()))
+    if inside_task() or dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
+        return 1
+    return dask.config.get("num_workers", None) or CPU_COUNT
+
+
+def fan_out(function: Callable[..., T], jobs: Iterable[Sequence[Any]], *, stage: str) -> list[T]:
+    """Run ``function(*job)`` for each job as a delayed task, and give the results in the jobs' order.
+
+    The tasks run on the current ``distributed.Client``, or else on Dask's threads, with BLAS and OpenMP held
+    to one thread. Inside a task they run one after another. The first error stops the rest.
+
+    Parameters
+    ----------
+    function : callable
+        It may run twice for one job if a worker is lost, and must not change its arguments.
+    jobs : iterable of tuples
+        Arguments, passed as they are. One made by `share` is replaced by its value.
+    stage : str
+        Names the progress bar and starts each task's key.
+    """
+    jobs = list(jobs)
+    return list(_run(function, jobs, stage, len(jobs), lambda: _MOST_IN_FLIGHT))
+
+
+def fan_out_iter(
+    function: Callable[..., T], jobs: Iterable[Sequence[Any]], *, stage: str, total: int | None = None
+) -> Iterator[T]:
+    """Like `fan_out`, but lazy: only a few jobs per slot are drawn ahead of the results consumed.
+
+    `total` is the number of jobs, for the progress bar, where `jobs` has no length.
+    """
+    if isinstance(jobs, Sized):
+        total = len(jobs)
+    return _run(function, jobs, stage, total, lambda: 3 * n_slots())
+
+
+def _run(
+    function: Callable[..., T],
+    jobs: Iterable[Sequence[Any]],
+    stage: str,
+    total: int | None,
+    window: Callable[[], int],
+) -> Iterator[T]:
+    if total == 0:
+        return
+    client = current_client()
+    with reporting(stage, total, "threads" if client is None else "cluster", quiet=inside_task()) as advance:
+        if client is None:
+            tasks = (delay(function, job, stage, None) for job in jobs)
+            while batch := list(islice(tasks, window())):
+                yield from _run_on_threads(batch, advance)
+        else:
+            from .remote import Flight, explaining_failures
+
+            with explaining_failures(client, stage):
+                require_ready(client)
+                yield from Flight(client, function, stage, advance).run(iter(jobs), window)
+
+
+def _run_on_threads(tasks: list[Delayed], advance: Advance) -> Sequence[Any]:
+    def after_task(key: str, result: Any, *_: Any) -> None:
+        unwrap(result)
+        advance()
+
+    graph = {task.key: task.dask[task.key] for task in tasks}
+    get = dask.local.get_sync if n_slots() == 1 else dask.threaded.get
+    with single_threaded():
+        return get(graph, list(graph), callbacks=[(None, None, None, after_task, None)])
+
+
+@contextmanager
+def tracked(stage: str, total: int | None = None) -> Iterator[Advance]:
+    """Give a library that calls Dask itself the checks, thread limit, progress and cancellation of `fan_out`.
+
+    Yields a function to call after each of the `total` steps::
+
+        with tracked("k-means", total=n_steps) as advance:
+            for _ in range(n_steps):
+                ...
+                advance()
+    """
+    client = current_client()
+    on = "threads" if client is None else "cluster"
+    with reporting(stage, total, on, quiet=inside_task()) as advance, single_threaded():
+        if client is None:
+            with Callback(posttask=lambda *_: stop_if_cancelled()):
+                yield advance
+        else:
+            from .remote import explaining_failures
+
+            with explaining_failures(client, stage):
+                require_ready(client)
+                yield advance

@@ -1,0 +1,88 @@
+"""Progress bars, and the link by which a background job is watched and cancelled."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+import dask
+from tqdm import tqdm
+
+_SECONDS_BEFORE_A_BAR = 0.3
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a stage has come: ``done`` of ``total`` tasks (None if unknown), ``on`` threads or cluster."""
+
+    stage: str
+    done: int
+    total: int | None
+    on: str
+
+    def __str__(self) -> str:
+        out_of = "" if self.total is None else f" of {self.total}"
+        return f"{self.stage} ({self.on}): {self.done}{out_of}"
+
+
+@dataclass
+class Watcher:
+    """What a background job and its handle share."""
+
+    latest: Progress
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+
+class Advance(Protocol):
+    def __call__(self, steps: int = 1) -> None: ...
+
+
+watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+
+
+def stop_if_cancelled() -> None:
+    """Raise CancelledError if this code runs for a background job that has been cancelled."""
+    if (watching := watcher.get()) and watching.cancelled.is_set():
+        raise CancelledError("The job was cancelled.")
+
+
+def _bars_wanted() -> bool:
+    someone_looks = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return bool(dask.config.get("daskcaus.progress", someone_looks))
+
+
+@contextmanager
+def reporting(stage: str, total: int | None, on: str, *, quiet: bool = False) -> Iterator[Advance]:
+    """Give a function that counts finished steps and raises if the job has been cancelled."""
+    stop_if_cancelled()
+    watching = watcher.get()
+    progress = Progress(stage, 0, total, on)
+    # A background job would draw into whichever notebook cell happens to be running.
+    shown = not quiet and watching is None and _bars_wanted()
+    bar = (
+        tqdm(
+            desc=f"{stage} ({on})", total=total, unit="", leave=False, miniters=0, delay=_SECONDS_BEFORE_A_BAR
+        )
+        if shown
+        else None
+    )
+
+    def advance(steps: int = 1) -> None:
+        nonlocal progress
+        progress = replace(progress, done=progress.done + steps)
+        if watching:
+            watching.latest = progress
+        if bar is not None:
+            bar.update(steps)
+        stop_if_cancelled()
+
+    try:
+        advance(0)
+        yield advance
+    finally:
+        if bar is not None:
+            bar.close()
