@@ -2,13 +2,16 @@
 
 from .checks import require_visible
 from .fanout import fan_out, fan_out_iter, n_slots, tracked
+from .kept import as_dask_array, keep
 from .tasks import Shared, share
 from .threads import single_threaded
 
 __all__ = [
     "Shared",
+    "as_dask_array",
     "fan_out",
     "fan_out_iter",
+    "keep",
     "n_slots",
     "require_visible",
     "share",

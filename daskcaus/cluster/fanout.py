@@ -9,12 +9,12 @@ import dask
 import dask.local
 import dask.threaded
 from dask.callbacks import Callback
-from dask.delayed import Delayed
 from dask.system import CPU_COUNT
+from dask.task_spec import Task
 
 from .checks import require_ready
 from .progress import Advance, reporting, stop_if_cancelled
-from .tasks import current_client, delay, inside_task, unwrap
+from .tasks import current_client, inside_task, make_task, unwrap
 from .threads import single_threaded
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ def n_slots() -> int:
 
 
 def fan_out(function: Callable[..., T], jobs: Iterable[Sequence[Any]], *, stage: str) -> list[T]:
-    """Run ``function(*job)`` for each job as a delayed task, and give the results in the jobs' order.
+    """Run ``function(*job)`` for each job as a Dask task, and give the results in the jobs' order.
 
     The tasks run on the current ``distributed.Client``, or else on Dask's threads, with BLAS and OpenMP held
     to one thread. Inside a task they run one after another. The first error stops the rest.
@@ -43,7 +43,8 @@ def fan_out(function: Callable[..., T], jobs: Iterable[Sequence[Any]], *, stage:
     function : callable
         It may run twice for one job if a worker is lost, and must not change its arguments.
     jobs : iterable of tuples
-        Arguments, passed as they are. One made by `share` is replaced by its value.
+        Arguments, passed as they are. A handle from `share` or `keep`, alone or in a list, is replaced by
+        its value.
     stage : str
         Names the progress bar and starts each task's key.
     """
@@ -75,7 +76,7 @@ def _run(
     client = current_client()
     with reporting(stage, total, "threads" if client is None else "cluster", quiet=inside_task()) as advance:
         if client is None:
-            tasks = (delay(function, job, stage, None) for job in jobs)
+            tasks = (make_task(function, job, stage, None) for job in jobs)
             while batch := list(islice(tasks, window())):
                 yield from _run_on_threads(batch, advance)
         else:
@@ -86,12 +87,12 @@ def _run(
                 yield from Flight(client, function, stage, advance).run(iter(jobs), window)
 
 
-def _run_on_threads(tasks: list[Delayed], advance: Advance) -> Sequence[Any]:
+def _run_on_threads(tasks: list[Task], advance: Advance) -> Sequence[Any]:
     def after_task(key: str, result: Any, *_: Any) -> None:
         unwrap(result)
         advance()
 
-    graph = {task.key: task.dask[task.key] for task in tasks}
+    graph = {task.key: task for task in tasks}
     get = dask.local.get_sync if n_slots() == 1 else dask.threaded.get
     with single_threaded():
         return get(graph, list(graph), callbacks=[(None, None, None, after_task, None)])

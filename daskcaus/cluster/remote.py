@@ -1,4 +1,4 @@
-"""Running delayed tasks on a distributed cluster: a bounded number in flight, results in order."""
+"""Running tasks on a distributed cluster: a bounded number in flight, results in order."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from distributed.comm import CommClosedError
 from ..errors import ClusterError
 from .checks import POLL_SECONDS, WorkerWatch
 from .progress import Advance, stop_if_cancelled
-from .tasks import delay, send, unwrap
+from .tasks import make_task, send, unwrap
 
 _SECONDS_BETWEEN_LOOKS = 1.0
 
@@ -58,9 +58,8 @@ class Flight:
     def _submit(self, batch: list[Sequence[Any]], first_number: int) -> None:
         if not batch:
             return
-        tasks = [delay(self._function, job, self._stage, self._client) for job in batch]
-        graph = {task.key: task.dask[task.key] for task in tasks}
-        for number, future in enumerate(send(self._client, graph), first_number):
+        tasks = [make_task(self._function, job, self._stage, self._client) for job in batch]
+        for number, future in enumerate(send(self._client, tasks), first_number):
             self._numbers[future] = number
             future.add_done_callback(self._finished.put)
 

@@ -1,4 +1,4 @@
-"""Turning jobs into delayed tasks, and what runs inside each task."""
+"""Turning jobs into Dask tasks, and what runs inside each task."""
 
 from __future__ import annotations
 
@@ -11,8 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 import dask
-from dask.delayed import Delayed
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import DataNode, Task, TaskRef
 
 from ..errors import ClusterError, DaskcausError
 from .allocator import keep_freed_memory
@@ -48,8 +47,9 @@ def current_client() -> Client | None:
         return None
 
 
-def send(client: Client, graph: dict[str, Task]) -> list[Future]:
-    """Submit every task of a graph, in order."""
+def send(client: Client, tasks: Sequence[Task]) -> list[Future]:
+    """Submit tasks, and give their futures in the same order."""
+    graph = {task.key: task for task in tasks}
     # Data held in memory travels in the graph on purpose. The lock keeps the global setting's undo in order.
     with _sending, dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
         return client.get(graph, list(graph), sync=False)
@@ -69,25 +69,42 @@ class Shared(Generic[T]):
     """A value that many jobs use. See `share`."""
 
     def __init__(self, value: T) -> None:
-        self.value = value
+        self._value = value
         self._future: Future | None = None
 
-    def _on(self, client: Client) -> Future:
+    def _on(self, client: Client | None) -> TaskRef | DataNode:
+        """What stands for the value in a graph that runs on `client`, or on threads."""
+        if client is None:
+            return DataNode(None, self._value)
         if self._future is None or self._future.client is not client or self._future.cancelled():
             # Scattered data dies with its worker. A task's result is made again from the scheduler's copy.
             key = f"shared-{uuid.uuid4().hex}"
-            (self._future,) = send(client, {key: Task(key, _Constant(self.value))})
+            (self._future,) = send(client, [Task(key, _Constant(self._value))])
         return self._future
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError("A shared value must be an argument of the job itself, not part of another argument.")
+        raise TypeError("A shared value must be an argument of the job, or in a list that is one.")
+
+
+class Kept(Shared[T]):
+    """A result that stays on the cluster that made it. See `keep`."""
+
+    _future: Future
+
+    def __init__(self, future: Future) -> None:
+        self._future = future
+
+    def _on(self, client: Client | None) -> Future:
+        if self._future.client is not client:
+            raise ClusterError("The cluster changed during the call. Keep one connection open until it ends.")
+        return self._future
 
 
 def share(value: T) -> Shared[T]:
     """Wrap a large value so that it travels to the cluster once, however many jobs and fan-outs use it.
 
-    Pass the handle as one of a job's arguments; the function receives the value, and must not change it.
-    The cluster forgets the value when the handle is dropped.
+    Pass the handle as one of a job's arguments, or in a list that is one; the function receives the value,
+    and must not change it. The cluster forgets the value when the handle is dropped.
     """
     return Shared(value)
 
@@ -112,13 +129,9 @@ class _Call:
 
     function: Callable[..., Any]
     arguments: list[Any]
-    shared_places: list[int]
     client_version: str
 
     def __call__(self, *shared_values: Any) -> Any:
-        arguments = list(self.arguments)
-        for place, value in zip(self.shared_places, shared_values, strict=True):
-            arguments[place] = value
         keep_freed_memory()
         token = _in_task.set(True)
         try:
@@ -127,6 +140,7 @@ class _Call:
                     f"A worker joined with daskcaus {VERSION}, but this process has {self.client_version}. "
                     "Install the same version everywhere."
                 )
+            arguments = _replace(self.arguments, _Slot, lambda slot: unwrap(shared_values[slot.place]))
             with single_threaded():
                 return self.function(*arguments)
         except DaskcausError as error:
@@ -135,17 +149,36 @@ class _Call:
             _in_task.reset(token)
 
 
-def delay(function: Callable[..., Any], job: Sequence[Any], stage: str, client: Client | None) -> Delayed:
-    """Make the delayed task ``function(*job)``, without the search and hashing of ``dask.delayed``."""
-    arguments, places, references = list(job), [], []
-    for place, argument in enumerate(job):
-        if isinstance(argument, Shared) and client is None:
-            arguments[place] = argument.value
-        elif isinstance(argument, Shared) and client is not None:
-            arguments[place] = None
-            places.append(place)
-            references.append(TaskRef(argument._on(client).key))
-    key = f"{stage}-{uuid.uuid4().hex}"
-    call = _Call(function, arguments, places, VERSION)
-    # As producers, tasks go to whichever worker is free, instead of piling up where a shared value lies.
-    return Delayed(key, {key: Task(key, call, *references, _data_producer=True)})
+@dataclass
+class _Slot:
+    """Marks where one of a task's dependencies goes among its arguments."""
+
+    place: int
+
+
+def _replace(arguments: Sequence[Any], kind: type, by: Callable[[Any], Any]) -> list[Any]:
+    """Replace each argument of a kind, and each item of that kind in an argument that is a list or tuple."""
+
+    def replaced(argument: Any) -> Any:
+        if type(argument) in (list, tuple) and any(isinstance(item, kind) for item in argument):
+            return type(argument)(by(item) if isinstance(item, kind) else item for item in argument)
+        return by(argument) if isinstance(argument, kind) else argument
+
+    return [replaced(argument) for argument in arguments]
+
+
+def make_task(function: Callable[..., Any], job: Sequence[Any], stage: str, client: Client | None) -> Task:
+    """Make the task ``function(*job)``, without the search and hashing of ``dask.delayed``."""
+    handles: list[Shared[Any]] = []
+
+    def slot_for(handle: Shared[Any]) -> _Slot:
+        handles.append(handle)
+        return _Slot(len(handles) - 1)
+
+    call = _Call(function, _replace(job, Shared, slot_for), VERSION)
+    nodes = [handle._on(client) for handle in handles]
+    inputs = [TaskRef(node.key) if isinstance(node, TaskRef) else node for node in nodes]
+    # A producer goes to whichever worker is free, instead of piling up where a shared value lies.
+    # The user of a kept result goes to where that is.
+    anywhere = not any(isinstance(handle, Kept) for handle in handles)
+    return Task(f"{stage}-{uuid.uuid4().hex}", call, *inputs, _data_producer=anywhere)

@@ -1,0 +1,64 @@
+"""Results that stay on the workers, for later tasks and for libraries that take Dask arrays."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from dask.task_spec import Task
+
+from .fanout import fan_out, tracked
+from .tasks import Kept, Shared, current_client, make_task, send, share, unwrap
+
+if TYPE_CHECKING:
+    import dask.array as da
+    from numpy.typing import DTypeLike, NDArray
+
+T = TypeVar("T")
+
+
+def keep(function: Callable[..., T], jobs: Iterable[Sequence[Any]], *, stage: str) -> list[Shared[T]]:
+    """Like `fan_out`, but leave the results on the workers and give a handle to each, as `share` does.
+
+    It returns once all are made. A result that is lost with its worker is made again, and one whose handle
+    is dropped is forgotten.
+    """
+    if (client := current_client()) is None:
+        return [share(result) for result in fan_out(function, jobs, stage=stage)]
+    from .remote import Flight
+
+    if not (jobs := list(jobs)):
+        return []
+    with tracked(stage, len(jobs)) as advance:
+        futures = send(client, [make_task(function, job, stage, client) for job in jobs])
+        handles: list[Shared[T]] = [Kept(future) for future in futures]
+        # A trivial task behind each result brings back its error, if any, and nothing else.
+        receipts = Flight(client, _ignore, "receipt", advance)
+        try:
+            list(receipts.run(((handle,) for handle in handles), lambda: len(handles)))
+        except BaseException:
+            for future in futures:  # A notebook keeps the traceback, and with it the tasks would run on.
+                future.release()
+            raise
+    return handles
+
+
+def _ignore(result: object) -> None:
+    pass
+
+
+def as_dask_array(
+    blocks: Sequence[Shared[NDArray[Any]]], shapes: Sequence[tuple[int, int]], dtype: DTypeLike
+) -> da.Array:
+    """Stack kept 2-D arrays of equal width by rows, a chunk each, without moving them.
+
+    Blocks with no rows are left out, since dask-ml fails on them. At least one must have rows.
+    """
+    import dask.array as da
+
+    client, name = current_client(), f"kept-{uuid.uuid4().hex}"
+    filled = [(block, n_rows) for block, (n_rows, _) in zip(blocks, shapes, strict=True) if n_rows]
+    tasks = [Task((name, i, 0), unwrap, block._on(client)) for i, (block, _) in enumerate(filled)]
+    chunks = (tuple(n_rows for _, n_rows in filled), (shapes[0][1],))
+    return da.Array({task.key: task for task in tasks}, name, chunks, dtype=dtype)
