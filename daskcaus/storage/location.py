@@ -1,0 +1,147 @@
+"""A folder on disk or a prefix on S3, with the few file operations that stores need."""
+
+import errno
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from daskcaus.errors import DaskcausError, StoreError
+
+PathLike = str | os.PathLike[str]
+
+
+class Location:
+    """Where a store lives. It pickles as its address alone, so credentials never enter a task graph."""
+
+    def __init__(self, path: PathLike) -> None:
+        if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+            raise StoreError(f"Expected the path of a store or an s3:// address, but got {path!r}.")
+        self.name = os.fspath(path)
+        address = self.name.removeprefix("file://")
+        self.is_local = "://" not in address
+        # Absolute, because workers may run in another folder.
+        self.url = str(Path(address).expanduser().resolve()) if self.is_local else address.rstrip("/")
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def _fs(self) -> Any:
+        import fsspec
+
+        if self.is_local:
+            return fsspec.filesystem("file")
+        try:
+            return fsspec.filesystem(self.url.partition("://")[0], use_listings_cache=False)
+        except ImportError as error:
+            raise StoreError(f"Can't open {self}: {error}. For S3, install daskcaus's s3 extra.") from error
+
+    def _path(self, key: str) -> str:
+        return f"{self.url}/{key}" if key else self.url
+
+    @contextmanager
+    def _explained(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except DaskcausError:
+            raise
+        except Exception as error:  # S3 clients raise types of their own, which are not OSErrors
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                raise StoreError(
+                    f"Can't write {self}: the disk is full. Free some space or write elsewhere; "
+                    "what was stored before is unchanged."
+                ) from error
+            raise StoreError(f"Can't {action} {self}: {getattr(error, 'strerror', None) or error}") from error
+
+    def exists(self, key: str = "") -> bool:
+        with self._explained("read"), suppress(FileNotFoundError, NotADirectoryError):
+            return bool(self._fs.info(self._path(key)))
+        return False
+
+    def is_file(self) -> bool:
+        with self._explained("read"):
+            return self._fs.isfile(self.url)
+
+    def names(self) -> list[str]:
+        """The files and folders directly inside."""
+        with self._explained("read"), suppress(FileNotFoundError, NotADirectoryError):
+            paths = self._fs.ls(self.url, detail=False)
+            root = self._fs._strip_protocol(self.url)
+            return [name for path in paths if (name := path[len(root) :].strip("/"))]
+        return []
+
+    def keys(self) -> list[str]:
+        """Every file inside, at any depth."""
+        with self._explained("read"):
+            root = self._fs._strip_protocol(self.url)
+            return [path[len(root) + 1 :] for path in self._fs.find(self.url)]
+
+    def modified(self, key: str) -> float | None:
+        """When a file was last written, in seconds on the file server's clock; None if it is gone."""
+        with self._explained("read"), suppress(FileNotFoundError):
+            return self._fs.modified(self._path(key)).timestamp()
+        return None
+
+    def read(self, key: str) -> bytes | None:
+        with self._explained("read"), suppress(FileNotFoundError, NotADirectoryError):
+            return self._fs.cat_file(self._path(key))
+        return None
+
+    def read_ranges(self, key: str, ranges: Sequence[tuple[int, memoryview]]) -> bool:
+        """Fill each buffer from its offset in a file. False if the file is missing or too short."""
+        with self._explained("read"), suppress(FileNotFoundError, NotADirectoryError):
+            if self.is_local:
+                with Path(self._path(key)).open("rb") as file:
+                    for offset, buffer in ranges:
+                        file.seek(offset)
+                        if file.readinto(buffer) != len(buffer):
+                            return False
+                return True
+            starts = [offset for offset, _ in ranges]
+            stops = [offset + len(buffer) for offset, buffer in ranges]
+            if self._fs.size(self._path(key)) < max(stops):
+                return False
+            parts = self._fs.cat_ranges([self._path(key)] * len(ranges), starts, stops)
+            for (_, buffer), part in zip(ranges, parts, strict=True):
+                if isinstance(part, Exception):
+                    raise part
+                buffer[:] = part
+            return True
+        return False
+
+    def write(self, key: str, *parts: bytes | memoryview, durable: bool = False) -> None:
+        """Write a file. A durable one has reached the disk on return, as any S3 object has."""
+        with self._explained("write"):
+            if not self.is_local:
+                self._fs.pipe_file(self._path(key), b"".join(parts))
+                return
+            path = Path(self._path(key))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                file.writelines(parts)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+
+    def replace(self, key: str, data: bytes, *, durable: bool = False) -> None:
+        """Write a file so that readers see either the old one or the whole new one."""
+        if not self.is_local:
+            self.write(key, data)
+            return
+        self.write(f"{key}.partial", data, durable=durable)
+        with self._explained("write"):
+            Path(self._path(f"{key}.partial")).replace(self._path(key))
+
+    def delete(self, key: str) -> None:
+        """Delete a file, and the folders inside the store that this leaves empty."""
+        with self._explained("write"), suppress(FileNotFoundError):
+            self._fs.rm_file(self._path(key))
+        for folder in Path(key).parents[:-1]:
+            self.remove_if_empty(str(folder))
+
+    def remove_if_empty(self, folder: str = "") -> None:
+        if self.is_local:
+            with suppress(OSError):
+                Path(self._path(folder)).rmdir()

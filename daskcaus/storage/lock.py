@@ -1,0 +1,100 @@
+"""One writer at a time, on any file system: announce yourself, then look for others."""
+
+import os
+import random
+import socket
+import threading
+import time
+import uuid
+from contextlib import suppress
+
+import psutil
+
+from daskcaus.errors import StoreError
+
+from .digest import digest
+from .location import Location
+
+LOCK_PREFIX = ".daskcaus-writer-"
+HEARTBEAT_SECONDS = 10
+EXPIRY_SECONDS = 120
+
+
+class WriterLock:
+    """An empty file whose name says who is writing, refreshed for as long as they do.
+
+    The name carries everything, so the lock appears in one step even on S3. A lock left by a dead
+    process of this machine is void at once, and one from another machine when it has expired.
+    """
+
+    def __init__(self, location: Location) -> None:
+        self._location = location
+        self._key = f"{LOCK_PREFIX}{_machine()}-{os.getpid()}-{_birth(os.getpid())}-{uuid.uuid4().hex}"
+        self._released = threading.Event()
+        self._heart = threading.Thread(target=self._beat, daemon=True, name="daskcaus-writer-lock")
+
+    def acquire(self) -> bool:
+        """Take the lock or raise. Return whether a dead writer had been here."""
+        for attempts_left in (2, 1, 0):
+            self._location.write(self._key)
+            others = [n for n in self._location.names() if n.startswith(LOCK_PREFIX) and n != self._key]
+            if not any(self._is_alive(key) for key in others):
+                break
+            self._location.delete(self._key)
+            if not attempts_left:
+                raise StoreError(
+                    f"Another process is writing {self._location}. Wait for it, or write elsewhere. "
+                    f"If it died on another machine, its lock expires within {EXPIRY_SECONDS} seconds."
+                )
+            # Two writers that arrive together both step back; chance lets one of them in.
+            time.sleep(random.SystemRandom().uniform(0, 0.1))
+        for key in others:
+            self._location.delete(key)
+        self._heart.start()
+        return bool(others)
+
+    def is_held(self) -> bool:
+        return self._location.exists(self._key)
+
+    def release(self, *, tidy: bool = True) -> None:
+        """Let go. Unless all is tidy, leave a void lock, which tells the next writer to clean up."""
+        self._released.set()
+        if self._heart.is_alive():
+            self._heart.join()
+        if not tidy:
+            self._location.write(f"{LOCK_PREFIX}void")
+        self._location.delete(self._key)
+
+    def _beat(self) -> None:
+        while not self._released.wait(HEARTBEAT_SECONDS):
+            with suppress(StoreError):  # the writer's own next operation will report the trouble
+                if self.is_held():
+                    self._location.write(self._key)
+
+    def _is_alive(self, key: str) -> bool:
+        machine, *process = key.removeprefix(LOCK_PREFIX).split("-")
+        if not process:
+            return False
+        if machine == _machine():
+            return _birth(int(process[0])) == process[1]
+        # Both times come from the file server, so the machines' clocks need not agree.
+        now, then = self._location.modified(self._key), self._location.modified(key)
+        return now is not None and then is not None and now - then < EXPIRY_SECONDS
+
+
+def _machine() -> str:
+    """Names the space in which process ids mean something; containers may share a host name."""
+    namespace = 0
+    with suppress(OSError):
+        namespace = os.stat("/proc/self/ns/pid").st_ino  # noqa: PTH116
+    return digest(socket.gethostname(), namespace)[:12]
+
+
+def _birth(pid: int) -> str | None:
+    """When a live process started, which tells it from a later one with the same id."""
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        if process.status() != psutil.STATUS_ZOMBIE:
+            # Linux counts from the boot time, which moves whenever the clock is set.
+            return str(round(100 * (process.create_time() - (psutil.boot_time() if psutil.LINUX else 0))))
+    return None

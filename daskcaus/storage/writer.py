@@ -1,0 +1,203 @@
+"""Writing a store all or nothing, without the rename that S3 lacks.
+
+Zarr can name a chunk ``c/0/0`` or ``c.0.0``. A new version of a store takes the spelling that the old
+one does not use, so both lie side by side until one write, the manifest's, switches from old to new.
+"""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from types import TracebackType
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from daskcaus.errors import StoreError
+
+from .appender import Appender, write_chunk
+from .layout import Layout, dtype_name
+from .location import Location, PathLike
+from .lock import LOCK_PREFIX, WriterLock
+from .manifest import MANIFEST, Manifest, describe_kind, read_manifest
+
+CHUNK_BYTES = 2**20
+CHUNKS_PER_SHARD = 32
+
+_NAME = r"\w[\w.-]*"
+_CHUNK_OR_PARTIAL = re.compile(rf"{_NAME}/c([./]\d+)*|({_NAME}/)?zarr\.json\.partial")
+
+
+class StoreWriter:
+    """A context in which to write arrays. Unless `commit` is reached, nothing changes at the path."""
+
+    def __init__(self, path: PathLike, *, kind: str, format_version: int, overwrite: bool = False) -> None:
+        self.location = Location(path)
+        self._kind, self._format_version, self._overwrite = kind, format_version, overwrite
+        self._lock = WriterLock(self.location)
+        self._appenders: list[Appender] = []
+        self._layouts: dict[str, Layout] = {}
+        self._checksums: dict[str, list[int]] = {}
+
+    def __enter__(self) -> Self:
+        _replaceable(self.location, self._overwrite, self._kind)
+        self._made_folder = not self.location.exists()
+        try:
+            found_leftovers = self._lock.acquire()
+            # Again, since another writer may have finished in between.
+            self._previous = _replaceable(self.location, self._overwrite, self._kind)
+        except BaseException:
+            with suppress(StoreError):
+                self._unlock(tidy=True)
+            raise
+        self._separator = "." if self._previous and self._previous.separator == "/" else "/"
+        if found_leftovers:
+            with suppress(StoreError):  # only frees space early; leaving the context tidies again
+                self._tidy()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        # Committed or not, the manifest now in place says what belongs. Failing to tidy loses no data.
+        tidy = False
+        try:
+            with suppress(StoreError):
+                if self._lock.is_held():
+                    self._tidy()
+                tidy = True
+        finally:
+            with suppress(StoreError):
+                self._unlock(tidy=tidy)
+
+    def write(self, name: str, values: ArrayLike) -> None:
+        """Store a whole array of numbers or text."""
+        values = np.asarray(values)
+        if values.ndim:
+            appender = self.appender(name, values)
+            appender.append(values)
+            self._finish(self._appenders.pop())
+        else:
+            layout = self._layouts[name] = Layout(name, (), dtype_name(values), 1, None, self._separator)
+            self._checksums[name] = [write_chunk(layout, 0, values.astype(layout.numpy_dtype), self._put)]
+
+    def appender(self, name: str, like: NDArray, *, sharded: bool = False) -> Appender:
+        """Start an empty array whose rows will have the shape and type of those in ``like``."""
+        if not re.fullmatch(_NAME, name):
+            raise ValueError(f"{name!r} can't name an array: use letters, digits, '_', '.' and '-'.")
+        item_bytes = like.itemsize if like.dtype.kind in "biuf" else 16
+        chunk_rows = max(1, CHUNK_BYTES // max(1, math.prod(like.shape[1:]) * item_bytes))
+        per_shard = CHUNKS_PER_SHARD if sharded else None
+        layout = Layout(name, (0, *like.shape[1:]), dtype_name(like), chunk_rows, per_shard, self._separator)
+        self._appenders.append(Appender(layout, self.location, self._put))
+        return self._appenders[-1]
+
+    def commit(self, attributes: Mapping[str, Any]) -> None:
+        """Make what was written the store."""
+        while self._appenders:
+            self._finish(self._appenders.pop(0))
+        manifest = Manifest(
+            self._kind,
+            self._format_version,
+            self._separator,
+            dict(attributes),
+            self._layouts,
+            self._checksums,
+        )
+        self._check_lock()
+        if self._previous is None:
+            self._describe_arrays(manifest)
+        self.location.replace(MANIFEST, manifest.to_bytes(), durable=self._previous is not None)
+
+    def _finish(self, appender: Appender) -> None:
+        appender.close()
+        self._layouts[appender.layout.name] = appender.layout
+        self._checksums[appender.layout.name] = appender.checksums
+
+    def _put(self, key: str, *parts: bytes | memoryview) -> None:
+        self._check_lock()
+        # The old version is deleted after the switch, so the new one must survive a power cut by then.
+        self.location.write(key, *parts, durable=self._previous is not None)
+
+    def _check_lock(self) -> None:
+        if not self._lock.is_held():
+            raise StoreError(
+                f"Another writer took over {self.location}, or it was deleted. Nothing was saved."
+            )
+
+    def _describe_arrays(self, manifest: Manifest) -> None:
+        """Give each array its own zarr.json, for tools that don't use the manifest's copy."""
+        for name, layout in manifest.layouts.items():
+            key, metadata = f"{name}/zarr.json", json.dumps(layout.metadata()).encode()
+            if self.location.read(key) != metadata:
+                self.location.replace(key, metadata)
+
+    def _tidy(self) -> None:
+        """Delete the chunks and arrays that the manifest doesn't list. Other files are not ours."""
+        manifest = read_manifest(self.location)
+        keep: set[str] = set()
+        if manifest is not None:
+            self._describe_arrays(manifest)
+            for name, layout in manifest.layouts.items():
+                keep.update(layout.keys(), [f"{name}/zarr.json"])
+        for key in set(self.location.keys()) - keep:
+            if _CHUNK_OR_PARTIAL.fullmatch(key) or self._is_array_metadata(key):
+                self.location.delete(key)
+
+    def _is_array_metadata(self, key: str) -> bool:
+        if not re.fullmatch(rf"{_NAME}/zarr\.json", key):
+            return False
+        return (self.location.read(key) or b"").startswith(b'{"zarr_format": 3, "node_type": "array"')
+
+    def _unlock(self, *, tidy: bool) -> None:
+        self._lock.release(tidy=tidy)
+        if self._made_folder:
+            self.location.remove_if_empty()
+
+
+def save_arrays(
+    path: PathLike,
+    *,
+    kind: str,
+    format_version: int,
+    arrays: Mapping[str, ArrayLike],
+    attributes: Mapping[str, Any],
+    overwrite: bool = False,
+) -> None:
+    """Store arrays of numbers or text, and JSON attributes, all or nothing."""
+    with StoreWriter(path, kind=kind, format_version=format_version, overwrite=overwrite) as writer:
+        for name, values in arrays.items():
+            writer.write(name, values)
+        writer.commit(attributes)
+
+
+def check_writable(path: PathLike, overwrite: bool = False, *, kind: str | None = None) -> None:
+    """Raise now if saving there would be refused after a long computation."""
+    previous = _replaceable(Location(path), overwrite, kind)
+    with StoreWriter(path, kind=previous.kind if previous else "", format_version=0, overwrite=overwrite):
+        pass
+
+
+def _replaceable(location: Location, overwrite: bool, kind: str | None) -> Manifest | None:
+    """The store that a write would replace, if any. Raises if the write is not allowed."""
+    manifest = read_manifest(location)
+    if manifest is None:
+        names = [] if (is_file := location.is_file()) else location.names()
+        unfinished = MANIFEST not in names and any(name.startswith(LOCK_PREFIX) for name in names)
+        if is_file or (names and not unfinished):
+            raise StoreError(
+                f"{location} already exists and is not a daskcaus store, so it is never overwritten. "
+                "Choose another path."
+            )
+    elif kind not in (None, manifest.kind):
+        raise StoreError(
+            f"{location} already exists and holds {describe_kind(manifest.kind)}, which is never overwritten "
+            f"with {describe_kind(str(kind))}. Choose another path."
+        )
+    elif not overwrite:
+        raise StoreError(
+            f"{location} already exists. Choose another path, or replace it with overwrite=True (--overwrite)."
+        )
+    return manifest
