@@ -1,3 +1,5 @@
+from .bags.collection import Bags as Bags
+from .bags.collection import open_bags as open_bags
 from .cluster.connection import connect as connect
 from .errors import DaskcausError as DaskcausError
 from .errors import DaskcausWarning as DaskcausWarning

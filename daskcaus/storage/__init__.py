@@ -1,17 +1,22 @@
 """Versioned, checksummed, all-or-nothing Zarr groups, for bags, models and checkpoints."""
 
+from .appender import Appender
 from .checkpoint import Checkpoint
 from .digest import digest
 from .location import PathLike
 from .reader import StoreReader, load_arrays, stored_kind
+from .shards import ShardedRows, checksum
 from .writer import StoreWriter, check_writable, save_arrays
 
 __all__ = [
+    "Appender",
     "Checkpoint",
     "PathLike",
+    "ShardedRows",
     "StoreReader",
     "StoreWriter",
     "check_writable",
+    "checksum",
     "digest",
     "load_arrays",
     "save_arrays",

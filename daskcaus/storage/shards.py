@@ -19,8 +19,9 @@ from .location import Location
 _CRC_BYTES = 4
 
 
-def checksum(data: bytes | NDArray) -> int:
-    return google_crc32c.value(data)
+def checksum(data: bytes | NDArray, earlier: int = 0) -> int:
+    """The CRC-32C of some bytes, continuing that of the ``earlier`` ones."""
+    return google_crc32c.extend(earlier, data)
 
 
 def encode_shard(layout: Layout, chunks: list[NDArray]) -> tuple[list[bytes | memoryview], list[int]]:
@@ -40,6 +41,10 @@ class ShardedRows:
     layout: Layout
     checksums: dict[int, int]
 
+    @property
+    def rows_per_file(self) -> int:
+        return self.layout.chunk_rows * (self.layout.chunks_per_shard or 1)
+
     def narrowed(self, starts: NDArray, stops: NDArray) -> "ShardedRows":
         """A lighter copy that can read only these runs of rows."""
         filled = stops > starts
@@ -54,7 +59,7 @@ class ShardedRows:
         chunks = range(start // size, -(-stop // size)) if stop > start else range(0)
         buffer = np.empty((len(chunks), *self.layout.chunk_shape), self.layout.numpy_dtype)
         self._fill(buffer, list(chunks))
-        return buffer.reshape(-1, *self.layout.shape[1:])[start % size :][: stop - start]
+        return buffer.reshape(len(chunks) * size, *self.layout.shape[1:])[start % size :][: stop - start]
 
     def take(self, rows: NDArray) -> NDArray:
         """Any rows in any order, reading each chunk once and holding only a few at a time."""

@@ -1,0 +1,112 @@
+"""The arrays behind a collection, in memory or in a store. docs/stored-formats.md describes them."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from daskcaus.storage import PathLike, ShardedRows, StoreReader
+
+from .blocks import MemoryRows
+
+KIND = "bags"
+FORMAT_VERSION = 1
+
+
+class MemoryArrays:
+    """Read-only arrays in memory, read as those of a store are."""
+
+    def __init__(self, arrays: Mapping[str, NDArray]) -> None:
+        self._arrays = dict(arrays)
+        for values in self._arrays.values():
+            values.flags.writeable = False
+
+    def read(self, name: str) -> NDArray:
+        return self._arrays[name]
+
+    def take(self, name: str, rows: NDArray) -> NDArray:
+        return self._arrays[name][rows]
+
+    def sharded(self, name: str) -> MemoryRows:
+        return MemoryRows(self._arrays[name])
+
+
+class Source:
+    """What a collection and all its subsets share. Each array is read when it is first needed."""
+
+    def __init__(self, arrays: MemoryArrays | StoreReader, attributes: Mapping[str, Any]) -> None:
+        self.arrays = arrays
+        self.attributes = attributes
+        self.location = arrays.location if isinstance(arrays, StoreReader) else None
+
+    @classmethod
+    def open(cls, path: PathLike) -> "Source":
+        store = StoreReader(path, kind=KIND, format_version=FORMAT_VERSION)
+        return cls(store, store.manifest.attributes)
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Source, (self.arrays, self.attributes)  # without what is cached
+
+    @cached_property
+    def instances(self) -> MemoryRows | ShardedRows:
+        return self.arrays.sharded("instances")
+
+    @cached_property
+    def offsets(self) -> NDArray:
+        return self.arrays.read("offsets")
+
+    @cached_property
+    def ids(self) -> pd.Index:
+        return pd.Index(self.arrays.read("ids"), dtype=str, name="bag")
+
+    @cached_property
+    def label_codes(self) -> NDArray:
+        codes = self.arrays.read("labels")
+        codes.flags.writeable = False
+        return codes
+
+    @cached_property
+    def metadata(self) -> pd.DataFrame:
+        columns = {entry["name"]: self._decode(entry) for entry in self.attributes["metadata"]}
+        return pd.DataFrame(columns, index=pd.RangeIndex(self.attributes["n_bags"]))
+
+    @cached_property
+    def groups(self) -> pd.Series | None:
+        entry = self.attributes["groups"]
+        return None if entry is None else self._decode(entry).rename(entry["name"])
+
+    def instance_column(self, name: str, rows: NDArray) -> NDArray:
+        return self.arrays.take(self.attributes["instance_columns"][name], rows)
+
+    def _decode(self, entry: Mapping[str, Any]) -> pd.Series:
+        values = self.arrays.read(entry["array"])
+        if entry["dtype"] is None:
+            return pd.Series(values)
+        levels = pd.Series(self.arrays.read(f"{entry['array']}_levels"))
+        if entry["dtype"] == "category":
+            return pd.Series(pd.Categorical.from_codes(values, levels))
+        if entry["dtype"] != "text":
+            levels = levels.astype(entry["dtype"])
+        return levels.reindex(values).reset_index(drop=True)
+
+
+def encode_column(column: pd.Series, array: str) -> tuple[dict[str, Any], dict[str, NDArray]]:
+    """A per-bag column's entry in the attributes, and its arrays: numbers, or codes and their levels."""
+    column = column.infer_objects()
+    entry = {"name": column.name, "array": array, "dtype": None}
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return entry, {array: column.to_numpy(copy=True)}
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, levels, dtype = column.cat.codes.to_numpy(), column.cat.categories, "category"
+    else:
+        codes, levels = pd.factorize(column)
+        levels = levels.infer_objects()
+        dtype = str(levels.dtype) if levels.dtype.kind in "biufmM" else "text"
+        if isinstance(levels.dtype, pd.DatetimeTZDtype):
+            levels = levels.tz_convert("UTC")  # not every time zone has a name that pandas reads back
+            dtype = str(levels.dtype)
+    stored = np.array(levels.tolist()) if levels.dtype.kind in "biuf" else levels.astype(str).to_numpy(object)
+    return entry | {"dtype": dtype}, {array: codes.astype(np.int32), f"{array}_levels": stored}

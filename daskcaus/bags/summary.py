@@ -1,0 +1,49 @@
+"""How a collection shows itself in a terminal and in a notebook."""
+
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from .per_bag import UNKNOWN, listed
+
+if TYPE_CHECKING:
+    from .collection import Bags
+
+
+def one_line(bags: "Bags") -> str:
+    counts = {
+        "bag": len(bags),
+        "instance": bags.n_instances,
+        "feature": bags.n_features,
+        "label": len(bags._label_names),
+    }
+    sizes = ", ".join(f"{n:,} {noun}{'' if n == 1 else 's'}" for noun, n in counts.items())
+    location = bags._source.location
+    return f"{sizes}; {'in memory' if location is None else f'stored at {location}'}"
+
+
+def as_html(bags: "Bags") -> str:
+    attributes, sizes, codes = bags._source.attributes, bags.sizes, bags._label_codes
+    facts = []
+    if len(bags):
+        facts.append(f"Bag sizes: {sizes.min():,} to {sizes.max():,}, median {np.median(sizes):,.0f}")
+    if not sizes.all():
+        facts.append(f"Empty bags: {listed(bags.ids[sizes == 0])}")
+    if (groups := bags.groups) is not None:
+        facts.append(f"Groups: {len(pd.unique(groups)):,}")
+    if attributes["metadata"]:
+        facts.append(f"Metadata: {listed([entry['name'] for entry in attributes['metadata']], 10)}")
+    if attributes["instance_columns"]:
+        facts.append(f"Per instance: {listed(list(attributes['instance_columns']), 10)}")
+    counts = pd.DataFrame(
+        {name: (codes == code).sum(axis=0) for name, code in [("yes", 1), ("no", 0), ("unknown", UNKNOWN)]},
+        index=bags._label_names,
+    ).rename_axis(columns="label")
+    # The classes keep MathJax from typesetting a name that holds dollar signs.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>Bags</strong>: {escape(one_line(bags))}</p>'
+        f"<ul>{''.join(f'<li>{escape(fact)}</li>' for fact in facts)}</ul>"
+        f"{counts.to_html(max_rows=30, border=0) if len(counts) else ''}</div>"
+    )

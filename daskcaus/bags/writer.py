@@ -1,0 +1,239 @@
+"""Building a collection from a stream of rows, in memory or straight into a store."""
+
+from collections.abc import Callable, Mapping, Sequence
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from daskcaus.errors import InputError
+from daskcaus.storage import Appender, PathLike, StoreWriter, checksum, digest
+
+from . import per_bag, per_instance
+from .blocks import offsets_of
+from .per_instance import COORDS, INSTANCE_LABEL
+from .source import FORMAT_VERSION, KIND, MemoryArrays, Source, encode_column
+
+if TYPE_CHECKING:
+    from .collection import Bags
+
+
+class _MemoryAppender:
+    def __init__(self) -> None:
+        self.parts: list[NDArray] = []
+
+    def append(self, rows: NDArray) -> None:
+        self.parts.append(rows.copy())  # the caller may reuse its buffer
+
+    def convert(self, conversion: Callable[[NDArray], NDArray]) -> None:
+        self.parts = [conversion(part) for part in self.parts]
+
+    def gather(self) -> NDArray:
+        """Join the parts, letting go of each, so that the rows are never held twice."""
+        shape = (sum(map(len, self.parts)), *self.parts[0].shape[1:])
+        whole, stop = np.empty(shape, np.result_type(*{part.dtype for part in self.parts})), shape[0]
+        while self.parts:
+            part = self.parts.pop()
+            whole[stop - len(part) : stop] = part
+            stop -= len(part)
+        return whole
+
+
+class BagWriter:
+    """A context in which to `append` rows, bag after bag, and then `finish`.
+
+    With a path, it holds one shard of rows at a time, and nothing changes at the path unless `finish`
+    succeeds. Without one, the collection is built in memory.
+    """
+
+    def __init__(self, path: PathLike | None = None, *, overwrite: bool = False) -> None:
+        self._store = None
+        if path is not None:
+            self._store = StoreWriter(path, kind=KIND, format_version=FORMAT_VERSION, overwrite=overwrite)
+        self._appenders: dict[str, Appender | _MemoryAppender] = {}
+        self._like: dict[str, NDArray] = {}  # no rows, but the width and type of each array
+        self._columns: dict[str, str] = {}
+        self._n_rows = 0
+        self._checksum = 0
+
+    def __enter__(self) -> Self:
+        if self._store is not None:
+            self._store.__enter__()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if self._store is not None:
+            self._store.__exit__(kind, error, trace)
+
+    def append(
+        self,
+        rows: ArrayLike,
+        columns: Mapping[str, ArrayLike] | None = None,
+        *,
+        place: Callable[[int], str] | None = None,
+    ) -> None:
+        """Add instances, with their per-instance columns. ``place`` words a row's position for errors."""
+        place = place or (lambda row: f"instance {self._n_rows + row:,}")
+        features = per_instance.as_features(rows, "A batch of instances")
+        if not len(features):
+            if features.shape[1]:
+                self._like.setdefault("empty", features)
+            return
+        if (found := per_instance.first_not_finite(features)) is not None:
+            raise InputError(
+                f"Feature {found[1]} of {place(found[0])} is {features[found]}. Features must be finite: "
+                "fill it in, or leave that instance out."
+            )
+        features = np.ascontiguousarray(self._like_earlier(features, place))
+        self._appenders["instances"].append(features)
+        self._checksum = checksum(features, self._checksum)
+        self._append_columns(columns or {}, len(features), f"The batch from {place(0)}")
+        self._n_rows += len(features)
+
+    def finish(
+        self,
+        sizes: ArrayLike,
+        *,
+        ids: Any = None,
+        labels: Any = None,
+        groups: Any = None,
+        metadata: Any = None,
+        feature_names: Sequence[Any] | None = None,
+    ) -> "Bags":
+        """Cut the rows into bags of the given sizes, and return the collection."""
+        from .collection import Bags
+
+        offsets = offsets_of(np.asarray(sizes, np.int64))
+        if offsets[-1] != self._n_rows or (np.diff(offsets) < 0).any():
+            raise ValueError(f"The sizes must be counts that add up to the {self._n_rows} rows appended.")
+        if "instances" not in self._appenders:
+            self._start("instances", self._like.get("empty", np.empty((0, 0), np.float32)))
+        attributes, arrays = _describe_bags(len(offsets) - 1, ids, labels, groups, metadata)
+        self._check_instance_labels(attributes["label_names"])
+        like = self._like["instances"]
+        arrays["offsets"] = offsets
+        attributes |= {
+            "n_instances": self._n_rows,
+            "n_features": like.shape[1],
+            "feature_names": _check_feature_names(feature_names, like.shape[1]),
+            "instance_columns": self._columns,
+        }
+        attributes["fingerprint"] = digest(self._checksum, attributes, arrays)
+        if self._store is None:
+            for name, appender in self._appenders.items():
+                assert isinstance(appender, _MemoryAppender)
+                arrays[name] = appender.gather()
+            return Bags(Source(MemoryArrays(arrays), attributes))
+        for name, values in arrays.items():
+            self._store.write(name, values)
+        self._store.commit(attributes)
+        return Bags(Source.open(self._store.location.name))
+
+    def _start(self, array: str, like: NDArray) -> None:
+        self._like[array] = like = like[:0].copy()
+        if self._store is None:
+            self._appenders[array] = _MemoryAppender()
+        else:
+            self._appenders[array] = self._store.appender(array, like, sharded=array == "instances")
+        self._appenders[array].append(like)
+
+    def _like_earlier(self, features: NDArray, place: Callable[[int], str]) -> NDArray:
+        if "instances" not in self._appenders:
+            self._start("instances", features)
+        like = self._like["instances"]
+        if features.shape[1] != like.shape[1]:
+            raise InputError(
+                f"There are {features.shape[1]} features in {place(0)}, but {like.shape[1]} in the instances "
+                "before it. Every instance needs the same features."
+            )
+        if self._store is None or features.dtype == like.dtype:
+            return features
+        with np.errstate(over="ignore"):
+            cast = features.astype(like.dtype)
+        # Rounding to single precision is harmless, since distances are computed in it.
+        lost = cast != features if like.dtype == np.float16 else np.isinf(cast)
+        if lost.any():
+            raise InputError(
+                f"The store holds {like.dtype}, as its first instances do, but "
+                f"{place(int(lost.any(axis=1).argmax()))} needs {features.dtype}. Give every bag one type."
+            )
+        return cast
+
+    def _append_columns(self, columns: Mapping[str, ArrayLike], n_rows: int, owner: str) -> None:
+        given = {str(name): per_instance.as_column(v, name, n_rows, owner) for name, v in columns.items()}
+        for name, values in given.items():
+            if name not in self._columns:
+                array = name if name in (INSTANCE_LABEL, COORDS) else f"instance_column_{len(self._columns)}"
+                self._columns[name] = array
+                self._start(array, values)
+                self._extend(name, per_instance.unknowns(self._n_rows, values), owner)
+            self._extend(name, values, owner)
+        for name in self._columns.keys() - given.keys():
+            self._extend(name, per_instance.unknowns(n_rows, self._like[self._columns[name]]), owner)
+
+    def _extend(self, name: str, values: NDArray, owner: str) -> None:
+        """Add to a column, widening its type if these values need that."""
+        if not len(values):
+            return
+        array = self._columns[name]
+        like = self._like[array]
+        if values.shape[1:] != like.shape[1:]:
+            raise InputError(
+                f"{owner} has {name!r} of shape {values.shape[1:]} per instance, but those before it have "
+                f"{like.shape[1:]}. Give it the same shape throughout."
+            )
+        dtype = per_instance.common_type(like.dtype, values.dtype)
+        if dtype != like.dtype:
+            self._appenders[array].convert(lambda part: per_instance.converted(part, dtype))
+            self._like[array] = like.astype(dtype)
+        self._appenders[array].append(per_instance.converted(values, dtype))
+
+    def _check_instance_labels(self, label_names: list[str]) -> None:
+        like = self._like.get(INSTANCE_LABEL)
+        if like is not None and like.ndim == 2 and len(label_names) not in (0, like.shape[1]):
+            raise InputError(
+                f"The instance labels have {like.shape[1]} columns, but there are {len(label_names)} labels. "
+                "Give a column per label, in the labels' order, or one label name per instance."
+            )
+
+
+def _describe_bags(
+    n_bags: int, ids: Any, labels: Any, groups: Any, metadata: Any
+) -> tuple[dict[str, Any], dict[str, NDArray]]:
+    """The attributes and arrays for all that is given once per bag."""
+    if ids is None and (ids := per_bag.ids_in_index(labels, metadata)) is not None and len(ids) != n_bags:
+        ids = None  # so that the error is about the table's length
+    join = ids is not None
+    index = per_bag.check_ids(ids, n_bags) if join else per_bag.default_ids(n_bags)
+    labels, metadata = (
+        pd.DataFrame(index=index) if table is None else per_bag.per_bag_frame(table, index, what, join=join)
+        for table, what in [(labels, "labels"), (metadata, "metadata")]
+    )
+    arrays = {"ids": index.to_numpy(object), "labels": per_bag.label_codes(labels)}
+
+    def encoded(column: pd.Series, array: str) -> dict[str, Any]:
+        entry, parts = encode_column(column, array)
+        arrays.update(parts)
+        return entry
+
+    attributes = {
+        "n_bags": n_bags,
+        "label_names": list(labels.columns),
+        "metadata": [encoded(metadata[name], f"metadata_{i}") for i, name in enumerate(metadata)],
+        "groups": None,
+    }
+    if groups is not None:
+        attributes["groups"] = encoded(per_bag.check_groups(groups, metadata, join=join), "groups")
+    return attributes, arrays
+
+
+def _check_feature_names(names: Sequence[Any] | None, n_features: int) -> list[str] | None:
+    if names is None or not n_features:
+        return None
+    if len(names) != n_features:
+        raise InputError(f"There are {n_features} features but {len(names)} feature names. Give one each.")
+    return [str(name) for name in names]
