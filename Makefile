@@ -21,8 +21,13 @@ test: $(READY)
 test-slow: $(READY)
 	$(BIN)/pytest -m slow
 
-test-kubernetes: $(READY)
-	$(BIN)/pytest -m kubernetes
+test-kubernetes: $(READY) .kubernetes/bin/kube-apiserver
+	$(BIN)/pytest -m kubernetes tests/deploy
+
+# Needs micromamba, on Linux.
+.kubernetes/bin/kube-apiserver:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.kubernetes --override-channels --channel conda-forge \
+		etcd kubernetes-server=1.34 kubernetes-client=1.34
 
 notebooks: $(READY)
 	$(BIN)/pytest -m notebooks

@@ -1,7 +1,8 @@
 """`connect`: start or join a cluster, and leave nothing behind."""
 
 from contextlib import ExitStack
-from numbers import Integral
+from importlib.util import find_spec
+from numbers import Integral, Real
 from typing import Any
 
 import dask
@@ -34,10 +35,38 @@ def connect(
     timeout: float | None = None,
     **options: Any,
 ) -> Client:
-    """Start or join a Dask cluster, and make it the one that daskcaus computes on."""
+    """Start or join a Dask cluster, and make it the one that daskcaus computes on.
+
+    Closing the client, as a ``with`` block does, removes a cluster that this call started and leaves any
+    other running. TLS is used wherever Dask's configuration asks for it.
+
+    Parameters
+    ----------
+    target : None, str or Dask cluster, optional
+        Nothing starts worker processes on this machine, unless Dask's configuration names a scheduler (as
+        ``DASK_SCHEDULER_ADDRESS`` does). An address or a cluster object, such as a ``SLURMCluster``, is
+        joined. ``"kubernetes"`` starts a cluster through the Dask operator if given ``image=``, and
+        otherwise joins the one called ``name=``.
+    workers : int, optional
+        How many to start: by default one per core, or two on Kubernetes.
+    memory_limit : str or int, optional
+        For each worker, such as ``"4GB"``: by default an equal share of the machine, or 4 GiB on Kubernetes.
+    timeout : float, optional
+        Seconds to wait for the scheduler (default 10, or 300 on Kubernetes), and for a worker whenever there
+        is work and none to do it (default 300).
+    **options
+        For Kubernetes: ``image``, ``name``, ``namespace``, ``context``, ``threads_per_worker``, ``volume``
+        (a claim, mounted at /data) and ``env``. For a local cluster, those of ``distributed.LocalCluster``.
+        Otherwise those of ``distributed.Client``.
+
+    Returns
+    -------
+    distributed.Client
+        Its ``cluster`` has ``scale`` and ``adapt``, unless it was joined by address.
+    """
     if workers is not None and (not isinstance(workers, Integral) or workers < 1):
         raise InputError(f"workers must be a whole number of 1 or more, not {workers!r}.")
-    if timeout is not None and not timeout > 0:
+    if timeout is not None and not (isinstance(timeout, Real) and timeout > 0):
         raise InputError(f"timeout must be a positive number of seconds, not {timeout!r}.")
     memory = None if memory_limit is None else _as_bytes(memory_limit)
     if target is None and workers is None and memory is None:
@@ -46,6 +75,9 @@ def connect(
     with ExitStack() as created:
         if target is None:
             target, options = created.enter_context(start_local(workers, memory, options)), {}
+        elif target == "kubernetes":
+            cluster = _on_kubernetes(workers, memory, timeout or DEFAULT_TIMEOUT, options)
+            target, options = created.enter_context(cluster), {}
         elif workers is not None or memory is not None:
             raise InputError(
                 "A cluster that already exists has its own workers and memory limit. "
@@ -57,10 +89,18 @@ def connect(
     return client
 
 
+def _on_kubernetes(workers: int | None, memory: int | None, timeout: float, options: dict[str, Any]) -> Any:
+    if find_spec("dask_kubernetes") is None:
+        raise ClusterError("Kubernetes needs the 'kubernetes' extra: run pip install '.[kubernetes]'.")
+    from .kubernetes import open_cluster
+
+    return open_cluster(workers, memory, timeout, **options)
+
+
 def _as_bytes(size: str | int) -> int:
     try:
         n_bytes = parse_bytes(size)
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError, AttributeError):
         n_bytes = 0
     if n_bytes < 100e6:
         raise InputError(f"The memory limit must be a size of 100MB or more, such as '4GB', not {size!r}.")
