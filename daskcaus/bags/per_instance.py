@@ -106,6 +106,8 @@ def columns_frame(columns: Mapping[str, NDArray], label_names: Sequence[str], n_
     for name, values in columns.items():
         if values.dtype == object:
             values = np.where(values == "", np.array(None), values)
+        elif values.dtype == np.float16:  # which pandas can neither index nor print cleanly
+            values = values.astype(np.float32)
         if values.ndim == 1:
             spread[name] = values
             continue

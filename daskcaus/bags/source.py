@@ -41,6 +41,8 @@ class Source:
         self.arrays = arrays
         self.attributes = attributes
         self.location = arrays.location if isinstance(arrays, StoreReader) else None
+        # A temporary folder that holds the store, and so must live as long as any subset does.
+        self.keep_alive: object = None
 
     @classmethod
     def open(cls, path: PathLike) -> "Source":

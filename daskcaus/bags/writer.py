@@ -91,7 +91,7 @@ class BagWriter:
         features = np.ascontiguousarray(self._like_earlier(features, place))
         self._appenders["instances"].append(features)
         self._checksum = checksum(features, self._checksum)
-        self._append_columns(columns or {}, len(features), f"The batch from {place(0)}")
+        self._append_columns({} if columns is None else columns, len(features), f"The batch from {place(0)}")
         self._n_rows += len(features)
 
     def finish(
