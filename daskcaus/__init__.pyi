@@ -4,4 +4,7 @@ from .cluster.connection import connect as connect
 from .cluster.jobs import submit as submit
 from .errors import DaskcausError as DaskcausError
 from .errors import DaskcausWarning as DaskcausWarning
+from .independence.hsic import hsic_test as hsic_test
+from .miml.label_causes import label_causes as label_causes
+from .miml.resit import RESIT as RESIT
 from .tables.reading import read_table as read_table

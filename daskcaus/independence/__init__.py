@@ -1,0 +1,1 @@
+"""Kernel tests of independence and conditional independence, linear in the rows."""

@@ -1,0 +1,100 @@
+"""Low-rank Gaussian kernel features. Nothing here is random, and nothing depends on the order of the rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import pdist
+
+# Differences this small beside the values themselves are rounding error.
+_ROUNDING = 1e-13
+
+
+def is_constant(columns: NDArray) -> NDArray:
+    """For each column, whether it holds one value, up to rounding."""
+    return np.ptp(columns, axis=0) <= _ROUNDING * np.abs(columns).max(axis=0)
+
+
+def standardise(columns: NDArray) -> NDArray:
+    """Give each column mean 0 and variance 1. A constant column becomes zeros."""
+    constant = is_constant(columns)
+    # Dividing by the range first keeps the squares of very large or very small values finite.
+    centred = (columns - columns.mean(axis=0)) / np.where(constant, np.inf, np.ptp(columns, axis=0))
+    return centred / np.where(constant, 1.0, centred.std(axis=0))
+
+
+def mid_ranks(values: NDArray) -> NDArray:
+    """Ranks within (0, 1); tied values share their mean rank."""
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - counts / 2)[inverse] / len(values)
+
+
+def even_out(columns: NDArray) -> NDArray:
+    """Blend each column with its ranks, and standardise it.
+
+    Ranks alone would close the gap between a rare cluster and the rest; values alone would let a long tail
+    squeeze the bulk into one point.
+    """
+    values = standardise(columns)
+    ranks = np.column_stack([mid_ranks(column) for column in values.T])
+    return standardise(values + standardise(ranks))
+
+
+def row_keys(points: NDArray) -> NDArray:
+    """One number per row, equal for equal rows and almost surely different otherwise."""
+    return (points * np.cos(np.arange(points.shape[1]))).sum(axis=1)
+
+
+def evenly_spaced(items: NDArray, count: int) -> NDArray:
+    """At most `count` items, from the first to the last."""
+    return items[np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)]
+
+
+def median_distance(points: NDArray) -> float:
+    """The median distance between distinct points, which is positive even when most points are tied."""
+    distances = pdist(points)
+    distances = distances[distances > 1e-9]
+    return float(np.median(distances)) if len(distances) else 1.0
+
+
+def gaussian_kernel(points: NDArray, landmarks: NDArray, bandwidth: float) -> NDArray:
+    """exp(-distance² / (2 bandwidth²)) between each point and each landmark."""
+    points, landmarks = points / bandwidth, landmarks / bandwidth
+    exponent = points @ landmarks.T
+    exponent -= 0.5 * np.einsum("ij,ij->i", points, points)[:, None]
+    exponent -= 0.5 * np.einsum("ij,ij->i", landmarks, landmarks)
+    # The floor keeps denormal numbers, which are very slow, out of later products.
+    return np.exp(np.clip(exponent, -40.0, 0.0, out=exponent), out=exponent)
+
+
+class KernelFeatures(NamedTuple):
+    """Centred features (n, rank) whose inner products approximate the centred kernel matrix."""
+
+    values: NDArray
+    bandwidth: float
+
+
+def kernel_features(
+    points: NDArray, n_landmarks: int, *, n_for_bandwidth: int = 64, widen: float = 1.0
+) -> KernelFeatures:
+    """Nyström features of points (n, d), at `widen` times the median distance.
+
+    Landmarks and the rows that set the bandwidth are spread evenly over all rows, sorted by their values.
+    """
+    keys = row_keys(points)
+    ranked = np.argsort(keys)
+    bandwidth = widen * median_distance(points[evenly_spaced(ranked, n_for_bandwidth)])
+    distinct = ranked[np.diff(keys[ranked], prepend=-np.inf) > 0]
+    chosen = evenly_spaced(distinct, n_landmarks)
+    kernel = gaussian_kernel(points, points[chosen], bandwidth)
+    eigenvalues, eigenvectors = np.linalg.eigh(kernel[chosen])
+    kept = eigenvalues > 1e-7 * eigenvalues[-1]
+    features = kernel @ (eigenvectors[:, kept] / np.sqrt(eigenvalues[kept]))
+    return KernelFeatures(features - features.mean(axis=0), bandwidth)
+
+
+def leading_components(features: NDArray, most: int, tolerance: float = 1e-4) -> NDArray:
+    """Rotate centred features to their principal axes, and keep the largest that are not negligible."""
+    variances, axes = np.linalg.eigh(features.T @ features / len(features))
+    rank = min(most, np.count_nonzero(variances > max(tolerance * variances[-1], 1e-20)))
+    return features @ axes[:, ::-1][:, :rank]

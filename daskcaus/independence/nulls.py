@@ -1,0 +1,120 @@
+"""Null distributions of a squared cross-covariance: asymptotic, and by permutation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import chdtrc
+
+# Numbers held at once while drawing: 16 MB.
+_BUFFER = 2_000_000
+N_BLOCKS = 8
+
+
+def mixture_tail(statistic: float, weights: NDArray) -> float:
+    """P(sum of weights times chi-square(1) variables >= statistic).
+
+    A shifted chi-square with the same mean, variance and kurtosis stands in for the mixture.
+    """
+    if weights.size == 0 or weights.max() <= 1e-18:
+        return 1.0
+    statistic, weights = statistic / weights.max(), weights / weights.max()
+    second = np.sum(weights**2)
+    freedom = second**2 / np.sum(weights**4)
+    return float(chdtrc(freedom, max(0.0, freedom + (statistic - weights.sum()) * np.sqrt(freedom / second))))
+
+
+def normal_tail(total: NDArray, covariance: NDArray) -> float:
+    """The chance that a centred normal vector with this covariance is at least as long as `total`."""
+    return mixture_tail(float(np.sum(total**2)), np.linalg.eigvalsh(covariance))
+
+
+def hsic_tail(left: NDArray, right: NDArray) -> float:
+    """The asymptotic p-value of HSIC between two sets of centred features."""
+    weights = np.outer(np.linalg.eigvalsh(left.T @ left), np.linalg.eigvalsh(right.T @ right))
+    return mixture_tail(float(np.sum((left.T @ right) ** 2)), weights / len(left))
+
+
+@dataclass(frozen=True)
+class Score:
+    """A cross-covariance, as a sum of independent parts that can be shuffled under the null.
+
+    Attributes
+    ----------
+    strata : list of (features, residuals), of shapes (rows, a) and (rows, b)
+        Each adds ``features.T @ residuals``. Its rows are exchangeable, and its residuals are centred.
+    signed : ndarray of shape (units, a * b)
+        Terms that are as likely to have the opposite sign.
+    """
+
+    strata: list[tuple[NDArray, NDArray]]
+    signed: NDArray
+
+    @property
+    def statistic(self) -> float:
+        """The squared norm of the cross-covariance, as observed."""
+        total = self.signed.sum(axis=0) + sum((left.T @ right).ravel() for left, right in self.strata)
+        return float(np.sum(total**2))
+
+    def draw(self, n_permutations: int, rng: np.random.Generator) -> NDArray:
+        """The statistic under independent permutations."""
+        return np.sum(self._block_sums(n_permutations, 1, rng)[0] ** 2, axis=1)
+
+    def draw_recombined(self, n_permutations: int, n_draws: int, rng: np.random.Generator) -> NDArray:
+        """Many draws of the statistic for the price of few permutations.
+
+        Blocks of strata are independent, so any block's permutation may be joined with any other's.
+        This reaches far into the tail at a cost that does not grow with the rows.
+        """
+        totals = np.zeros((n_draws, self.signed.shape[1]))
+        for block in self._block_sums(n_permutations, N_BLOCKS, rng):
+            totals += block.take(rng.integers(n_permutations, size=n_draws), axis=0)
+        return np.einsum("ij,ij->i", totals, totals)
+
+    def _block_sums(self, count: int, n_blocks: int, rng: np.random.Generator) -> NDArray:
+        sums = np.zeros((n_blocks, count, self.signed.shape[1]))
+        for place, (left, right) in enumerate(self.strata):
+            sums[place % n_blocks] += _permuted_products(left, right, count, rng)
+        for block in range(min(n_blocks, len(self.signed))):
+            sums[block] += _flipped_sums(self.signed[block::n_blocks], count, rng)
+        return sums
+
+
+def _batch_sizes(count: int, numbers_each: int) -> list[int]:
+    step = max(1, _BUFFER // max(1, numbers_each))
+    return [min(step, count - start) for start in range(0, count, step)]
+
+
+def _permuted_products(left: NDArray, right: NDArray, count: int, rng: np.random.Generator) -> NDArray:
+    """``left.T @ right``, flattened, for `count` shuffles of the rows of `right`."""
+    products = []
+    for size in _batch_sizes(count, right.size):
+        shuffles = rng.permuted(np.broadcast_to(np.arange(len(right)), (size, len(right))), axis=1)
+        shuffled = right.take(shuffles.T, axis=0).reshape(len(right), -1)
+        product = (left.T @ shuffled).reshape(left.shape[1], size, right.shape[1])
+        products.append(product.transpose(1, 0, 2).reshape(size, -1))
+    return np.concatenate(products)
+
+
+def _flipped_sums(terms: NDArray, count: int, rng: np.random.Generator) -> NDArray:
+    flips = (rng.integers(2, size=(size, len(terms)), dtype=bool) for size in _batch_sizes(count, len(terms)))
+    return np.concatenate([(2.0 * flipped - 1) @ terms for flipped in flips])
+
+
+def counted_p_value(statistic: float, draws: NDArray) -> float:
+    """The share of draws that reach the statistic, which itself counts as one."""
+    # A permutation that only swaps equal rows must count as a tie in spite of rounding.
+    return float((np.count_nonzero(draws >= statistic * (1 - 1e-6) - 1e-18) + 1) / (len(draws) + 1))
+
+
+def extrapolated_p_value(statistic: float, draws: NDArray) -> float:
+    """Like `counted_p_value`, but continued beyond the largest draw by an exponential tail.
+
+    The tail is fitted to the norm rather than its square, which errs towards large p-values.
+    """
+    counted = counted_p_value(statistic, draws)
+    if counted > 1 / (len(draws) + 1):
+        return counted
+    norms = np.sqrt(np.sort(draws)[::-1])
+    scale = max(norms[: top + 1].mean() - norms[top] for top in (len(norms) // 100, len(norms) // 4))
+    return counted * float(np.exp((norms[0] - np.sqrt(statistic)) / scale)) if scale > 0 else counted

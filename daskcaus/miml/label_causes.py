@@ -1,0 +1,209 @@
+"""Which variables directly cause which 0/1 labels: Algorithm 1 of the MIMLcaus paper, then pruning."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..cluster import single_threaded
+from ..errors import DaskcausWarning, InputError
+from ..independence import inputs
+from .label_causes_prune import prune
+from .label_causes_screen import Selection, screen
+from .label_causes_study import Study
+from .resit import LEAST_ROWS, learn_graph, require_few_variables
+
+METHODS = ("default", "paper")
+_COLUMNS = {"label": int, "variable": int, "p_value": float, "kept": bool}
+
+
+def label_causes(
+    variables: Any,
+    labels: Any,
+    given: Any = None,
+    random_state: Any = 0,
+    *,
+    groups: Any = None,
+    alpha: float = 0.05,
+    method: str = "default",
+) -> pd.DataFrame:
+    """Find the variables that directly cause each 0/1 label.
+
+    A variable is named when it still tells something about the label once the label's other causes are
+    known. That makes it a cause if labels cause nothing, and no common cause is missing from the table.
+
+    Parameters
+    ----------
+    variables : array or DataFrame of shape (n, K)
+        Numeric candidates.
+    labels : array, Series or DataFrame of shape (n,) or (n, L)
+        0 or 1. A missing value is unknown, and its row is skipped for that label only.
+    given : array, Series or DataFrame, optional
+        Confounders, numeric or categorical, that every test conditions on.
+    random_state : int, Generator or None
+        One seed gives one answer, on any number of workers.
+    groups : array or Series of shape (n,), optional
+        Ids of rows that are not independent, such as a patient's. Each group counts as one observation.
+    alpha : float
+        The chance that a label with no cause is given one. A cause needs a p-value below ``alpha / K``.
+    method : {"default", "paper"}
+        "paper" is Algorithm 1 as published, with its residual test and no pruning. It names false causes.
+
+    Returns
+    -------
+    DataFrame
+        A row of `label`, `variable` and `p_value` for each cause. Arrays' columns are named by position.
+    """
+    inputs.check_alpha(alpha)
+    if method not in METHODS:
+        raise InputError(f"method is {method!r}, but must be one of {inputs.listed(METHODS)}.")
+    seed = inputs.as_seed(random_state)
+    frames = inputs.aligned_frames(
+        variables=variables, labels=labels, given=given if np.size(given) else None, groups=groups
+    )
+    inputs.require_rows(frames["variables"], LEAST_ROWS, "variables")
+    require_few_variables(frames["variables"].shape[1])
+    columns = inputs.encode_all(frames["variables"], "variables")
+    inputs.require_single_columns(frames["variables"], columns, "variables")
+    values, outcomes = np.hstack(columns), _label_values(frames["labels"])
+    conditions = np.hstack(inputs.encode_all(frames["given"], "given")) if "given" in frames else None
+    codes = _group_codes(frames["groups"], alpha / values.shape[1]) if "groups" in frames else None
+
+    order, matrix = learn_graph(values, alpha=alpha, seed=seed)
+    found = select_causes(
+        values,
+        outcomes,
+        order=order,
+        matrix=matrix,
+        given=conditions,
+        groups=codes,
+        method=method,
+        alpha=alpha,
+        seed=seed,
+    )
+    found = found[found["kept"]]
+    return pd.DataFrame(
+        {
+            "label": frames["labels"].columns[found["label"]],
+            "variable": frames["variables"].columns[found["variable"]],
+            "p_value": found["p_value"].to_numpy(),
+        }
+    )
+
+
+def _label_values(labels: pd.DataFrame) -> NDArray:
+    for name, column in labels.items():
+        known = column.dropna()
+        if len(strange := known[~known.astype(object).isin([0, 1])].unique()):
+            raise InputError(
+                f"Label {name!r} holds {inputs.listed(strange.tolist(), 4)}, but labels must be 0, 1 or missing. "
+                "Compare the column with its positive value, or split classes with pandas.get_dummies."
+            )
+    if constant := [name for name, column in labels.items() if column.nunique() < 2]:
+        warnings.warn(
+            f"Labels that never or always occur can have no cause: {inputs.listed(constant)}.",
+            DaskcausWarning,
+            stacklevel=3,
+        )
+    return labels.astype("Float64").to_numpy(dtype=float, na_value=np.nan)
+
+
+def _group_codes(groups: pd.DataFrame, threshold: float) -> NDArray:
+    if groups.shape[1] != 1:
+        raise InputError(f"groups has {groups.shape[1]} columns, but must be one id for each row.")
+    codes, ids = pd.factorize(groups.iloc[:, 0])
+    if (codes < 0).any():
+        raise InputError(
+            f"groups is missing in {np.sum(codes < 0)} rows, the first being row "
+            f"{groups.index[codes < 0].tolist()[0]!r}. Give each such row an id of its own."
+        )
+    if len(ids) < (needed := int(np.ceil(-2 * np.log(threshold))) + 2):
+        warnings.warn(
+            f"There are only {len(ids)} groups, and a cause can hardly be shown with fewer than {needed}. If they "
+            "are sites or batches whose rows are independent, pass them as given= instead.",
+            DaskcausWarning,
+            stacklevel=3,
+        )
+    return codes
+
+
+def select_causes(
+    variables: NDArray,
+    labels: NDArray,
+    *,
+    order: NDArray,
+    matrix: NDArray,
+    families: NDArray | None = None,
+    given: NDArray | None = None,
+    groups: NDArray | None = None,
+    method: str = "default",
+    alpha: float,
+    seed: int,
+) -> pd.DataFrame:
+    """`screen_causes`, then `prune_causes` unless the method is "paper". `Study` describes the arrays.
+
+    Returns a row of label, variable (both positions), p_value and kept for each selected variable.
+    """
+    shared = {"families": families, "given": given, "groups": groups}
+    selections = screen_causes(
+        variables, labels, order=order, matrix=matrix, method=method, alpha=alpha, **shared
+    )
+    if method == "paper":
+        return _table(
+            (label, variable, p_value, True)
+            for label, selection in enumerate(selections)
+            for variable, p_value in selection.items()
+        )
+    return prune_causes(variables, labels, selections, alpha=alpha, seed=seed, **shared)
+
+
+def screen_causes(
+    variables: NDArray,
+    labels: NDArray,
+    *,
+    order: NDArray,
+    matrix: NDArray,
+    families: NDArray | None = None,
+    given: NDArray | None = None,
+    groups: NDArray | None = None,
+    method: str = "default",
+    alpha: float,
+) -> list[Selection]:
+    """Algorithm 1: for each label, the selected variables and the asymptotic p-values that let them in."""
+    with single_threaded():
+        return screen(
+            Study(variables, labels, families, given, groups), order, matrix, alpha, method == "paper"
+        )
+
+
+def prune_causes(
+    variables: NDArray,
+    labels: NDArray,
+    selections: Sequence[Iterable[int]],
+    *,
+    families: NDArray | None = None,
+    given: NDArray | None = None,
+    groups: NDArray | None = None,
+    alpha: float,
+    seed: int,
+) -> pd.DataFrame:
+    """Prune each label's selected variables at alpha / K. Returns the table of `select_causes`.
+
+    The selected members of a family are tested together, and share their p-value and their fate.
+    """
+    with single_threaded():
+        study = Study(variables, labels, families, given, groups)
+        states = prune(study, selections, alpha / study.n_variables, seed)
+    return _table(
+        (label, variable, p_value, family in state.kept)
+        for label, state in enumerate(states)
+        for family, p_value in state.p_values.items()
+        for variable in family
+    )
+
+
+def _table(rows: Iterable[tuple[int, int, float, bool]]) -> pd.DataFrame:
+    return pd.DataFrame(sorted(rows), columns=list(_COLUMNS)).astype(_COLUMNS)

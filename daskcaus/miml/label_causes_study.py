@@ -1,0 +1,118 @@
+"""The data of one search for causes, and the tests that the search asks of it."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..independence.binary import Groups, LabelModel, Variable, describe
+from ..independence.kernels import is_constant, kernel_features, leading_components, standardise
+from ..independence.nulls import hsic_tail
+from ..independence.regression import Smoother
+
+
+class Study:
+    """Variables, labels and what every test must respect. It travels to each worker once.
+
+    Parameters
+    ----------
+    variables : ndarray of shape (n, K) or (n, K, m)
+        The m measures of a variable are tested together.
+    labels : ndarray of shape (n, L)
+        0, 1, or NaN for unknown.
+    families : ndarray of shape (K,), optional
+        Near-duplicate variables share a number. They are never tested against each other.
+    given : ndarray of shape (n, G), optional
+        Columns that every test conditions on.
+    groups : ndarray of shape (n,), optional
+        Rows with one code are not independent.
+    """
+
+    def __init__(
+        self,
+        variables: NDArray,
+        labels: NDArray,
+        families: NDArray | None = None,
+        given: NDArray | None = None,
+        groups: NDArray | None = None,
+    ) -> None:
+        self.variables = np.atleast_3d(variables)
+        self.labels = np.asarray(labels, dtype=float)
+        self.n_rows, self.n_variables = self.variables.shape[:2]
+        self.n_labels = self.labels.shape[1]
+        self.families = np.arange(self.n_variables) if families is None else np.asarray(families)
+        given = np.zeros((self.n_rows, 0)) if given is None else np.asarray(given, dtype=float)
+        self.given = [describe(column[:, None]) for column in given.T if not is_constant(column)]
+        self.groups = None if groups is None or len(np.unique(groups)) == self.n_rows else np.asarray(groups)
+        self._described: dict[int, Variable] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Features are several times larger than the variables, and quicker to make again than to send.
+        return vars(self) | {"_described": {}}
+
+    def described(self, variable: int) -> Variable:
+        if variable not in self._described:
+            self._described[variable] = describe(self.variables[:, variable].astype(float))
+        return self._described[variable]
+
+    def varies(self, label: int) -> bool:
+        """Whether the label is known to occur, and known not to."""
+        return bool(np.any(self.labels[:, label] == 0) and np.any(self.labels[:, label] == 1))
+
+    def outside_family(self, variable: int, others: Iterable[int]) -> list[int]:
+        return sorted({other for other in others if self.families[other] != self.families[variable]})
+
+
+class LabelTests:
+    """Tests of one label, on the rows where it is known."""
+
+    def __init__(self, study: Study, label: int) -> None:
+        self.study = study
+        known = ~np.isnan(study.labels[:, label])
+        self._rows = slice(None) if known.all() else np.flatnonzero(known)
+        self._label = study.labels[self._rows, label]
+        self._groups = None if study.groups is None else Groups(study.groups[self._rows])
+        self._latest: tuple[list[int], LabelModel] | None = None
+
+    def features(self, variables: Sequence[int]) -> NDArray:
+        return np.hstack([self.study.described(variable).features[self._rows] for variable in variables])
+
+    def model(self, given: list[int]) -> LabelModel:
+        """The label regressed on these variables and on the study's own conditions."""
+        if self._latest is None or self._latest[0] != given:
+            self._latest = list(given), LabelModel(self._label, self._conditions(given), self._groups)
+        return self._latest[1]
+
+    def p_value(self, variables: Sequence[int], given: list[int]) -> float:
+        """The asymptotic p-value of the variables, taken together."""
+        return self.model(given).p_value(self.features(variables))
+
+    def residual_p_value(self, variable: int, given: list[int]) -> float:
+        """The paper's test: HSIC between the residuals of the variable and of the label."""
+        sides = [standardise(self._measures(variable)), standardise(self._label[:, None])]
+        if conditions := self._conditions(given):
+            points = np.hstack([condition.points for condition in conditions])
+            smoother = Smoother(np.hstack([points, kernel_features(points, 40).values]))
+            sides = [smoother.residuals(side) for side in sides]
+        left, right = (leading_components(kernel_features(side, 24).values, 10) for side in sides)
+        if self._groups is not None:
+            left, right = self._groups.mean(left), self._groups.mean(right)
+        return hsic_tail(left - left.mean(axis=0), right - right.mean(axis=0))
+
+    def separates(self, variable: int) -> bool:
+        """Whether a threshold on one of the variable's measures gives the label without a single error."""
+        measures = self._measures(variable)
+        positive, negative = measures[self._label == 1], measures[self._label == 0]
+        above, below = (
+            positive.min(axis=0) > negative.max(axis=0),
+            positive.max(axis=0) < negative.min(axis=0),
+        )
+        return bool(np.any(above | below))
+
+    def _measures(self, variable: int) -> NDArray:
+        return self.study.variables[self._rows, variable].astype(float)
+
+    def _conditions(self, given: list[int]) -> list[Variable]:
+        conditions = self.study.given + [self.study.described(variable) for variable in given]
+        return [condition.take(self._rows) for condition in conditions if condition.features.size]
