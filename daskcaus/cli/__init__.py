@@ -1,5 +1,6 @@
 """The command line: argument parsing and printing only."""
 
+import difflib
 import pkgutil
 import warnings
 from typing import Any
@@ -35,6 +36,11 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         return pkgutil.resolve_name(f"{__name__}.{COMMANDS[cmd_name][0]}")
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in COMMANDS and (near := difflib.get_close_matches(args[0], COMMANDS, n=1)):
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {near[0]!r}?")
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -7,11 +7,12 @@ from typing import Any
 
 import dask
 from dask.utils import parse_bytes
-from distributed import Client
+from distributed import Client, Security
 
 from ..errors import ClusterError, InputError
 from .checks import DEFAULT_TIMEOUT, worker_timeouts
 from .local import start_local
+from .tasks import current_client
 
 _SECONDS_TO_REACH_AN_ADDRESS = 10.0
 
@@ -21,10 +22,21 @@ class _OwningClient(Client):
 
     _created: ExitStack | None = None
 
+    def start(self, **kwargs: Any) -> None:
+        try:
+            super().start(**kwargs)
+        except BaseException:
+            self.close()  # Or Dask would go on treating it as the current client.
+            raise
+
     def close(self, *args: Any, **kwargs: Any) -> Any:
         created, self._created = self._created, None
         with created or ExitStack():
-            return super().close(*args, **kwargs)
+            closed = super().close(*args, **kwargs)
+        # Clients that close in the order they opened leave Dask asking for one that no longer exists.
+        if current_client() is None and dask.config.get("scheduler", None) == "dask.distributed":
+            dask.config.set(scheduler=None)
+        return closed
 
 
 def connect(
@@ -114,6 +126,12 @@ def _join(target: Any, timeout: float | None, options: dict[str, Any]) -> _Ownin
             f"Can't connect to {target!r}. Give a scheduler's address, such as 'tcp://10.0.0.5:8786', "
             "a Dask cluster object, 'kubernetes', or nothing for a local cluster."
         )
+    if isinstance(target, str) and "security" not in options and Security().require_encryption:
+        if target.startswith("tcp://"):
+            raise InputError(
+                f"Dask is configured to require TLS, so write {target.replace('tcp', 'tls', 1)}."
+            )
+        target = target if "://" in target else f"tls://{target}"
     timeout = timeout or _SECONDS_TO_REACH_AN_ADDRESS
     try:
         return _OwningClient(target, timeout=timeout, **options)

@@ -64,8 +64,9 @@ def open_cluster(
             "Add them to deploy/base, apply deploy/cluster, and join it with name= instead of image=."
         )
     name = name or f"daskcaus-{uuid.uuid4().hex[:8]}"
-    size = {"workers": workers, "memory": memory, "threads_per_worker": threads_per_worker or 1}
-    manifest = cluster_manifest(name, image, volume=volume, env=env, **size)
+    manifest = cluster_manifest(
+        name, image, workers=workers, memory=memory, threads=threads_per_worker or 1, volume=volume, env=env
+    )
     return KubernetesCluster(name, manifest, namespace, context, timeout)
 
 

@@ -1,7 +1,11 @@
 """A cluster of processes on this machine, reachable from it alone."""
 
 import logging
-import multiprocessing
+import multiprocessing.resource_tracker
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import dask
@@ -18,7 +22,10 @@ _GUARD = (
 )
 
 
-def start_local(workers: int | None, memory_limit: int | None, options: dict[str, Any]) -> LocalCluster:
+@contextmanager
+def start_local(
+    workers: int | None, memory_limit: int | None, options: dict[str, Any]
+) -> Iterator[LocalCluster]:
     """Start single-threaded workers: by default one per core, sharing the machine's memory equally."""
     if getattr(multiprocessing.current_process(), "_inheriting", False):
         raise SystemExit(_GUARD)
@@ -28,16 +35,37 @@ def start_local(workers: int | None, memory_limit: int | None, options: dict[str
         "threads_per_worker": 1,
         "memory_limit": memory_limit or MEMORY_LIMIT // workers,
         "host": "127.0.0.1",
-        "dashboard_address": None,
         "silence_logs": logging.ERROR,
         **options,
     }
-    if str(settings["dashboard_address"]).startswith(":"):
-        settings["dashboard_address"] = f"127.0.0.1{settings['dashboard_address']}"
+    dashboard = settings.pop("dashboard_address", None)
+    # Even with no dashboard the scheduler serves HTTP, and warns if its usual port is taken.
+    address = str(dashboard or ":0")
+    settings["dashboard_address"] = f"127.0.0.1{address}" if address.startswith(":") else address
+    settings["scheduler_kwargs"] = {"dashboard": bool(dashboard), **options.get("scheduler_kwargs", {})}
     # The sampling profiler serves only the dashboard, and takes the GIL a hundred times a second.
-    profile = {"distributed.worker.profile.enabled": settings["dashboard_address"] is not None}
+    profile = {"distributed.worker.profile.enabled": bool(dashboard)}
+    with ExitStack() as running:
+        try:
+            with dask.config.set(profile), _interrupts_held():
+                cluster = running.enter_context(LocalCluster(**settings))
+        except (RuntimeError, OSError) as error:
+            raise ClusterError(f"The local workers did not start ({error}). {_GUARD}") from error
+        yield cluster
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Put Ctrl-C off until the block ends, and keep it for good from the processes that it starts.
+
+    Terminals and Jupyter signal the whole process group. The client alone should decide what stops.
+    """
+    if sys.platform == "win32":
+        yield
+        return
+    multiprocessing.resource_tracker.ensure_running()  # Its start would lift the mask.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
-        with dask.config.set(profile):
-            return LocalCluster(**settings)
-    except (RuntimeError, OSError) as error:
-        raise ClusterError(f"The local workers did not start ({error}). {_GUARD}") from error
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -13,13 +13,13 @@ def cluster_manifest(
     *,
     workers: int | None = None,
     memory: int | None = None,
-    threads_per_worker: int = 1,
+    threads: int = 1,
     volume: str | None = None,
     env: Mapping[str, object] | None = None,
 ) -> dict[str, Any]:
     """Describe a cluster whose workers have `memory` bytes each, and mount the claim `volume` at /data."""
     variables = [{"name": key, "value": str(value)} for key, value in (env or {}).items()]
-    worker = _worker_pod(image, threads_per_worker, str(memory or _DEFAULT_MEMORY))
+    worker = _worker_pod(image, threads, str(memory or _DEFAULT_MEMORY))
     scheduler = _scheduler_pod(image)
     if variables:
         for pod in (worker, scheduler):

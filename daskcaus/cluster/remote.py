@@ -76,7 +76,8 @@ class Flight:
             return await self._client.gather(futures, asynchronous=True)
 
         # If a worker dies now, gathering lasts until its results are made again, so the watch goes on.
-        gathering = asyncio.run_coroutine_threadsafe(gather(), self._client.loop.asyncio_loop)
+        loop = self._client.loop.asyncio_loop  # type: ignore[union-attr]
+        gathering = asyncio.run_coroutine_threadsafe(gather(), loop)
         try:
             while not wait([gathering], timeout=POLL_SECONDS).done:
                 self._keep_watch()

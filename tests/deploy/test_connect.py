@@ -26,7 +26,7 @@ def test_creates_scales_and_removes_a_cluster(kubernetes):
         np.testing.assert_array_equal(fan_out(np.negative, [(share(large),)], stage="echo")[0], -large)
         assert "mine" in client._repr_html_()
 
-        with pytest.raises(ClusterError, match="already exists.*another name"):
+        with pytest.raises(ClusterError, match=r"already exists.*another name"):
             dc.connect("kubernetes", **settings)
 
         client.cluster.scale(2)
@@ -51,7 +51,7 @@ def test_joins_the_standing_cluster_wakes_it_from_zero_and_leaves_it(kubernetes)
 def test_a_scheduler_that_always_crashes_gives_its_state_and_log_in_time(kubernetes):
     broken = {"DASK_DISTRIBUTED__SCHEDULER__PRELOAD": "['no_such_module']"}
     start = time.monotonic()
-    with pytest.raises(ClusterError, match="No scheduler .* within 20 s") as raised:
+    with pytest.raises(ClusterError, match=r"No scheduler .* within 20 s") as raised:
         dc.connect("kubernetes", image="daskcaus", workers=1, volume="absent", env=broken, timeout=20)
     assert time.monotonic() - start < 40
     assert "last exit: Error, status 1" in str(raised.value)
@@ -59,7 +59,7 @@ def test_a_scheduler_that_always_crashes_gives_its_state_and_log_in_time(kuberne
 
 
 def test_workers_that_cannot_be_placed_give_the_reason(kubernetes):
-    with pytest.raises(ClusterError, match='No worker .* Pending; Unschedulable: .*"absent" not found'):
+    with pytest.raises(ClusterError, match=r'No worker .* Pending; Unschedulable: .*"absent" not found'):
         dc.connect("kubernetes", image="daskcaus", volume="absent", timeout=20)
 
 

@@ -1,0 +1,72 @@
+import threading
+import time
+from concurrent.futures import CancelledError
+
+import pytest
+
+import daskcaus as dc
+from daskcaus.cluster import fan_out
+from daskcaus.errors import ClusterError, InputError
+
+from ..waiting import wait_until
+
+
+def test_a_job_runs_in_the_background_and_reports_its_stage():
+    go_on = threading.Event()
+
+    def work(scale):
+        total = sum(fan_out(abs, [(-1,), (-2,)], stage="adding"))
+        go_on.wait()
+        return total * scale
+
+    job = dc.submit(work, scale=10)
+    wait_until(lambda: job.progress().done == 2)
+    assert str(job.progress()) == "adding (threads): 2 of 2"
+    assert "running at adding" in repr(job)
+    with pytest.raises(TimeoutError, match="still running"):
+        job.result(timeout=0.01)
+    go_on.set()
+    assert job.result() == 30
+    assert not job.cancel()
+    assert job.status == "finished"
+
+
+def test_a_failed_job_raises_its_error():
+    job = dc.submit(divmod, 1, 0)
+    with pytest.raises(ZeroDivisionError):
+        job.result()
+    assert "failed with ZeroDivisionError" in repr(job)
+
+
+def test_cancelling_on_threads_starts_no_more_tasks():
+    job = dc.submit(fan_out, time.sleep, [(0.05,)] * 2000, stage="resting")
+    wait_until(lambda: job.progress().done)
+    assert job.cancel()
+    with pytest.raises(CancelledError):
+        job.result()
+    assert job.status == "cancelled"
+    assert job.progress().done < 2000
+
+
+def test_cancelling_empties_the_cluster(client):
+    job = dc.submit(fan_out, time.sleep, [(0.2,)] * 300, stage="resting")
+    wait_until(lambda: job.progress().done)
+    assert job.progress().on == "cluster"
+    job.cancel()
+    with pytest.raises(CancelledError):
+        job.result()
+    wait_until(lambda: not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)), 15)
+    assert job.progress().done < 300
+
+
+def test_a_job_whose_connection_is_closed_says_so(client):
+    job = dc.submit(fan_out, time.sleep, [(0.2,)] * 300, stage="resting")
+    wait_until(lambda: job.progress().done)
+    client.close()
+    with pytest.raises(ClusterError, match=r"connection .* was lost.* 'resting'"):
+        job.result(timeout=60)
+
+
+def test_a_call_that_was_already_made_is_refused():
+    with pytest.raises(InputError, match=r"submit\(model.fit, bags\)"):
+        dc.submit(sum([1]))
