@@ -1,5 +1,6 @@
 from .bags.collection import Bags as Bags
 from .bags.collection import open_bags as open_bags
+from .bags.readers.reading import read_bags as read_bags
 from .cluster.connection import connect as connect
 from .cluster.jobs import submit as submit
 from .errors import DaskcausError as DaskcausError

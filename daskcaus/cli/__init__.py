@@ -12,6 +12,8 @@ from ..errors import DaskcausError, DaskcausWarning
 # name: (the click command, as "module:attribute" within this package; its line in --help)
 COMMANDS: dict[str, tuple[str, str]] = {
     # Listed in this order.
+    "ingest": ("bags:ingest", "Read files of bags into a store."),
+    "info": ("bags:info", "Describe a store or a file of bags, and warn of what looks wrong."),
 }
 
 _BAD_INPUT = 2

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -60,12 +61,12 @@ def is_list(kind: pa.DataType) -> bool:
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Any column as tidy text. Whole numbers lose their point, as ids that passed through floats need."""
     if pa.types.is_floating(column.type):
-        cells = [None if x is None or x != x else number_text(x) for x in column.to_pylist()]
-    elif pa.types.is_nested(column.type):
-        cells = [None if x is None else str(x) for x in column.to_pylist()]
-    else:
+        distinct, places = np.unique(column.to_numpy(zero_copy_only=False), return_inverse=True)
+        return pa.array([None if x != x else number_text(x) for x in distinct], pa.string()).take(places)
+    try:
         return tidy_column(column.cast(pa.string()))
-    return pa.array(cells, pa.string())
+    except pa.ArrowException:  # lists, and bytes that are no text
+        return pa.array([None if x is None else str(x) for x in column.to_pylist()], pa.string())
 
 
 def number_text(number: float) -> str:

@@ -1,6 +1,7 @@
 """Matching column names, and naming things in messages."""
 
 import re
+import sys
 import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
@@ -47,4 +48,8 @@ def shorten(text: str, limit: int = 60) -> str:
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, DaskcausWarning, stacklevel=2)
+    """Warn at the user's own line, however deep in the package this is called."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("daskcaus."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, DaskcausWarning, stacklevel=level)

@@ -78,3 +78,15 @@ class Table(ABC):
             raise InputError(f"{self.name} has column names but no rows. Export it again with its data.")
         cells = pa.concat_tables([batch.cells for batch in batches], promote_options="permissive")
         return Batch(cells, np.concatenate([batch.lines for batch in batches]))
+
+
+class HeldTable(Table):
+    """Cells that are already in memory."""
+
+    def __init__(self, name: str, batch: Batch, row_word: str = "row") -> None:
+        self.name, self.row_word, self._all = name, row_word, batch
+        self.columns = batch.cells.column_names
+        self.sample = Batch(batch.cells[:SAMPLE_ROWS], batch.lines[:SAMPLE_ROWS])
+
+    def batches(self, numbers: Collection[str] = (), decimal: str = ".") -> Iterator[Batch]:
+        yield self._all

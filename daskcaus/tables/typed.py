@@ -85,6 +85,17 @@ class ColumnTyper:
                 return typed
         return self._categories(name)
 
+    def numbers(self, name: str) -> pd.Series | None:
+        """The column as numbers, if all of it is."""
+        column = self._batch.cells[name]
+        if is_text(column.type):
+            values = _without(column, MISSING_NUMBER)
+            typed = self._plain_numbers(name, values)
+            typed = self._spelled_numbers(name, values) if typed is None else typed
+        else:
+            typed = self.column(name)
+        return typed if typed is not None and typed.dtype.kind in "biuf" else None
+
     @cached_property
     def _decimal(self) -> str | None:
         return table_decimal(self._batch.cells)

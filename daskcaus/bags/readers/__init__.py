@@ -1,0 +1,1 @@
+"""One small reader per file format, all behind `read_bags`."""

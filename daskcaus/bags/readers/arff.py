@@ -1,0 +1,211 @@
+"""Weka's ARFF, with a relational attribute that holds each bag, and Mulan's XML list of labels."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from xml.etree import ElementTree
+
+import numpy as np
+from numpy.typing import NDArray
+
+from daskcaus.errors import InputError
+from daskcaus.tables.cells import tidy
+from daskcaus.tables.files import locate, open_bytes
+from daskcaus.tables.layout import Row, unique_names
+from daskcaus.tables.names import listed, match_column, require_column, shorten
+from daskcaus.tables.source import SAMPLE_ROWS, Table
+
+from ..per_instance import INSTANCE_LABEL
+from . import vocabulary as words
+from .arff_syntax import MISSING, Attribute, content_lines, read_header, split_row
+from .long_table import LongTable
+from .roles import declared_roles
+from .settings import Settings, matching
+from .source import Bag, Columns, Piece, Source, bag_table_of, gathered, require_finite, take_columns
+from .text_rows import TextRows
+from .vocabulary import named
+
+
+def open_arff(path: str, settings: Settings, xml: str | None = None) -> Source:
+    attributes, data_line = read_header(path, settings.table.encoding)
+    names = unique_names([attribute.name for attribute in attributes], path)
+
+    def rows() -> Iterator[Row]:
+        for number, text in content_lines(path, settings.table.encoding, data_line):
+            try:
+                yield Row(number, _checked(split_row(text, attributes), attributes))
+            except ValueError as error:
+                raise _garbled(f"{path}, line {number} {error}") from None
+
+    labels = _mulan_labels(xml or _xml_beside(path), names, path)
+    if not any(attribute.kind == "relational" for attribute in attributes):
+        return _flat(TextRows(path, names, rows), attributes, labels, settings)
+    source = RelationalArff(
+        path, [replace(a, name=n) for a, n in zip(attributes, names, strict=True)], settings, rows
+    )
+    # Without Mulan's list, a lone attribute after the bag is the class, as it is in Weka.
+    source.own_labels = labels or (source.outer_names if len(source.outer_names) == 1 else [])
+    return source
+
+
+def _flat(table: Table, attributes: list[Attribute], labels: list[str], settings: Settings) -> LongTable:
+    """Weka's propositional form: a row per instance, with the bag's id first and the class last."""
+    if not attributes or (
+        settings.id_column is None
+        and attributes[0].kind == "numeric"
+        and not any(named(pattern, attributes[0].name) for pattern in words.BAG_IDS)
+    ):
+        raise InputError(
+            f"{table.name} has neither a relational attribute nor a bag's id as its first attribute, so it "
+            "holds no bags. If another attribute is the id, name it with id_column= (--id-column)."
+        )
+    settings = replace(settings, id_column=settings.id_column or table.columns[0])
+    numeric = [name for name, a in zip(table.columns, attributes, strict=True) if a.holds_numbers]
+    last = (
+        table.columns[-1:]
+        if attributes[-1].kind == "nominal" or named(words.LABEL, table.columns[-1])
+        else []
+    )
+    return LongTable(table, settings, roles=declared_roles(table, settings, numeric, labels or last))
+
+
+class RelationalArff(Source):
+    def __init__(
+        self, path: str, attributes: list[Attribute], settings: Settings, rows: Callable[[], Iterator[Row]]
+    ) -> None:
+        self.name, self._rows = path, rows
+        bags = [position for position, attribute in enumerate(attributes) if attribute.kind == "relational"]
+        if len(bags) > 1:
+            found = listed(attributes[position].name for position in bags)
+            raise InputError(
+                f"{path} has several relational attributes ({found}). Keep the one with the bags."
+            )
+        names = [attribute.name for attribute in attributes]
+        self._bag = bags[0]
+        self._id = 0 if self._bag else None
+        if settings.id_column is not None and (
+            settings.labels is None or match_column(settings.id_column, names)
+        ):
+            self._id = names.index(require_column(settings.id_column, names, path, "id_column"))
+        self.id_column = None if self._id is None else names[self._id]
+        self._outer = {
+            position: name for position, name in enumerate(names) if position not in (self._bag, self._id)
+        }
+        self.outer_names = list(self._outer.values())
+        self._choose_inner(attributes[self._bag].inner, settings)
+        self.known_ids = [self._id_of(row, number) for number, row in enumerate(islice(rows(), SAMPLE_ROWS))]
+        self._seen: list[Row] = []
+
+    def _choose_inner(self, inner: list[Attribute], settings: Settings) -> None:
+        self._inner = inner
+        names = unique_names([attribute.name for attribute in inner], self.name)
+        if settings.instance_labels is None:
+            label = next((n for n in names if named(words.INSTANCE_LABEL, n) or named(words.LABEL, n)), None)
+        else:
+            label = require_column(settings.instance_labels, names, self.name, "instance_labels")
+        numeric = [p for p, attribute in enumerate(inner) if attribute.holds_numbers and names[p] != label]
+        kept = self.choose_features([names[position] for position in numeric], len(numeric), settings)
+        self._features = np.array(numeric, np.intp)[kept]
+        dropped = {name for pattern in settings.drop_columns for name in matching(pattern, names)}
+        self.unused_drops = [pattern for pattern in self.unused_drops if not matching(pattern, names)]
+        self._extras = {
+            INSTANCE_LABEL if name == label else name: position
+            for position, name in enumerate(names)
+            if position not in numeric and name not in dropped
+        }
+
+    def _id_of(self, row: Row, number: int) -> str:
+        bag = str(number) if self._id is None else tidy(row.cells[self._id])
+        if bag in ("", MISSING):
+            raise InputError(f"{self.name}, line {row.line} has no id. Give every bag one.")
+        return bag
+
+    def pieces(self) -> Iterator[Piece]:
+        self._seen = []
+        return gathered(self._read_bag(row, number) for number, row in enumerate(self._rows()))
+
+    def _read_bag(self, row: Row, number: int) -> Bag:
+        bag = self._id_of(row, number)
+        self._seen.append(Row(row.line, [bag, *(row.cells[position] for position in self._outer)]))
+        text = row.cells[self._bag].strip()
+        lines = [] if text == MISSING else [line.strip() for line in text.split("\n") if line.strip()]
+        rows, columns = self._instances(lines, f"{self.name}, line {row.line}")
+        names = self.feature_names or []
+        require_finite(
+            rows, lambda i, j: f"{self.name}, line {row.line}, instance {i + 1}, column {names[j]!r}"
+        )
+        return bag, rows, columns
+
+    def _instances(self, lines: list[str], place: str) -> tuple[NDArray, Columns]:
+        if lines and not self._extras:
+            with suppress(ValueError):  # Whatever NumPy refuses is read value by value below.
+                rows = np.loadtxt(lines, delimiter=",", comments=None, ndmin=2)
+                if rows.shape[1] == len(self._inner):
+                    return take_columns(rows, self._features), {}
+        cells = np.empty((len(lines), len(self._inner)), object)
+        rows = np.empty((len(lines), len(self._features)))
+        for number, line in enumerate(lines):
+            try:
+                cells[number] = split_row(line, self._inner)
+                rows[number] = [_number(value) for value in cells[number, self._features]]
+            except ValueError as error:
+                raise _garbled(f"{place}, instance {number + 1} {error}") from None
+        cells[cells == MISSING] = ""
+        return rows, {name: cells[:, position] for name, position in self._extras.items()}
+
+    def bag_table(self) -> Table:
+        ids, *columns = zip(*(row.cells for row in self._seen), strict=True)
+        values = {
+            n: [None if v == MISSING else v for v in c]
+            for n, c in zip(self.outer_names, columns, strict=True)
+        }
+        return bag_table_of(self.name, ids, values, [row.line for row in self._seen])
+
+
+def _number(text: str) -> float:
+    try:
+        return np.nan if text in (MISSING, "") else float(text)
+    except ValueError:
+        raise ValueError(f"has {shorten(text)!r}, which is not a number") from None
+
+
+def _checked(values: list[str], attributes: list[Attribute]) -> list[str]:
+    for value, attribute in zip(values, attributes, strict=True):
+        # Lists of ids are long, and often copied unchanged between files, so they aren't held to.
+        if 0 < len(attribute.levels) <= 50 and attribute is not attributes[0]:
+            if value != MISSING and value not in attribute.levels:
+                raise ValueError(
+                    f"has {shorten(value)!r} for {attribute.name!r}, which is declared as {listed(attribute.levels)}"
+                )
+    return values
+
+
+def _garbled(problem: str) -> InputError:
+    return InputError(f"{problem}. Mend the line, or copy the file again if it was cut short.")
+
+
+def _xml_beside(path: str) -> str | None:
+    xml = path[: path.lower().rindex(".arff")] + ".xml"
+    filesystem, location = locate(xml)
+    return xml if filesystem.exists(location) else None
+
+
+def _mulan_labels(xml: str | None, names: list[str], arff: str) -> list[str]:
+    """The attributes that the XML lists, in the ARFF's order."""
+    if xml is None:
+        return []
+    try:
+        with open_bytes(xml) as file:
+            elements = ElementTree.parse(file).iter()
+    except ElementTree.ParseError as error:
+        raise InputError(f"{xml} is not well-formed XML ({error}). Mend it, or copy it again.") from None
+    labels = [element.get("name", "") for element in elements if element.tag.rpartition("}")[2] == "label"]
+    matched = [match_column(label, names) for label in labels]
+    if missing := [label for label, name in zip(labels, matched, strict=True) if name is None]:
+        raise InputError(
+            f"{xml} lists labels that {arff} lacks: {listed(missing)}. Check that the two belong together."
+        )
+    if not labels:
+        raise InputError(f'{xml} lists no labels. Mulan\'s form has a <label name="..."/> for each.')
+    return [name for name in names if name in matched]

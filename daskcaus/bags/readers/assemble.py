@@ -1,0 +1,129 @@
+"""From a source's pieces and the facts about its bags to a collection, in memory or in a store."""
+
+import shutil
+import tempfile
+import weakref
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from daskcaus.errors import InputError
+from daskcaus.storage import PathLike
+from daskcaus.tables.names import listed
+
+from ..collection import Bags
+from ..writer import BagWriter
+from .joining import join_facts
+from .label_table import BagFacts
+from .regroup import regrouped
+from .settings import Settings
+from .source import Piece, Source
+
+# Beyond this, bags that have no store of their own go to a temporary one.
+IN_MEMORY_BYTES = 256 << 20
+
+
+class _ScatteredRows(Exception):
+    """A bag's rows came again after those of another."""
+
+
+class _Tally:
+    """The ids and sizes of the bags seen so far."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._ids: list[pa.Array] = []
+        self._sizes: list[NDArray[np.int64]] = []
+        self._n_bags = self._n_checked = 0
+
+    def add(self, piece: Piece) -> None:
+        ids, sizes = piece.ids, piece.sizes.copy()
+        if piece.continues:
+            self._sizes[-1][-1] += sizes[0]
+            ids, sizes = ids[1:], sizes[1:]
+        if len(ids):
+            self._ids.append(ids)
+            self._sizes.append(sizes)
+            self._n_bags += len(ids)
+        if self._n_bags > 8 * self._n_checked:  # rarely enough to cost little, soon enough to waste little
+            self._require_distinct()
+
+    def result(self) -> pd.Series:
+        """The sizes by id."""
+        ids = pd.Index(self._require_distinct().to_pandas())
+        return pd.Series(np.concatenate([np.zeros(0, np.int64), *self._sizes]), index=ids)
+
+    def _require_distinct(self) -> pa.ChunkedArray:
+        ids, self._n_checked = pa.chunked_array(self._ids, pa.string()), self._n_bags
+        if len(ids.unique()) == len(ids):
+            return ids
+        if self._source.rows_in_any_order:
+            raise _ScatteredRows
+        every = ids.to_pandas()
+        repeated = listed(every[every.duplicated()].unique())
+        raise InputError(f"{self._source.name} has several bags with the id {repeated}. Give each its own.")
+
+
+@dataclass
+class Assembly:
+    source: Source
+    given: BagFacts | None
+    settings: Settings
+
+    def build(self, store: PathLike | None, overwrite: bool) -> Bags:
+        try:
+            return self._place(self.source.pieces(), store, overwrite)
+        except _ScatteredRows:
+            return self._place(regrouped(self.source.pieces()), store, overwrite)
+
+    def _place(self, pieces: Iterator[Piece], store: PathLike | None, overwrite: bool) -> Bags:
+        if store is not None:
+            return self._write(pieces, store, overwrite)
+        held: deque[Piece] = deque()
+        n_bytes = 0
+        while n_bytes <= IN_MEMORY_BYTES and (piece := next(pieces, None)) is not None:
+            held.append(piece)
+            n_bytes += piece.rows.nbytes
+        pieces = chain((held.popleft() for _ in range(len(held))), pieces)
+        if n_bytes <= IN_MEMORY_BYTES:
+            return self._write(pieces, None, False)
+        folder = tempfile.mkdtemp(prefix="daskcaus-")
+        try:
+            bags = self._write(pieces, f"{folder}/bags.zarr", False)
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        # Subsets, blocks and Dask arrays of the collection all hold on to its instances.
+        weakref.finalize(bags._source.instances, shutil.rmtree, folder, ignore_errors=True)
+        return bags
+
+    def _write(self, pieces: Iterator[Piece], store: PathLike | None, overwrite: bool) -> Bags:
+        tally = _Tally(self.source)
+        wanted = None
+        if self.given is not None and self.settings.unmatched == "drop":
+            wanted = pa.array(self.given.labels.index, pa.string())
+        with BagWriter(store, overwrite=overwrite) as writer:
+            for piece in pieces:
+                tally.add(piece)
+                if wanted is not None:
+                    piece = piece.only(pc.is_in(piece.ids, wanted).to_numpy(zero_copy_only=False))
+                writer.append(piece.rows, piece.columns)
+            sizes = tally.result()
+            if not sizes.any():
+                raise InputError(f"{self.source.name} has no instances. Export it again with its data.")
+            joined = join_facts(sizes, self.source, self.given, self.settings)
+            return writer.finish(
+                joined.sizes,
+                ids=joined.sizes.index,
+                labels=joined.labels,
+                groups=joined.groups,
+                metadata=joined.metadata,
+                feature_names=self.source.feature_names,
+            )

@@ -1,0 +1,147 @@
+"""Reading one bag's .h5 or .npy file. These functions run on workers."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from fsspec.implementations.local import LocalFileSystem
+from numpy.typing import NDArray
+
+from daskcaus.errors import DaskcausError, InputError
+from daskcaus.tables.files import locate, open_bytes, suffix_of
+from daskcaus.tables.names import listed
+
+from ..per_instance import COORDS, INSTANCE_LABEL
+from .source import Bag, Columns, Piece, gathered, require_finite, take_columns
+
+_FEATURE_KEYS = ("features", "feats", "embeddings", "embedding")
+_COLUMN_KEYS = {"coords": COORDS, "inst_labels": INSTANCE_LABEL, "instance_labels": INSTANCE_LABEL}
+
+
+class BagFile(NamedTuple):
+    path: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def n_instances(self) -> int:
+        return self.shape[0] if math.prod(self.shape) else 0
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape[1:])
+
+
+class Stretch(NamedTuple):
+    """Some rows of a bag, and the .npy files that hold its per-instance columns."""
+
+    bag: str
+    file: BagFile
+    start: int
+    stop: int
+    companions: dict[str, str]
+
+
+def describe_files(paths: list[str]) -> list[BagFile]:
+    return [_describe(path) for path in paths]
+
+
+def _describe(path: str) -> BagFile:
+    with _opened(path) as (features, _):
+        shape, dtype = features.shape or (), features.dtype
+    if dtype.kind not in "biuf":
+        raise InputError(f"{path} holds {dtype} values. Features must be real numbers.")
+    if len(shape) < 2 and shape != (0,):
+        raise InputError(
+            f"{path} has features of shape {shape}: one vector for the whole bag, where a bag is instances by "
+            "features, (n, d). Name the folder of patch features, such as features_<encoder>."
+        )
+    if len(shape) > 2 and suffix_of(path) != ".npy" and shape[0] == 1:
+        raise InputError(f"{path} has features of shape {shape}. Save them as instances by features, (n, d).")
+    kept = dtype.newbyteorder("=") if dtype.kind == "f" else np.result_type(dtype, np.float32)
+    return BagFile(path, shape, kept)
+
+
+def read_stretches(stretches: list[Stretch], kept: NDArray[np.intp], dtype: np.dtype) -> list[Piece]:
+    return list(gathered(_read(stretch, kept, dtype) for stretch in stretches))
+
+
+def _read(stretch: Stretch, kept: NDArray[np.intp], dtype: np.dtype) -> Bag:
+    bag, file, start, stop, companions = stretch
+    if start == stop:
+        return bag, np.empty((0, len(kept)), dtype), {}
+    with _opened(file.path) as (features, own):
+        if features.shape != file.shape:
+            raise InputError(f"{file.path} changed while it was being read. Wait until it is complete.")
+        rows = take_columns(np.array(features[start:stop], dtype, copy=None).reshape(stop - start, -1), kept)
+        columns: Columns = {name: _column(values, file.path, name, stretch) for name, values in own.items()}
+    for name, path in companions.items():
+        with _opened(path) as (values, _):
+            columns[name] = _column(values, path, name, stretch)
+    require_finite(rows, lambda i, j: f"{file.path}, row {start + i}, column {kept[j]} (counted from 0)")
+    return bag, rows, columns
+
+
+def _column(values: Any, path: str, name: str, stretch: Stretch) -> NDArray:
+    if values.shape[:1] != (stretch.file.n_instances,):
+        raise InputError(
+            f"{path} has {name} of shape {values.shape}, but the bag has {stretch.file.n_instances:,} instances. "
+            "The extraction may have been interrupted: run it again for this bag."
+        )
+    part = np.array(values[stretch.start : stretch.stop]).reshape(stretch.stop - stretch.start, -1)
+    return part[:, 0] if part.shape[1] == 1 and name == INSTANCE_LABEL else part
+
+
+def read_label_files(paths: list[str]) -> list[NDArray]:
+    labels = []
+    for path in paths:
+        with _opened(path) as (values, _):
+            labels.append(np.array(values).ravel())
+    return labels
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """The file's main array and its per-instance columns, which are read only as far as they are sliced."""
+    filesystem, location = locate(path)
+    is_local = isinstance(filesystem, LocalFileSystem)
+    with open_bytes(path) as stream:
+        try:
+            if suffix_of(path) == ".npy":
+                yield (
+                    (
+                        np.lib.format.open_memmap(location, "r")
+                        if is_local
+                        else np.lib.format.read_array(stream)
+                    ),
+                    {},
+                )
+            else:
+                import h5py
+
+                with h5py.File(location if is_local else stream, "r", locking=False) as file:
+                    arrays = {key: value for key, value in file.items() if isinstance(value, h5py.Dataset)}
+                    columns = {name: arrays[key] for key, name in _COLUMN_KEYS.items() if key in arrays}
+                    yield arrays[_feature_key(arrays, list(file), path)], columns
+        except DaskcausError:
+            raise
+        except (OSError, ValueError, EOFError, KeyError, RuntimeError, SyntaxError) as error:
+            raise InputError(
+                f"{path} is damaged, cut short, or holds Python objects, which are never loaded ({error}). "
+                "Save it again as an array of numbers."
+            ) from error
+
+
+def _feature_key(arrays: dict[str, Any], keys: list[str], path: str) -> str:
+    known = [key for wanted in _FEATURE_KEYS for key in arrays if key.lower() == wanted]
+    others = [key for key, values in arrays.items() if values.ndim == 2 and not key.startswith("coord")]
+    if known or len(others) == 1:
+        return (known or others)[0]
+    if "coords" in arrays and not others:
+        raise InputError(
+            f"{path} holds patch positions, not features: its keys are {listed(keys)}. Features usually go to "
+            "h5_files (CLAM) or features_<encoder> (TRIDENT): name that folder."
+        )
+    raise InputError(f"{path} has no dataset named 'features'. Its keys are {listed(keys, 10) or 'none'}.")

@@ -1,0 +1,218 @@
+"""Folders with a file per bag, as CLAM, TRIDENT and torchmil write them. Workers read the files."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from daskcaus.cluster import fan_out, fan_out_iter, require_visible
+from daskcaus.errors import InputError
+from daskcaus.tables.cells import tidy
+from daskcaus.tables.columnar import natural_order
+from daskcaus.tables.files import locate, suffix_of
+from daskcaus.tables.names import listed, warn
+from daskcaus.tables.reading import open_table
+from daskcaus.tables.source import Table, TableOptions
+
+from ..per_instance import COORDS, INSTANCE_LABEL
+from . import source
+from .bag_files import BagFile, Stretch, describe_files, read_label_files, read_stretches
+from .settings import Settings
+from .source import Piece, Source, bag_table_of
+
+BAG_FILES = (".h5", ".hdf5", ".npy")
+PICKLES = (".pt", ".pth", ".pkl", ".pickle")
+_FILES_PER_TASK = 32
+_FEATURE_FOLDER = re.compile(r"h5_files|(features?|feats|embeddings)(_.*)?", re.IGNORECASE)
+_INSTANCE_LABEL_FOLDERS = ("inst_labels", "instance_labels", "patch_labels", "slice_labels")
+
+
+class BagFiles(Source):
+    knows_all_ids = True
+
+    def __init__(self, path: str, settings: Settings) -> None:
+        self.name, paths = _find_bag_files(path)
+        self.known_ids = list(paths)
+        _check_finished(self.name, paths)
+        require_visible(next(iter(paths.values())))
+        jobs = [(batch,) for batch in _batches(list(paths.values()))]
+        self._files = [file for batch in fan_out(describe_files, jobs, stage="list files") for file in batch]
+        self._kept = self.choose_features(None, _common_width(self._files), settings)
+        self._dtype = np.result_type(*(file.dtype for file in self._files if file.n_instances))
+
+        is_torchmil = suffix_of(self._files[0].path) == ".npy" and suffix_of(path) != ".npy"
+        self._root = _dataset_root(self.name) if is_torchmil else None
+        self.label_folder = self._beside("labels", "bag_labels")
+        folders = {
+            COORDS: self._beside("coords"),
+            INSTANCE_LABEL: settings.instance_labels or self._beside(*_INSTANCE_LABEL_FOLDERS),
+        }
+        self._companions = {name: _npy_files(folder) for name, folder in folders.items() if folder}
+
+    def _beside(self, *names: str) -> str | None:
+        paths = [f"{self._root}/{name}" for name in names if self._root is not None]
+        return next((path for path in paths if _files_by_id(path, (".npy",))), None)
+
+    def pieces(self) -> Iterator[Piece]:
+        jobs = [(stretches, self._kept, self._dtype) for stretches in self._plan()]
+        last = None
+        for pieces in fan_out_iter(read_stretches, jobs, stage="read files"):
+            for piece in pieces:
+                yield piece._replace(continues=piece.ids[0].as_py() == last)
+                last = piece.ids[-1].as_py()
+
+    def _plan(self) -> Iterator[list[Stretch]]:
+        """Work for tasks: several small files, or a part of a large one."""
+        most_rows = max(
+            1, source.PIECE_BYTES // (max(file.width for file in self._files) * self._dtype.itemsize)
+        )
+        held: list[Stretch] = []
+        n_rows = 0
+        for bag, file in zip(self.known_ids, self._files, strict=True):
+            companions = {name: paths[bag] for name, paths in self._companions.items() if bag in paths}
+            for start in range(0, max(1, file.n_instances), most_rows):
+                stop = min(file.n_instances, start + most_rows)
+                if held and (n_rows + stop - start > most_rows or len(held) == 8 * _FILES_PER_TASK):
+                    yield held
+                    held, n_rows = [], 0
+                held.append(Stretch(bag, file, start, stop, companions))
+                n_rows += stop - start
+        yield held
+
+    def bag_table(self) -> Table | None:
+        """torchmil's splits.csv, which becomes metadata."""
+        filesystem, location = locate(f"{self._root}/splits.csv")
+        if self._root is None or not filesystem.exists(location):
+            return None
+        table = open_table(f"{self._root}/splits.csv", TableOptions())
+        if not {"bag_name", "split"} <= set(table.columns):
+            return None
+        cells = table.read().cells
+        return bag_table_of(table.name, cells["bag_name"].to_pylist(), {"split": cells["split"].to_pylist()})
+
+
+def label_folder_table(folder: str) -> Table:
+    """A folder with a .npy file of labels per bag, as a table."""
+    paths = _npy_files(folder)
+    jobs = [(batch,) for batch in _batches(list(paths.values()))]
+    labels = [row for batch in fan_out(read_label_files, jobs, stage="read labels") for row in batch]
+    for path, row in zip(paths.values(), labels, strict=True):
+        if len(row) != len(labels[0]) or not len(row):
+            raise InputError(
+                f"{path} holds {len(row)} labels, and {next(iter(paths.values()))} holds {len(labels[0])}. "
+                "Give every bag the same labels."
+            )
+    names = ["label"] if len(labels[0]) == 1 else [f"label_{q}" for q in range(len(labels[0]))]
+    table = bag_table_of(folder, list(paths), dict(zip(names, np.array(labels).T, strict=True)))
+    table.row_word = "file"
+    return table
+
+
+def _batches(paths: list[str]) -> list[list[str]]:
+    return [paths[start : start + _FILES_PER_TASK] for start in range(0, len(paths), _FILES_PER_TASK)]
+
+
+def _absolute(path: str) -> str:
+    """A path that means the same on workers, whatever their working folder."""
+    filesystem, location = locate(path)
+    return filesystem.unstrip_protocol(location) if "://" in path else location
+
+
+def _files_by_id(folder: str, suffixes: Sequence[str]) -> dict[str, str]:
+    """The folder's own files by bag id, which is the name less its last suffix, in natural order."""
+    filesystem, location = locate(folder)
+    paths = [PurePosixPath(path) for path in filesystem.find(location, maxdepth=1)]
+    files: dict[str, str] = {}
+    for path in sorted(paths, key=lambda path: natural_order(path.stem)):
+        if path.suffix.lower() in suffixes and not path.name.startswith("."):
+            if (bag := tidy(path.stem)) in files and path.suffix.lower() in BAG_FILES:
+                raise InputError(f"{files[bag]} and {path.name} are both the bag {bag!r}. Move one away.")
+            files[bag] = f"{_absolute(folder)}/{path.name}"
+    return files
+
+
+def _npy_files(folder: str) -> dict[str, str]:
+    if files := _files_by_id(folder, (".npy",)):
+        return files
+    raise InputError(f"{folder} is not a folder with a .npy file per bag. Check the path.")
+
+
+def _find_bag_files(path: str) -> tuple[str, dict[str, str]]:
+    """The folder that has the features, at or below the path, and its files by bag id."""
+    filesystem, location = locate(path)
+    if not filesystem.exists(location):
+        raise InputError(f"{path} does not exist. Check the path.")
+    if not filesystem.isdir(location):
+        if suffix_of(path) in PICKLES:
+            raise _refuse_pickles(path, _absolute(path).rpartition("/")[0])
+        return path, {tidy(PurePosixPath(location).stem): _absolute(path)}
+    if files := _files_by_id(path, BAG_FILES):
+        return path, files
+    below = [
+        PurePosixPath(file.removeprefix(location).strip("/"))
+        for file in filesystem.find(location, maxdepth=5)
+    ]
+    folders = sorted({str(file.parent) for file in below if file.suffix.lower() in BAG_FILES})
+    folders = [name for name in folders if any(map(_FEATURE_FOLDER.fullmatch, name.split("/")))] or folders
+    if len(folders) == 1:
+        folder = f"{path.rstrip('/')}/{folders[0]}"
+        return folder, _files_by_id(folder, BAG_FILES)
+    if folders:
+        raise InputError(f"{path} has several folders of bags: {listed(folders, 10)}. Name the one to read.")
+    if any(file.suffix.lower() in PICKLES for file in below):
+        raise _refuse_pickles(path, _absolute(path))
+    raise InputError(
+        f"{path} has no .h5, .npy or Parquet files; it has {listed(sorted(map(str, below))) or 'nothing'}. "
+        "Name a folder with a file per bag, or the file that holds the instances."
+    )
+
+
+def _refuse_pickles(path: str, folder: str) -> InputError:
+    nearby = [folder, f"{folder.rpartition('/')[0]}/h5_files"]
+    found = next((place for place in nearby if _files_by_id(place, (".h5",))), None)
+    advice = (
+        f"Read the .h5 files in {found} instead."
+        if found
+        else "Use the .h5 files that CLAM (in h5_files) and TRIDENT also write, or save each bag with numpy.save."
+    )
+    return InputError(
+        f"{path}: .pt and .pkl files are pickles, which can run code, so they are never loaded. {advice}"
+    )
+
+
+def _dataset_root(folder: str) -> str:
+    """The folder that holds labels/ and coords/ beside features/ or features/features_<encoder>/."""
+    parent = _absolute(folder).rpartition("/")[0]
+    above, _, name = parent.rpartition("/")
+    return above if name.lower() == "features" else parent
+
+
+def _check_finished(folder: str, paths: dict[str, str]) -> None:
+    locks = _files_by_id(folder, (".lock",))
+    if locked := [name for name in locks if name.rpartition(".")[0] in paths]:
+        raise InputError(
+            f"{folder} has files that a .lock marks as unfinished: {listed(locked)}. Wait for the "
+            "extraction to end, or move those files away, or delete the locks if the files are complete."
+        )
+    parent, _, name = _absolute(folder).rpartition("/")
+    tensors = _files_by_id(f"{parent}/pt_files", (".pt",)) if name == "h5_files" else {}
+    if tensors and (lacking := [bag for bag in paths if bag not in tensors]):
+        warn(
+            f"{folder}: {listed(lacking)} may be incomplete, since the .pt file that CLAM writes last is missing."
+        )
+
+
+def _common_width(files: list[BagFile]) -> int:
+    filled = [file for file in files if file.n_instances]
+    if not filled:
+        raise InputError(f"Every file is an empty bag, such as {files[0].path}. Extract the features again.")
+    width, n_usual = Counter(file.width for file in filled).most_common(1)[0]
+    if odd := next((file for file in filled if file.width != width), None):
+        usual = next(file for file in filled if file.width == width)
+        raise InputError(
+            f"{odd.path} has shape {odd.shape}, but {n_usual:,} of the {len(filled):,} files have {width} features, "
+            f"such as {usual.path} with shape {usual.shape}. Keep each encoder's features in a folder of their own."
+        )
+    return width

@@ -1,0 +1,87 @@
+"""Choosing the reader for a file, a folder or a DataFrame."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from daskcaus.errors import InputError
+from daskcaus.storage import stored_kind
+from daskcaus.tables.columnar import parquet_parts
+from daskcaus.tables.files import locate, suffix_of
+from daskcaus.tables.reading import open_table
+from daskcaus.tables.source import Table
+
+from .arff import open_arff
+from .c45 import is_c45, open_c45
+from .folders import BAG_FILES, PICKLES, BagFiles, label_folder_table
+from .label_table import open_label_table
+from .long_table import LongTable
+from .matlab import MatlabBags
+from .settings import Settings
+from .source import Source
+from .stored import StoredBags
+
+
+def is_store(source: Any) -> bool:
+    return _is_folder(source) and stored_kind(source) is not None
+
+
+def is_read_in_parallel(source: Any) -> bool:
+    """Whether workers would share the reading, as they do for a folder with a file per bag."""
+    return _is_folder(source) and not is_store(source) and not _is_parquet(source)
+
+
+def open_source(source: Any, settings: Settings) -> tuple[Source, Table | None]:
+    """The reader of the instances, and the table of labels that goes with it, if one was named."""
+    path = os.fspath(source) if _is_path(source) else ""
+    suffix = suffix_of(path)
+    if _is_path(settings.labels) and suffix_of(os.fspath(settings.labels)) == ".xml":
+        if suffix != ".arff":
+            raise InputError(f"{settings.labels} can only name the labels of an ARFF file. Give a table.")
+        return open_arff(path, replace(settings, labels=None), os.fspath(settings.labels)), None
+    label_table = _label_table(settings)
+    label_columns = label_table.columns if label_table else ()
+    reader: Source
+    if is_store(source):
+        reader = StoredBags(path, settings)
+    elif suffix in (*BAG_FILES, *PICKLES) or is_read_in_parallel(source):
+        reader = BagFiles(path, settings)
+        if label_table is None and reader.label_folder is not None:
+            label_table = label_folder_table(reader.label_folder)
+    elif suffix == ".arff":
+        reader = open_arff(path, settings)
+    elif suffix == ".mat":
+        reader = MatlabBags(path, settings)
+    elif is_c45(path):
+        reader = open_c45(path, settings)
+    elif isinstance(source, list | tuple | dict):
+        raise InputError("read_bags takes a path or a DataFrame. For arrays, use Bags.from_arrays.")
+    else:
+        reader = LongTable(open_table(source, settings.table), settings, label_columns)
+    return reader, label_table
+
+
+def _label_table(settings: Settings) -> Table | None:
+    if settings.labels is None:
+        return None
+    if _is_folder(settings.labels) and not _is_parquet(settings.labels):
+        return label_folder_table(os.fspath(settings.labels))
+    return open_label_table(settings)
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _is_folder(value: Any) -> bool:
+    if not _is_path(value):
+        return False
+    filesystem, location = locate(os.fspath(value))
+    return filesystem.isdir(location)
+
+
+def _is_parquet(folder: Any) -> bool:
+    """A folder of Parquet parts, rather than one of bags that has a Parquet table of labels in it."""
+    filesystem, location = locate(os.fspath(folder))
+    files = filesystem.find(location)
+    return bool(parquet_parts(files, location)) and not any(suffix_of(file) in BAG_FILES for file in files)

@@ -1,0 +1,101 @@
+"""Joining bags to their labels and metadata, always by id."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+import pandas as pd
+
+from daskcaus.errors import InputError
+from daskcaus.tables.names import listed, match_column, option, warn
+
+from .label_table import BagFacts, own_facts
+from .settings import Settings, matching
+from .source import Source
+
+_LIKELY_CAUSES: dict[str, Callable[[str], str]] = {
+    "letter case": str.casefold,
+    "leading zeros or a decimal point, which spreadsheets change": lambda bag: re.sub(r"^0+|\.0*$", "", bag),
+    "a file's suffix": lambda bag: re.sub(r"\.[A-Za-z]\w{1,4}$", "", bag),
+}
+
+
+class Joined(NamedTuple):
+    sizes: pd.Series  # by id
+    labels: pd.DataFrame
+    metadata: pd.DataFrame
+    groups: str | None
+
+
+def join_facts(sizes: pd.Series, source: Source, given: BagFacts | None, settings: Settings) -> Joined:
+    own = own_facts(source, settings, with_labels=given is None)
+    if given is not None:
+        sizes = _settle_unmatched(sizes, source.name, given, settings.unmatched)
+    tables = [facts for facts in (given, own) if facts is not None]
+    if not tables and (settings.label_columns or settings.positive):
+        raise InputError(
+            f"{source.name} has no labels of its own. Name a table of them with {option('labels')}."
+        )
+    blank = pd.DataFrame(index=sizes.index)
+    labels = tables[0].labels.reindex(sizes.index) if tables else blank
+    metadata = pd.concat([blank, *(facts.metadata.reindex(sizes.index) for facts in tables)], axis=1)
+    metadata = metadata.loc[:, ~metadata.columns.duplicated()]
+
+    for pattern in source.unused_drops:
+        if not any(matching(pattern, facts.columns) for facts in tables):
+            raise InputError(
+                f"{source.name} has no column {pattern!r}, which {option('drop_columns')} asks for."
+            )
+    groups = match_column(settings.groups, metadata.columns) if settings.groups else source.own_groups
+    if settings.groups and not groups:
+        raise InputError(
+            f"{option('groups')} asks for the column {settings.groups!r}, but beside their labels the bags "
+            f"have {listed(metadata.columns, 12) or 'none'}."
+        )
+    return Joined(sizes, labels, metadata, groups)
+
+
+def require_matched(ids: pd.Index, source: str, given: BagFacts) -> None:
+    """Refuse unless the bags and the rows of labels have the same ids."""
+    no_row, no_bag = _unmatched(ids, given)
+    if len(no_row) or len(no_bag):
+        raise InputError(
+            f"{_describe(no_row, no_bag, source, given)} Mend the ids, or set {option('unmatched')} to 'drop' "
+            "to go on without these, or to 'keep' for bags with unknown labels and empty bags."
+        )
+
+
+def _settle_unmatched(sizes: pd.Series, source: str, given: BagFacts, policy: str) -> pd.Series:
+    no_row, no_bag = _unmatched(sizes.index, given)
+    if not len(no_row) and not len(no_bag):
+        return sizes
+    if policy == "error":
+        require_matched(sizes.index, source, given)
+    found = _describe(no_row, no_bag, source, given)
+    if len(no_row) == len(sizes):
+        raise InputError(f"{found} No id is in both: check {option('label_id_column')}.")
+    if policy == "drop":
+        warn(f"{found} They were left out.")
+        return sizes.drop(no_row)
+    warn(f"{found} They were kept, with unknown labels or as empty bags.")
+    return sizes.reindex(sizes.index.append(no_bag), fill_value=0)
+
+
+def _unmatched(ids: pd.Index, given: BagFacts) -> tuple[pd.Index, pd.Index]:
+    rows = given.labels.index
+    if ids.equals(rows):
+        return ids[:0], rows[:0]
+    return ids[rows.get_indexer(ids) < 0], rows[ids.get_indexer(rows) < 0]
+
+
+def _describe(no_row: pd.Index, no_bag: pd.Index, source: str, given: BagFacts) -> str:
+    sides = [
+        (no_row, f"bags in {source} with no row in {given.name}"),
+        (no_bag, f"rows in {given.name} with no instances in {source}"),
+    ]
+    counts = "; ".join(f"{what}: {len(ids):,} ({listed(ids, 10)})" for ids, what in sides if len(ids))
+    for cause, loosen in _LIKELY_CAUSES.items():
+        loose = {loosen(bag) for bag in no_bag[:1000]}
+        if any(loosen(bag) in loose or bag in loose for bag in no_row[:1000]):
+            return f"Unmatched {counts}. Some differ only in {cause}."
+    return f"Unmatched {counts}."

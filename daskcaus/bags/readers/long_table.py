@@ -1,0 +1,127 @@
+"""Tables with a row per instance and a column that names its bag."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from daskcaus.errors import InputError
+from daskcaus.tables.cells import as_text, is_text
+from daskcaus.tables.names import fold_name, listed, option, warn
+from daskcaus.tables.source import Batch, HeldTable, Table
+
+from ..per_instance import COORDS, INSTANCE_LABEL
+from . import vocabulary as words
+from .features import FeatureReader, holds_vectors
+from .roles import Roles, find_roles, holds_numbers
+from .settings import Settings
+from .source import Columns, Piece, Source
+from .vocabulary import named
+
+
+class LongTable(Source):
+    rows_in_any_order = True
+
+    def __init__(
+        self,
+        table: Table,
+        settings: Settings,
+        label_table_columns: Sequence[str] = (),
+        roles: Roles | None = None,
+    ) -> None:
+        if not len(table.sample.lines):
+            raise InputError(f"{table.name} has column names but no rows. Export it again with its data.")
+        self._table, self._settings = table, settings
+        self._roles = roles = roles or find_roles(table, settings, label_table_columns)
+        self._features = FeatureReader(table, roles.features)
+        self.name, self.id_column, self.feature_names = table.name, roles.id, self._features.names
+        self.own_labels, self.unused_drops = roles.labels, roles.unused_drops
+        self.known_ids = as_text(table.sample.cells[roles.id]).drop_null().unique().to_pylist()
+        self._numeric_extras = [
+            name
+            for name in roles.extras
+            if (named(words.POSITION, name) or named(words.MAYBE_POSITION, name))
+            and holds_numbers(table.sample.cells[name])
+        ]
+        self._about_bags: list[pa.Table] = []
+
+    def pieces(self) -> Iterator[Piece]:
+        self._about_bags = []
+        numbers = [*self._features.scalars, *self._numeric_extras]
+        last = None
+        for batch in self._table.batches(numbers, self._features.decimal or "."):
+            if not len(batch.lines):
+                continue
+            starts, ids = self._runs(batch)
+            self._note_bags(batch)
+            sizes = np.diff(starts, append=len(batch.lines))
+            yield Piece(ids, sizes, self._features.read(batch), self._extras(batch), ids[0].as_py() == last)
+            last = ids[-1].as_py()
+
+    def _runs(self, batch: Batch) -> tuple[NDArray[np.intp], pa.Array]:
+        """Where each run of rows of one bag starts, and its id."""
+        column = batch.cells[self._roles.id]
+        if not (is_text(column.type) or pa.types.is_integer(column.type)):
+            column = as_text(column)
+        if column.null_count:
+            line = batch.lines[pc.index(column.is_null(), True).as_py()]
+            raise InputError(
+                f"{self._table.place(line, self._roles.id)} is blank. Give every row the id of its bag, "
+                f"or name another column with {option('id_column')}."
+            )
+        changes = pc.not_equal(column[1:], column[:-1]).to_numpy(zero_copy_only=False)
+        starts = np.flatnonzero(np.concatenate([[True], changes]).astype(bool))
+        ids = column.take(starts).cast(pa.string())
+        return starts, ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids
+
+    def _extras(self, batch: Batch) -> Columns:
+        columns = {}
+        if self._roles.instance_label is not None:
+            columns[INSTANCE_LABEL] = _texts(batch.cells[self._roles.instance_label])
+        for name in self._roles.extras:
+            column = batch.cells[name]
+            if name in self._numeric_extras:
+                columns[name] = _whole_if_possible(self._features.numbers(batch, name))
+            elif fold_name(name) in ("coords", "coordinates") and holds_vectors(column, name):
+                columns[COORDS] = _whole_if_possible(FeatureReader(self._table, [name]).read(batch))
+            elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+                columns[name] = column.to_numpy()
+            else:
+                columns[name] = _texts(column)
+        return columns
+
+    def _note_bags(self, batch: Batch) -> None:
+        """Keep each distinct row of the columns that describe whole bags, and the line it first has."""
+        roles = self._roles
+        if names := [*roles.labels, *roles.per_bag]:
+            columns = [as_text(batch.cells[name]) for name in [roles.id, *names]]
+            keys = [str(place) for place in range(len(columns))]
+            cells = pa.table([*columns, batch.lines], names=[*keys, "line"])
+            distinct = cells.group_by(keys, use_threads=False).aggregate([("line", "min")])
+            self._about_bags.append(distinct.select([*keys, "line_min"]))
+
+    def bag_table(self) -> Table | None:
+        if not self._about_bags:
+            return None
+        roles = self._roles
+        rows = pa.concat_tables(self._about_bags).sort_by("line_min")
+        cells = rows.drop_columns("line_min").rename_columns([roles.id, *roles.labels, *roles.per_bag])
+        by_bag = cells.to_pandas().groupby(roles.id, sort=False)
+        varying = [name for name in roles.per_bag if by_bag[name].nunique().max() > 1]
+        if varying:
+            warn(f"{self.name}: {listed(varying)} left out, since the rows of one bag differ there.")
+        batch = Batch(cells.drop_columns(varying), rows["line_min"].to_numpy())
+        return HeldTable(self.name, batch, self._table.row_word)
+
+
+def _whole_if_possible(numbers: NDArray) -> NDArray:
+    is_whole = (np.abs(numbers) < 2**53).all() and (numbers == np.round(numbers)).all()
+    return numbers.astype(np.int64) if is_whole else numbers
+
+
+def _texts(column: pa.ChunkedArray) -> NDArray:
+    """Equal texts share one string, which is much quicker for labels."""
+    encoded = as_text(column).fill_null("").dictionary_encode()
+    return encoded.dictionary.to_numpy(zero_copy_only=False)[encoded.indices.to_numpy()]

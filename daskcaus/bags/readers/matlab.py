@@ -1,0 +1,154 @@
+"""MATLAB files: bags in a cell array or an array of structs, with their labels beside them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from daskcaus.errors import InputError
+from daskcaus.tables.names import option, warn
+from daskcaus.tables.source import Table
+
+from ..per_instance import INSTANCE_LABEL
+from .matlab_variables import Part, find_parts, label_names, load_variables
+from .settings import Settings
+from .source import Bag, Piece, Source, bag_table_of, gathered, require_finite, take_columns
+
+# How many times more the columns' means must vary than the rows' to show that columns are features.
+_CLEARLY = 10
+
+
+class MatlabBags(Source):
+    knows_all_ids = True
+
+    def __init__(self, path: str, settings: Settings) -> None:
+        self.name, self._settings = path, settings
+        variables = load_variables(path)
+        self._parts = find_parts(variables, path)
+        self._bags = self._oriented([bag for part in self._parts for bag in part.bags])
+        names = [name for part in self._parts for name in part.ids]
+        is_named = len(set(names) - {""}) == len(self._bags)
+        self.known_ids = names if is_named else list(map(str, range(len(self._bags))))
+        self._width = next(bag.shape[1] for bag in self._bags if bag.size)
+        self._kept = self.choose_features(None, self._width, settings)
+        self._labels = {} if settings.labels is not None else self._read_labels(variables)
+        self.own_labels = list(self._labels)
+
+    def pieces(self) -> Iterator[Piece]:
+        truths = [truth for part in self._parts for truth in part.instance_labels or [None] * len(part.bags)]
+        truths = [_per_instance(truth, len(bag)) for truth, bag in zip(truths, self._bags, strict=True)]
+        return gathered(map(self._bag, range(len(self._bags)), self._as_instance_labels(truths)))
+
+    def bag_table(self) -> Table:
+        splits = [part.split for part in self._parts for _ in part.bags]
+        columns: dict[str, Any] = {"split": splits} if len(self._parts) > 1 else {}
+        return bag_table_of(self.name, self.known_ids, columns | self._labels)
+
+    def _bag(self, position: int, truth: NDArray | None) -> Bag:
+        rows = take_columns(self._bags[position].reshape(-1, self._width).astype(np.float64), self._kept)
+        require_finite(
+            rows,
+            lambda i, j: f"{self.name}, bag {position + 1}, instance {i + 1}, feature {self._kept[j] + 1}",
+        )
+        return self.known_ids[position], rows, {} if truth is None else {INSTANCE_LABEL: truth}
+
+    def _oriented(self, bags: list[NDArray]) -> list[NDArray]:
+        """Each bag as instances by features. The size that all bags share is the number of features."""
+        filled = [bag for bag in bags if bag.size]
+        if not filled:
+            raise InputError(f"{self.name} has only empty bags. Export it again with its data.")
+        shared = [len({bag.shape[axis] for bag in filled}) == 1 for axis in (0, 1)]
+        lie = self._settings.instances_in
+        if lie is None:
+            lie = self._ask_orientation(filled) if all(shared) else "columns" if shared[0] else "rows"
+        if not shared[lie == "rows"]:
+            odd = next(
+                n
+                for n, bag in enumerate(bags)
+                if bag.size and bag.shape[lie == "rows"] != filled[0].shape[lie == "rows"]
+            )
+            raise InputError(
+                f"{self.name}: the first bag is {_size(filled[0])}, but bag {odd + 1} is {_size(bags[odd])}. "
+                "Every instance needs the same features."
+            )
+        width = filled[0].shape[lie == "rows"]
+        return [(bag if lie == "rows" else bag.T) if bag.size else np.empty((0, width)) for bag in bags]
+
+    def _ask_orientation(self, bags: list[NDArray]) -> str:
+        doubt = f"{self.name}: every bag is {_size(bags[0])}, so instances could be its rows or its columns"
+        mean = np.nan_to_num(np.mean(bags[:1000], axis=0, dtype=np.float64))
+        noise = np.nan_to_num(np.mean(np.var(bags[:1000], axis=0))) / min(len(bags), 1000)
+        # Instances are alike on average, whereas each feature has a level of its own.
+        if mean.size > 1 and mean.mean(axis=0).var() <= _CLEARLY * max(mean.mean(axis=1).var(), noise):
+            raise InputError(f"{doubt}. Say which with {option('instances_in')}.")
+        warn(
+            f"{doubt}. They were read as rows, since the columns differ as features do; {option('instances_in')} decides."
+        )
+        return "rows"
+
+    def _read_labels(self, variables: dict[str, NDArray]) -> dict[str, Any]:
+        matrices = [None if part.labels is None else self._bags_by_labels(part) for part in self._parts]
+        widths = {matrix.shape[1] for matrix in matrices if matrix is not None}
+        if not widths:
+            return {}
+        if len(widths) > 1:
+            raise InputError(f"{self.name}: its parts have different numbers of labels, {sorted(widths)}.")
+        (width,) = widths
+        whole = np.concatenate(
+            [
+                np.full((len(part.bags), width), np.nan) if matrix is None else matrix
+                for part, matrix in zip(self._parts, matrices, strict=True)
+            ]
+        )
+        names = (
+            ["class"] if width == 1 else label_names(variables, width) or [f"label_{q}" for q in range(width)]
+        )
+        return dict(zip(names, whole.T, strict=True))
+
+    def _bags_by_labels(self, part: Part) -> NDArray:
+        assert part.labels is not None
+        labels, n_bags, lie = part.labels, len(part.bags), self._settings.labels_in
+        if lie is None and labels.shape == (n_bags, n_bags) and n_bags > 1:
+            raise InputError(
+                f"{self.name}: the labels are {_size(labels)}, as many as the bags, so each label could be "
+                f"a row or a column. Say which with {option('labels_in')}."
+            )
+        labels = labels.T if lie == "rows" or (lie is None and len(labels) != n_bags) else labels
+        if len(labels) != n_bags:
+            raise InputError(
+                f"{self.name} has {n_bags:,} bags, but labels of size {_size(part.labels)}. Make them agree."
+            )
+        return labels
+
+    def _as_instance_labels(self, truths: list[NDArray | None]) -> list[NDArray | None]:
+        """Label names where each instance has one label at most, or else a 0/1 column per label."""
+        names = np.array(self.own_labels, object)
+        widths = {truth.shape[1] for truth in truths if truth is not None}
+        if widths == {1}:
+            known = np.concatenate([truth for truth in truths if truth is not None])
+            if len(names) > 1:  # class numbers, which MATLAB counts from 1
+                lookup = dict(enumerate(names, 1))
+                return [
+                    t if t is None else np.array([lookup.get(x, "") for x in t[:, 0]], object) for t in truths
+                ]
+            is_signs = not (known == 0).any()
+            return [t if t is None else (np.maximum(t, 0) if is_signs else t)[:, 0] for t in truths]
+        if widths != {len(names)}:
+            return [None] * len(truths)
+        if self._settings.label_columns or all(t is None or ((t > 0).sum(axis=1) <= 1).all() for t in truths):
+            return [
+                t if t is None else np.where((t > 0).any(axis=1), names[t.argmax(axis=1)], "") for t in truths
+            ]
+        return [t if t is None else (t > 0).astype(np.int8) for t in truths]
+
+
+def _per_instance(truth: NDArray | None, n_instances: int) -> NDArray | None:
+    """A row per instance, or None if the array is about something else."""
+    if truth is None or not truth.size or n_instances not in truth.shape:
+        return None
+    return truth if len(truth) == n_instances else truth.T
+
+
+def _size(matrix: NDArray) -> str:
+    return " x ".join(map(str, matrix.shape))

@@ -1,0 +1,125 @@
+"""`read_bags`."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import pandas as pd
+
+from daskcaus.storage import PathLike, check_writable
+from daskcaus.tables.names import warn
+from daskcaus.tables.source import TableOptions
+
+from ..collection import Bags, open_bags
+from .assemble import Assembly
+from .checks import reading_warnings
+from .formats import is_store, open_source
+from .joining import require_matched
+from .label_table import given_facts
+from .settings import Settings, as_names
+
+
+def read_bags(
+    source: Any,
+    labels: Any = None,
+    *,
+    id_column: str | None = None,
+    label_columns: str | Sequence[str] | None = None,
+    positive: Any = None,
+    groups: str | None = None,
+    feature_columns: str | Sequence[str | int] | None = None,
+    drop_columns: str | int | Sequence[str | int] | None = None,
+    instance_labels: PathLike | None = None,
+    unmatched: Literal["error", "drop", "keep"] = "error",
+    store: PathLike | None = None,
+    overwrite: bool = False,
+    instances_in: Literal["rows", "columns"] | None = None,
+    labels_in: Literal["rows", "columns"] | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    header_row: int | None = None,
+    sheet: str | None = None,
+    label_id_column: str | None = None,
+    label_separator: str | None = None,
+    label_header_row: int | None = None,
+    label_sheet: str | None = None,
+) -> Bags:
+    """Read bags from the files that you already have.
+
+    Most files need only `source` and `labels`. Where one is ambiguous, an error or a warning names the
+    setting that decides.
+
+    Parameters
+    ----------
+    source : path, s3:// address, or pandas or Dask DataFrame
+        A table with a row per instance (CSV, TSV, Parquet, Excel); a folder with an ``.h5`` or ``.npy``
+        file per bag (CLAM, TRIDENT, torchmil); an ARFF, MATLAB or C4.5 file; or a store of bags.
+    labels : path, DataFrame, Series or dict, optional
+        A table with a row per bag, joined by id; a Mulan XML file; or a folder of ``.npy`` labels.
+        Without it, the labels are those in `source`, if it has any.
+    id_column : str, optional
+        The column that names each row's bag. For a folder, that of the label table.
+    label_columns : str or list of str, optional
+        The columns that are labels: 0/1, -1/+1, yes/no, a class, or a list of names. The others become
+        `Bags.metadata`. Here and below, a name may be a pattern such as ``"f*"``.
+    positive : str or list of str, optional
+        The class or classes that count as 1, which makes a column of classes one label.
+    groups : str, optional
+        The column, such as a patient's id, within which bags are not independent.
+    feature_columns, drop_columns : list of str or int, optional
+        The only columns to take as features, and columns to leave out. Features with no names go by
+        position, from 0; -1 is the last.
+    instance_labels : str, optional
+        The column, or the folder of ``.npy`` files, with each instance's label.
+    unmatched : {"error", "drop", "keep"}
+        What to do about bags with no row of labels and rows with no bag: refuse, leave them out, or keep
+        them with unknown labels and as empty bags.
+    store : path or s3:// address, optional
+        Write the bags there as they are read, all or nothing. Otherwise they are held in memory or,
+        past 256 MB, in a temporary store that lasts as long as they do.
+    overwrite : bool
+        Whether to replace a collection that is already at `store`.
+    instances_in, labels_in : {"rows", "columns"}, optional
+        How a MATLAB file's matrices lie, where their sizes don't show it.
+    separator, decimal, encoding, header_row, sheet
+        As in `read_table`. `decimal` and `encoding` hold for the label table too.
+    label_id_column, label_separator, label_header_row, label_sheet
+        The same settings for the label table.
+
+    Returns
+    -------
+    Bags
+        In order of first appearance, with ids as text.
+    """
+    settings = Settings(
+        labels=labels,
+        id_column=id_column,
+        label_id_column=label_id_column,
+        label_columns=as_names(label_columns),
+        positive=as_names(positive),
+        groups=groups,
+        feature_columns=as_names(feature_columns),
+        drop_columns=as_names(drop_columns),
+        instance_labels=None if instance_labels is None else os.fspath(instance_labels),
+        unmatched=unmatched,
+        instances_in=instances_in,
+        labels_in=labels_in,
+        table=TableOptions(separator, decimal, encoding, header_row, sheet),
+        label_table=TableOptions(label_separator, decimal, encoding, label_header_row, label_sheet, "label_"),
+    )
+    if store is not None:
+        check_writable(store, overwrite, kind="bags")
+    if labels is None and store is None and settings == Settings() and is_store(source):
+        return open_bags(source)
+
+    reader, label_table = open_source(source, settings)
+    given = None if label_table is None else given_facts(label_table, reader, settings)
+    if given is not None and unmatched == "error" and reader.knows_all_ids:
+        require_matched(
+            pd.Index(reader.known_ids), reader.name, given
+        )  # before reading what may be terabytes
+    bags = Assembly(reader, given, settings).build(store, overwrite)
+    for message in reading_warnings(bags):
+        warn(message)
+    return bags

@@ -1,0 +1,182 @@
+"""Deciding what each column of a table of instances is: the bag's id, a feature, a label, or an extra."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from daskcaus.errors import InputError
+from daskcaus.tables.cells import MISSING_NUMBER, as_text, is_list, is_text
+from daskcaus.tables.layout import is_unnamed
+from daskcaus.tables.names import fold_name, listed, match_column, option, require_column, warn
+from daskcaus.tables.numbers import read_number
+from daskcaus.tables.source import Table
+
+from . import vocabulary as words
+from .features import FLAGS, holds_vectors
+from .label_values import as_binary
+from .settings import Settings, matching, select
+from .vocabulary import named
+
+
+@dataclass
+class Roles:
+    id: str
+    features: list[str]
+    labels: list[str]
+    per_bag: list[str]  # these describe the whole bag, if they turn out not to vary within one
+    extras: list[str]
+    instance_label: str | None
+    unused_drops: list[str]
+
+
+def find_roles(table: Table, settings: Settings, label_table_columns: Sequence[str] = ()) -> Roles:
+    bag_id = _id_column(table, settings, label_table_columns)
+    drops = {pattern: _dropped(pattern, table.columns) for pattern in settings.drop_columns}
+    gone = {bag_id}.union(*drops.values())
+    free = [column for column in table.columns if column not in gone]
+
+    features = select(settings.feature_columns, table.columns, table.name, "feature_columns")
+    features = [column for column in features if column not in gone]
+    free = _without(free, features)
+    labels = []
+    if settings.labels is None:
+        labels = select(settings.label_columns, free, table.name, "label_columns")
+        labels = labels or [column for column in free if named(words.LABEL, column) and column[0] != "["]
+    free = _without(free, labels)
+
+    if settings.instance_labels is None:
+        instance_label = next((column for column in free if named(words.INSTANCE_LABEL, column)), None)
+    else:
+        instance_label = require_column(settings.instance_labels, free, table.name, "instance_labels")
+    groups = settings.groups and match_column(settings.groups, free)
+    per_bag = [c for c in free if c == groups or named(words.PATIENT, c) or fold_name(c) in ("split", "fold")]
+    free = [column for column in free if column != instance_label and not is_unnamed(column)]
+    if not settings.feature_columns:
+        features = _recognise_features(table, _without(free, per_bag), label_table_columns)
+    if not features:
+        raise InputError(
+            f"{table.name} has no columns of numbers to take as features; it has {listed(table.columns, 12)}. "
+            f"Name them with {option('feature_columns')}, or check {table.options.spell('separator')}."
+        )
+    extras = _without(free, [*features, *per_bag])
+    return Roles(
+        bag_id, features, labels, per_bag, extras, instance_label, [p for p in drops if not drops[p]]
+    )
+
+
+def declared_roles(table: Table, settings: Settings, numeric: list[str], labels: list[str]) -> Roles:
+    """The roles in a format whose header says which columns are numbers and which is the class."""
+    labels = (
+        select(settings.label_columns, table.columns, table.name, "label_columns")
+        if (settings.label_columns and settings.labels is None)
+        else labels
+    )
+    features = settings.feature_columns or _without(numeric, [*labels, settings.instance_labels or ""])
+    return find_roles(table, replace(settings, labels=None, label_columns=labels, feature_columns=features))
+
+
+def _without(columns: list[str], taken: Collection[str]) -> list[str]:
+    taken = set(taken)
+    return [column for column in columns if column not in taken]
+
+
+def _dropped(pattern: str, columns: list[str]) -> list[str]:
+    found = matching(pattern, columns)
+    is_position = pattern.removeprefix("-").isdecimal() and -len(columns) <= int(pattern) < len(columns)
+    return [columns[int(pattern)]] if is_position and not found else found
+
+
+def _id_column(table: Table, settings: Settings, label_table_columns: Sequence[str]) -> str:
+    if settings.id_column is not None:
+        return require_column(settings.id_column, table.columns, table.name, "id_column")
+    in_labels = {fold_name(column) for column in label_table_columns if not is_unnamed(column)}
+    shared = [column for column in table.columns if fold_name(column) in in_labels]
+    ranked = [[column for column in table.columns if named(name, column)] for name in words.BAG_IDS]
+    # The column that both tables have is the one they are joined by.
+    ranked_shared = [[column for column in rank if column in shared] for rank in ranked]
+    others = [column for column in shared if not named(words.LABEL, column)]
+    tries = [ranked_shared[0], ranked[0], *ranked_shared[1:3], *ranked[1:3], *ranked_shared[3:], others]
+    candidates = next(filter(None, [*tries, *ranked[3:]]), [])
+    if len(candidates) == 1:
+        return candidates[0]
+    doubt = (
+        f"it could be any of {listed(candidates)}" if candidates else f"it has {listed(table.columns, 12)}"
+    )
+    raise InputError(
+        f"{table.name}: which column says what bag a row belongs to? Name it with {option('id_column')}; {doubt}."
+    )
+
+
+def _recognise_features(table: Table, columns: list[str], label_table_columns: Sequence[str]) -> list[str]:
+    cells = table.sample.cells
+    label_names = {fold_name(column) for column in label_table_columns}
+
+    def is_something_else(column: str) -> bool:
+        if any(named(name, column) for name in (words.INSTANCE_ID, words.POSITION, *words.BAG_IDS[:3])):
+            return True
+        if named(words.LABEL, column) and column[0] != "[":
+            return True
+        return fold_name(column) in label_names and _is_binary(cells[column])
+
+    columns = [column for column in columns if not is_something_else(column)]
+    vectors = [column for column in columns if holds_vectors(cells[column], column)]
+    if len(vectors) > 1:
+        raise InputError(
+            f"{table.name} has several columns of vectors: {listed(vectors)}. "
+            f"Name those that are features with {option('feature_columns')}."
+        )
+    numbers = [column for column in columns if holds_numbers(cells[column])]
+    family = _numbered_family(columns, numbers)
+    if vectors:
+        features, set_aside = vectors, _without(numbers, vectors)
+    else:
+        set_aside = [column for column in numbers if family and named(words.MAYBE_POSITION, column)]
+        chosen = {*numbers, *family} - {*set_aside}
+        features = [column for column in columns if column in chosen]
+    doubtful = [c for c in _without(columns, [*features, *set_aside]) if _has_no_words(cells[c])]
+    if set_aside or doubtful:
+        warn(
+            f"{table.name}: {listed([*set_aside, *doubtful])} will be kept with each instance, but not as "
+            f"features. {option('feature_columns')} says which columns are features."
+        )
+    return features
+
+
+def _numbered_family(columns: list[str], numbers: list[str]) -> list[str]:
+    """Columns such as f0, f1, f2, all of which are features if most hold numbers."""
+    stems = {column: found[1] for column in columns if (found := words.NUMBERED.fullmatch(fold_name(column)))}
+    sizes, numeric = Counter(stems.values()), Counter(stems[column] for column in numbers if column in stems)
+    return [column for column, stem in stems.items() if 1 < sizes[stem] <= 2 * numeric[stem]]
+
+
+def _present(column: pa.ChunkedArray, limit: int = 25) -> list[str]:
+    texts = column.drop_null()[:limit].to_pylist()
+    return [text for text in texts if text.lower() not in MISSING_NUMBER]
+
+
+def holds_numbers(column: pa.ChunkedArray) -> bool:
+    """Whether a column is meant as numbers. A few strays don't change that, and are reported later."""
+    kind = column.type
+    if not is_text(kind):
+        is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+        return is_number or pa.types.is_boolean(kind)
+    texts = _present(column)
+    return bool(texts) and 2 * sum(text.lower() in FLAGS or bool(read_number(text)) for text in texts) >= len(
+        texts
+    )
+
+
+def _has_no_words(column: pa.ChunkedArray) -> bool:
+    """Whether text that isn't numbers might have been meant as such: it is blank, or some of it is."""
+    if not is_text(column.type):
+        return False
+    texts = _present(column)
+    return not texts or 4 * sum(bool(read_number(text)) for text in texts) >= len(texts)
+
+
+def _is_binary(column: pa.ChunkedArray) -> bool:
+    return not is_list(column.type) and all(
+        as_binary(text) is not None for text in as_text(column).drop_null().unique().to_pylist()
+    )

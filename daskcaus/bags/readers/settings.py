@@ -1,0 +1,77 @@
+"""The settings of `read_bags`, as the readers receive them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any
+
+from daskcaus.errors import InputError
+from daskcaus.tables.names import fold_name, listed, match_column, option
+from daskcaus.tables.source import TableOptions
+
+_CHOICES = {
+    "unmatched": ("error", "drop", "keep"),
+    "instances_in": (None, "rows", "columns"),
+    "labels_in": (None, "rows", "columns"),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    labels: Any = None
+    id_column: str | None = None
+    label_id_column: str | None = None
+    label_columns: Sequence[str] = ()
+    positive: Sequence[str] = ()
+    groups: str | None = None
+    feature_columns: Sequence[str] = ()
+    drop_columns: Sequence[str] = ()
+    instance_labels: str | None = None
+    unmatched: str = "error"
+    instances_in: str | None = None
+    labels_in: str | None = None
+    table: TableOptions = field(default_factory=TableOptions)
+    label_table: TableOptions = field(default_factory=lambda: TableOptions(prefix="label_"))
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                allowed = listed(filter(None, choices))
+                raise InputError(f"{option(name)} must be one of {allowed}, not {value!r}.")
+        for name in ("id_column", "label_id_column", "groups"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise InputError(f"{option(name)} must be a column's name, not a {type(value).__name__}.")
+
+
+def as_names(value: Any) -> tuple[str, ...]:
+    """One name or several, as text."""
+    if value is None:
+        return ()
+    return (
+        tuple(map(str, value))
+        if isinstance(value, Iterable) and not isinstance(value, str)
+        else (str(value),)
+    )
+
+
+def matching(pattern: str, columns: Sequence[str]) -> list[str]:
+    """The columns that a name, a pattern such as ``f*`` or a list such as ``a,b`` stands for."""
+    if (column := match_column(pattern, columns)) is not None:
+        return [column]
+    if "," in pattern:
+        parts = [matching(part.strip(), columns) for part in pattern.split(",")]
+        return [column for part in parts for column in part] if all(parts) else []
+    return [column for column in columns if fnmatchcase(fold_name(column), fold_name(pattern))]
+
+
+def select(patterns: Sequence[str], columns: Sequence[str], source: str, setting: str) -> list[str]:
+    """The columns that a setting asks for, in its order."""
+    chosen: list[str] = []
+    for pattern in patterns:
+        if not (found := matching(pattern, columns)):
+            raise InputError(
+                f"{source} has no column {pattern!r}, which {option(setting)} asks for. "
+                f"It has {listed(columns, 12)}."
+            )
+        chosen += found
+    return list(dict.fromkeys(chosen))

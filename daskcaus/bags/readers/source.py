@@ -1,0 +1,155 @@
+"""What every reader offers: instances piece by piece, and then what the file says about each bag."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from daskcaus.errors import InputError
+from daskcaus.tables.names import listed, option
+from daskcaus.tables.source import Batch, HeldTable, Table
+
+from .settings import Settings, matching
+
+PIECE_BYTES = 16 << 20
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+Columns = dict[str, NDArray]  # per-instance columns
+Bag = tuple[str, NDArray, Columns]  # id, instances, columns
+
+
+class Piece(NamedTuple):
+    """The instances of consecutive bags."""
+
+    ids: pa.Array
+    sizes: NDArray[np.int64]
+    rows: NDArray
+    columns: Columns
+    continues: bool = False  # whether the first bag goes on from the piece before
+
+    def only(self, wanted: NDArray[np.bool_]) -> "Piece":
+        """The piece with the wanted bags alone."""
+        if wanted.all():
+            return self
+        rows = np.repeat(wanted, self.sizes)
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return Piece(self.ids.filter(wanted), self.sizes[wanted], self.rows[rows], columns)
+
+
+class Source(ABC):
+    """An open file or folder of bags."""
+
+    name: str
+    known_ids: Sequence[str] = ()  # as many as are known before reading, to find a label table's ids by
+    knows_all_ids = False
+    id_column: str | None = None
+    feature_names: list[str] | None = None
+    own_labels: Sequence[str] = ()  # the columns of `bag_table` that the format declares to be labels
+    own_groups: str | None = None
+    rows_in_any_order = False
+    unused_drops: Sequence[str] = ()  # what drop_columns names and only a label table can still hold
+
+    @abstractmethod
+    def pieces(self) -> Iterator[Piece]: ...
+
+    def bag_table(self) -> Table | None:
+        """What the source says about its bags, with their ids in the first column. Follows `pieces`."""
+        return None
+
+    def choose_features(
+        self, names: Sequence[str] | None, width: int, settings: Settings
+    ) -> NDArray[np.intp]:
+        """Apply feature_columns and drop_columns, by name or position, and give the positions left."""
+        spelled = list(names or map(str, range(width)))
+
+        def positions(pattern: str) -> list[int]:
+            if found := set(matching(pattern, spelled)):
+                return [position for position, name in enumerate(spelled) if name in found]
+            is_position = pattern.removeprefix("-").isdecimal() and -width <= int(pattern) < width
+            return [int(pattern) % width] if is_position else []
+
+        for pattern in settings.feature_columns:
+            if not positions(pattern):
+                raise InputError(
+                    f"{self.name} has no feature {pattern!r}, which {option('feature_columns')} asks for. "
+                    f"It has {listed(spelled)}."
+                )
+        dropped = {position for pattern in settings.drop_columns for position in positions(pattern)}
+        asked = [position for pattern in settings.feature_columns for position in positions(pattern)]
+        kept = [position for position in dict.fromkeys(asked or range(width)) if position not in dropped]
+        if not kept:
+            raise InputError(f"{self.name} has no features left. Check {option('drop_columns')}.")
+        self.unused_drops = [pattern for pattern in settings.drop_columns if not positions(pattern)]
+        self.feature_names = None if names is None else [names[position] for position in kept]
+        return np.array(kept, np.intp)
+
+
+def bag_table_of(
+    name: str, ids: Sequence[str], columns: Mapping[Any, Any], lines: Sequence[int] | None = None
+) -> Table:
+    """Values per bag as a table, in which errors point at the given lines or else count bags from 1."""
+    arrays = [pa.array(values, from_pandas=True) for values in (ids, *columns.values())]
+    id_name = "bag" if "bag" not in columns else "bag_id"
+    cells = pa.table(arrays, names=[id_name, *map(str, columns)])
+    places = np.arange(1, len(ids) + 1) if lines is None else np.array(lines)
+    return HeldTable(name, Batch(cells, places), "bag" if lines is None else "line")
+
+
+def take_columns(rows: NDArray, kept: NDArray[np.intp]) -> NDArray:
+    return rows if np.array_equal(kept, np.arange(rows.shape[1])) else rows[:, kept]
+
+
+def require_finite(rows: NDArray, place: Callable[[int, int], str]) -> None:
+    """Refuse NaN, infinity and what single precision can't hold. `place` names a row and a column."""
+    if rows.dtype.kind != "f" or not rows.size:
+        return
+    if rows.dtype == np.float16:  # NumPy's arithmetic on halves is slow, and the exponent bits tell.
+        if (rows.view(np.uint16) & 0x7FFF).max() < 0x7C00:
+            return
+    elif rows.min() >= -_LARGEST and rows.max() <= _LARGEST:
+        return
+    bad = ~(np.abs(rows, dtype=np.float64) <= _LARGEST)
+    row, column = map(int, np.unravel_index(bad.argmax(), bad.shape))
+    value = rows[row, column]
+    problem = (
+        "missing or NaN" if np.isnan(value) else "infinite" if np.isinf(value) else f"too large ({value})"
+    )
+    raise InputError(
+        f"{place(row, column)} is {problem}, but features must be finite numbers. Fill in or remove such "
+        f"values, or leave the column out with {option('drop_columns')}."
+    )
+
+
+def gathered(bags: Iterable[Bag]) -> Iterator[Piece]:
+    """Join single bags into pieces."""
+    held: list[Bag] = []
+    n_bytes = 0
+    for bag in bags:
+        if held and _column_shapes(bag) != _column_shapes(held[0]):
+            yield _joined(held)
+            held, n_bytes = [], 0
+        held.append(bag)
+        n_bytes += bag[1].nbytes + 1000
+        if n_bytes >= PIECE_BYTES:
+            yield _joined(held)
+            held, n_bytes = [], 0
+    if held:
+        yield _joined(held)
+
+
+def _column_shapes(bag: Bag) -> dict[str, tuple[int, ...]]:
+    return {name: values.shape[1:] for name, values in bag[2].items()}
+
+
+def _joined(bags: list[Bag]) -> Piece:
+    ids, arrays, columns = zip(*bags, strict=True)
+    return Piece(
+        pa.array(ids, pa.string()),
+        np.array([len(rows) for rows in arrays], np.int64),
+        arrays[0] if len(arrays) == 1 else np.concatenate(arrays),
+        {name: np.concatenate([of_bag[name] for of_bag in columns]) for name in columns[0]},
+    )

@@ -1,0 +1,39 @@
+"""A store of bags as a source, to give it other labels or groups, or fewer features."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from daskcaus.tables.source import Table
+
+from ..blocks import block_rows, cut, offsets_of
+from ..collection import open_bags
+from .settings import Settings
+from .source import Piece, Source, bag_table_of, take_columns
+
+
+class StoredBags(Source):
+    knows_all_ids = True
+
+    def __init__(self, path: str, settings: Settings) -> None:
+        self._bags = bags = open_bags(path)
+        self.name, self.known_ids, self.own_labels = path, bags.ids.tolist(), bags._label_names
+        self._kept = self.choose_features(bags.feature_names, bags.n_features, settings)
+        if bags.groups is not None:
+            self.own_groups = str(bags._source.attributes["groups"]["name"])
+
+    def pieces(self) -> Iterator[Piece]:
+        stored, sizes = self._bags._source, self._bags.sizes
+        offsets = offsets_of(sizes)
+        for part in cut(sizes, block_rows(self._bags.n_features)):
+            start, stop = int(offsets[part.start]), int(offsets[part.stop])
+            names = stored.attributes["instance_columns"]
+            columns = {name: stored.instance_column(name, np.arange(start, stop)) for name in names}
+            rows = take_columns(stored.instances.read(start, stop), self._kept)
+            yield Piece(pa.array(self.known_ids[part], pa.string()), sizes[part], rows, columns)
+
+    def bag_table(self) -> Table:
+        bags = self._bags
+        groups = {self.own_groups: bags.groups} if self.own_groups else {}
+        return bag_table_of(self.name, self.known_ids, {**groups, **bags.metadata, **bags.labels})

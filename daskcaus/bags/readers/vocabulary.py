@@ -1,0 +1,45 @@
+"""The names that people give to columns and classes. All are compared in folded form."""
+
+import re
+
+from daskcaus.tables.names import fold_name
+
+_ID = r"(_?(id|name|no|number|idx|index))?"
+
+# Tried in order: a slide's table often names the patient too, and a bag column beats any other.
+BAG_IDS = [
+    re.compile(rf"bags?{_ID}"),
+    re.compile(rf"(slide|wsi|recording|molecule|document|doc|image|img|video|scan|study|clip){_ID}"),
+    re.compile(rf"(sample|file|object|item|series){_ID}"),
+    re.compile(rf"(patient|case|subject|participant|donor){_ID}"),
+    re.compile(r"id|name"),
+]
+PATIENT = re.compile(rf"(patient|subject|participant|donor|case|individual){_ID}|(person|pat)_?id|pid|mrn")
+LABEL = re.compile(r"(bag_|slide_)?(labels?|class(es)?)|targets?|tags|\[.*\]")
+LIST_OF_LABELS = re.compile(r"(.*_)?(labels|classes|tags|targets)|\[.*\]")
+BACKGROUND = re.compile(
+    r"(.*_)?(split|fold|id)(_?\d+)?|k=\d+|is_(train|test|val|valid)|set|subset|partition|sex|gender|age"
+    r"|site|cent(er|re)|hospital|batch|scanner|cohort|date|year|notes?|comments?|(file_?)?(name|path)"
+)
+INSTANCE_LABEL = re.compile(r"(instance|inst|patch|tile|segment|slice)_?(labels?|class)")
+INSTANCE_ID = re.compile(r"(.*_)?(id|uid|uuid)|name|(instance|patch|tile|segment|conformation)(_?(id|name))?")
+POSITION = re.compile(
+    r"(coords?|pos|tile|patch)_?[xyz01]|[xyz]_?(coord|pos)|coords|coordinates|index|level_0"
+    r"|(instance|patch|tile|segment|row)_?(index|idx|no|number)"
+)
+# These are features in a table of measurements, and positions beside an embedding.
+MAYBE_POSITION = re.compile(
+    r"[xyz]|row|col|column|left|top|page|line|position|frame|time|timestamp|(start|end)(_?(time|s|sec|ms))?"
+)
+NUMBERED = re.compile(r"(\D*)\d+")
+
+YES = {"1", "yes", "y", "true", "t", "positive", "pos", "present", "ja", "oui", "wahr", "vrai"}
+NO = {"0", "-1", "no", "n", "false", "f", "negative", "neg", "absent", "nein", "non", "falsch", "faux"}
+UNKNOWN = {"unknown", "unlabelled", "unlabeled"}
+NEGATIVE_CLASS = re.compile(
+    r"(.*_)?(normal|healthy|control|benign|negative|neg|background|wild_?type|wt|none|other)(_.*)?|(no|not)_.+|non.+"
+)
+
+
+def named(pattern: re.Pattern[str], name: object) -> bool:
+    return pattern.fullmatch(fold_name(name)) is not None

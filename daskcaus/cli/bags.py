@@ -1,0 +1,110 @@
+"""The commands ingest and info."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import DaskcausWarning
+from .options import Cluster, compute_options
+from .reading import DataOpener, reading_options
+
+if TYPE_CHECKING:
+    from ..bags import Bags
+
+
+@click.command()
+@click.argument("source")
+@click.option("-o", "--output", required=True, metavar="STORE", help="A new folder or s3:// address.")
+@click.option("--overwrite", is_flag=True, help="Replace a store of bags that is already there.")
+@reading_options
+@compute_options
+def ingest(
+    source: str, output: str, overwrite: bool, open_data: DataOpener, seed: int, cluster: Cluster
+) -> None:
+    """Read SOURCE into a store of bags, all or nothing, and describe it.
+
+    SOURCE is a table with a row per instance (CSV, TSV, Parquet, Excel), a folder with an .h5 or .npy file
+    per bag, or an ARFF, MATLAB or C4.5 file. It may be larger than memory. Workers read a folder's files.
+    """
+    from ..bags.readers.checks import label_warnings
+    from ..bags.readers.formats import is_read_in_parallel
+    from ..storage import check_writable
+
+    check_writable(output, overwrite, kind="bags")
+    with cluster() if cluster.scheduler or is_read_in_parallel(source) else nullcontext():
+        bags = open_data(source, labels_needed=False, store=output, overwrite=overwrite)
+    for message in label_warnings(bags):
+        warnings.warn(message, DaskcausWarning, stacklevel=1)
+    click.echo(_as_text(f"Wrote {output}", _facts(bags)))
+
+
+@click.command()
+@click.argument("data")
+@click.option("--json", "as_json", is_flag=True, help="Print the facts and the warnings as JSON.")
+@reading_options
+def info(data: str, as_json: bool, open_data: DataOpener) -> None:
+    """Describe DATA, a store or any readable file: sizes, label counts, and what looks wrong."""
+    from ..bags.readers.checks import label_warnings, reading_warnings
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", DaskcausWarning)
+        bags = open_data(data, labels_needed=False)
+    heard = [str(warning.message) for warning in caught if warning.category is DaskcausWarning]
+    found = list(dict.fromkeys([*heard, *reading_warnings(bags), *label_warnings(bags)]))
+    if as_json:
+        click.echo(json.dumps(_facts(bags) | {"warnings": found}, indent=2))
+        return
+    click.echo(_as_text(data, _facts(bags)))
+    if found:
+        click.echo("\n" + "\n".join(f"Warning: {message}" for message in found))
+
+
+def _facts(bags: Bags) -> dict[str, Any]:
+    import numpy as np
+
+    sizes, groups = bags.sizes if len(bags) else np.zeros(1, int), bags.groups
+    return {
+        "n_bags": len(bags),
+        "n_instances": bags.n_instances,
+        "n_features": bags.n_features,
+        "bag_sizes": {"min": int(sizes.min()), "median": float(np.median(sizes)), "max": int(sizes.max())},
+        "feature_names": bags.feature_names,
+        "instance_columns": list(bags._source.attributes["instance_columns"]),
+        "metadata": list(bags.metadata.columns),
+        "n_groups": None if groups is None else len(set(groups)),
+        "labels": {
+            name: {
+                word: int((codes == code).sum()) for word, code in [("yes", 1), ("no", 0), ("unknown", -1)]
+            }
+            for name, codes in zip(bags._label_names, bags._label_codes.T, strict=True)
+        },
+    }
+
+
+def _as_text(title: str, facts: dict[str, Any]) -> str:
+    from ..tables.names import listed
+
+    sizes, names = facts["bag_sizes"], facts["feature_names"]
+    rows = {
+        "bags": f"{facts['n_bags']:,}" + (f" in {facts['n_groups']:,} groups" if facts["n_groups"] else ""),
+        "instances": f"{facts['n_instances']:,}",
+        "bag sizes": f"{sizes['min']:,} to {sizes['max']:,}, median {sizes['median']:,g}",
+        "features": f"{facts['n_features']:,}" + (f": {listed(names, 6)}" if names else ""),
+        "per instance": listed(facts["instance_columns"], 12),
+        "metadata": listed(facts["metadata"], 12),
+        "labels": str(len(facts["labels"]) or "none"),
+    }
+    lines = [title, *(f"  {name:<13}{value}" for name, value in rows.items() if value)]
+    if facts["labels"]:
+        # A name from a file must not be able to send control codes to the terminal.
+        shown = [name if name.isprintable() else repr(name) for name in facts["labels"]]
+        width = max(map(len, [*shown, "label"]))
+        lines += ["", f"  {'label':<{width}}{'yes':>11}{'no':>11}{'unknown':>11}"]
+        for name, counts in zip(shown, facts["labels"].values(), strict=True):
+            lines.append(f"  {name:<{width}}" + "".join(f"{count:>11,}" for count in counts.values()))
+    return "\n".join(lines)

@@ -1,0 +1,94 @@
+"""The options that say how to read files, for every command that takes bags or a table."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..errors import InputError
+
+if TYPE_CHECKING:
+    from ..bags import Bags
+
+Command = Callable[..., None]
+_LIES = click.Choice(["rows", "columns"])
+
+_LAYOUT: dict[str, dict[str, Any]] = {
+    "separator": {"metavar": "CHAR", "help": "Between cells; 'tab' for a tab."},
+    "decimal": {"type": click.Choice([".", ","]), "help": "The decimal mark."},
+    "encoding": {"metavar": "NAME", "help": "Of text that is not UTF-8, such as cp1252."},
+    "header_row": {"type": click.IntRange(min=0), "metavar": "N", "help": "The line of names; 0 for none."},
+    "sheet": {"metavar": "NAME", "help": "Of a workbook.  [default: the largest]"},
+}
+_TABLE: dict[str, dict[str, Any]] = {
+    "day_first/--month-first": {"default": None, "help": "How to read 01/02/2024."},
+    "text_columns": {"multiple": True, "metavar": "NAME", "help": "Keep as typed. May be repeated."},
+    **_LAYOUT,
+}
+_BAGS: dict[str, dict[str, Any]] = {
+    "labels": {"metavar": "FILE", "help": "A table with a row per bag, Mulan XML, or a folder of .npy."},
+    "id_column": {"metavar": "NAME", "help": "The column that names each row's bag."},
+    "label_columns": {"multiple": True, "metavar": "NAMES", "help": "The labels: a,b or a pattern, 'has_*'."},
+    "positive": {"multiple": True, "metavar": "CLASS", "help": "The class that counts as 1."},
+    "groups": {"metavar": "NAME", "help": "The column, such as a patient's id, that ties bags together."},
+    "feature_columns": {"multiple": True, "metavar": "NAMES", "help": "Take only these as features."},
+    "drop_columns": {"multiple": True, "metavar": "NAMES", "help": "Leave these out; -1 is the last."},
+    "instance_labels": {"metavar": "NAME", "help": "The column or folder with each instance's label."},
+    "unmatched": {
+        "type": click.Choice(["error", "drop", "keep"]),
+        "help": "For ids that only the instances or only the labels have.  [default: error]",
+    },
+    **_LAYOUT,
+    "label_id_column": {"metavar": "NAME", "help": "The label table's column of ids."},
+    "label_separator": {"metavar": "CHAR", "help": "--separator for the label table."},
+    "label_header_row": {"type": click.IntRange(min=0), "metavar": "N", "help": "Its --header-row."},
+    "label_sheet": {"metavar": "NAME", "help": "Its --sheet."},
+    "instances_in": {"type": _LIES, "help": "How a MATLAB file's bags lie."},
+    "labels_in": {"type": _LIES, "help": "How a MATLAB file's labels lie."},
+}
+
+
+@dataclass(frozen=True)
+class DataOpener:
+    """Opens a store, or any readable file with the options that the user gave."""
+
+    settings: dict[str, Any]
+
+    def __call__(self, path: str, labels_needed: bool = True, **more: Any) -> Bags:
+        from ..bags.readers.reading import read_bags
+
+        bags = read_bags(path, **self.settings, **more)
+        if labels_needed and not bags._label_names:
+            raise InputError(
+                f"{path} has no labels. Name a table of them with --labels, or its own columns with "
+                "--label-columns."
+            )
+        return bags
+
+
+def reading_options(command: Command) -> Command:
+    """Add the options of `read_bags` to a command, which receives ``open_data: DataOpener``."""
+    return _collected(command, _BAGS, "open_data", DataOpener)
+
+
+def table_options(command: Command) -> Command:
+    """Add the options of `read_table` to a command, which receives them as the dict ``table_settings``."""
+    return _collected(command, _TABLE, "table_settings", dict)
+
+
+def _collected(
+    command: Command, options: dict[str, dict[str, Any]], name: str, pack: Callable[..., Any]
+) -> Command:
+    @functools.wraps(command)
+    def with_settings(**arguments: Any) -> None:
+        values = {key: arguments.pop(key) for key in (spec.partition("/")[0] for spec in options)}
+        given = {key: value for key, value in values.items() if value not in (None, ())}
+        command(**arguments, **{name: pack(given)})
+
+    for spec, details in reversed(options.items()):
+        with_settings = click.option(f"--{spec.replace('_', '-')}", **details)(with_settings)
+    return with_settings
