@@ -3,6 +3,7 @@ from .bags.collection import open_bags as open_bags
 from .bags.readers.reading import read_bags as read_bags
 from .cluster.connection import connect as connect
 from .cluster.jobs import submit as submit
+from .crosscat.estimator import CrossCat as CrossCat
 from .errors import DaskcausError as DaskcausError
 from .errors import DaskcausWarning as DaskcausWarning
 from .independence.hsic import hsic_test as hsic_test

@@ -1,0 +1,111 @@
+"""One chain's history, and the task that extends it."""
+
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .model import State, Table
+from .sampler import Sampler
+from .sweep import Problem, start, sweep
+
+_VIEWS_KEPT = 128
+_CELLS_MEASURED, _LEAST_ROWS_MEASURED = 100_000, 1000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What decides a chain's course and which of its sweeps are kept."""
+
+    seed: int
+    init: str
+    burn_in: float
+    samples_per_chain: int
+
+    def rng(self, chain: int, sweep_number: int) -> np.random.Generator:
+        """Each sweep of each chain has its own stream, so no generator needs to be carried between tasks."""
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(chain, sweep_number)))
+
+    def n_burnt(self, n_sweeps: int) -> int:
+        return int(n_sweeps * self.burn_in)
+
+    def thinned(self, by_sweep: dict[int, Any], n_sweeps: int, most: int) -> dict[int, Any]:
+        """Up to `most` evenly spaced sweeps after burn-in. What is dropped is never wanted by a longer run."""
+        burnt = self.n_burnt(n_sweeps)
+        stride = 1 << ((n_sweeps - burnt - 1) // most).bit_length()
+        return {number: kept for number, kept in by_sweep.items() if number > burnt and number % stride == 0}
+
+
+@dataclass
+class Chain:
+    """A chain after ``len(log_scores)`` sweeps. `views` and `samples` are thinned, by sweep counted from 1."""
+
+    number: int
+    state: State | None = None
+    log_scores: list[float] = field(default_factory=list)
+    views: dict[int, NDArray] = field(default_factory=dict)
+    samples: dict[int, State] = field(default_factory=dict)
+    gains: NDArray = field(default_factory=lambda: np.zeros(0))
+
+    @property
+    def n_sweeps(self) -> int:
+        return len(self.log_scores)
+
+    def without_history(self) -> "Chain":
+        """All that a worker needs to go on."""
+        return replace(self, views={}, samples={})
+
+    def after(self, earlier: "Chain", plan: Plan) -> "Chain":
+        """With the history that `without_history` left behind."""
+        joined = replace(self, views=earlier.views | self.views, samples=earlier.samples | self.samples)
+        joined.thin(plan)
+        return joined
+
+    def thin(self, plan: Plan) -> None:
+        self.views = plan.thinned(self.views, self.n_sweeps, _VIEWS_KEPT)
+        self.samples = plan.thinned(self.samples, self.n_sweeps, plan.samples_per_chain)
+
+    def kept_views(self) -> NDArray:
+        """The columns' views after burn-in, of shape (sweeps kept, columns), ending with the last sweep."""
+        assert self.state is not None
+        return np.array(list((self.views | {self.n_sweeps: self.state.views}).values()))
+
+
+def n_rows_measured(n_rows: int, n_columns: int) -> int:
+    return min(n_rows, max(_LEAST_ROWS_MEASURED, _CELLS_MEASURED // n_columns))
+
+
+def advance(
+    problem: Problem, plan: Plan, chain: Chain, target: int, seconds: float, deadline: float
+) -> Chain:
+    """Sweep until the chain has made `target` sweeps, `seconds` have passed, or the clock reaches `deadline`.
+
+    Only the first chain is started after the deadline, so that there is always an answer.
+    """
+    if time.time() >= deadline and (chain.n_sweeps or chain.number):
+        return chain
+    stop = min(deadline, time.time() + seconds)
+    state = (
+        start(problem, plan.init, plan.rng(chain.number, 0)) if chain.state is None else chain.state.copy()
+    )
+    chain = replace(
+        chain, state=state, log_scores=[*chain.log_scores], views={**chain.views}, samples={**chain.samples}
+    )
+    sampler = Sampler(problem.table, problem.priors)
+    while True:
+        number = chain.n_sweeps + 1
+        rng = plan.rng(chain.number, number)
+        chain.log_scores.append(sweep(problem, sampler, state, rng))
+        chain.views[number], chain.samples[number] = state.views.astype(np.int16), state.copy()
+        chain.thin(plan)
+        if number >= target or time.time() >= stop:
+            chain.gains = sampler.gains(state, n_rows_measured(*problem.table.by_row.shape), rng)
+            return chain
+
+
+def compile_kernels() -> None:
+    """Have Numba compile every kernel, or load it from its cache."""
+    table = Table.build(np.eye(2), np.zeros(2, int), np.zeros(2, int), np.ones(2))
+    advance(Problem.of(table), Plan(0, "apart", 0.5, 1), Chain(0), 1, np.inf, np.inf)

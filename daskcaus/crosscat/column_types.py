@@ -1,0 +1,230 @@
+"""Deciding how each column is modelled, or why it is set aside."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..errors import InputError
+from ..tables import fold_name
+from .columns import BOUND, KINDS, Column, to_days, to_numbers
+
+TYPES = (*KINDS, "id", "text", "ignore")
+MAX_LEVELS = 2_000
+_MOST_NUMERIC_LEVELS = 10
+_LARGEST_INFERRED_COUNT = 200
+# The shares of cells that must be numbers for the rest to be strays, and distinct for a column to name its rows.
+_MOSTLY, _NEARLY_ALL = 0.6, 0.9
+_MISSING_CODES = [sign * (10**digits - 1) for digits in range(2, 8) for sign in (-1, 1)] + [
+    -1,
+    -9,
+    -888,
+    -998,
+]
+_ID_NAME = re.compile(r"(^|_)(id|index|key|uuid)$|^unnamed_?\d*$")
+
+
+def describe_column(name: str | int, cells: pd.Series, declared: Any = None) -> tuple[Column, list[str]]:
+    """Describe a column, as the type or the list of levels `declared` if any. Also gives what to warn of."""
+    present = cells.dropna()
+    if declared is not None and not isinstance(declared, str):
+        return _with_levels(name, declared, "levels declared"), []
+    if declared in ("id", "text", "ignore"):
+        return Column(name, declared, set_aside=f"declared as {declared}"), []
+    if present.empty:
+        return Column(name, "empty", set_aside="every cell is missing"), []
+    is_categorical = isinstance(cells.dtype, pd.CategoricalDtype)
+    if declared in ("binary", "categorical") or (
+        declared is None and (is_categorical or cells.dtype.kind == "b")
+    ):
+        levels = cells.cat.categories if is_categorical else present.drop_duplicates().sort_values()
+        if declared == "binary" and len(levels) > 2:
+            raise InputError(
+                f"Column {name!r} is declared binary, but has {len(levels)} values. Declare it 'categorical'."
+            )
+        if declared is None and (column := _as_label(name, present)):
+            return column, []
+        return _with_levels(name, levels), []
+    if declared == "date" or (cells.dtype.kind == "M" and declared in (None, "continuous")):
+        return _dates(name, present), []
+    numbers = to_numbers(present)
+    is_number = ~np.isnan(numbers)
+    if declared is None and cells.dtype.kind not in "iufm" and not _is_mostly_numbers(present, is_number):
+        return _as_label(name, present) or _with_levels(name, present.drop_duplicates().sort_values()), []
+    if not is_number.any() and cells.dtype.kind == "f":
+        return Column(name, "empty", set_aside="no cell is finite"), []
+    if not is_number.any():
+        raise InputError(
+            f"Column {name!r} is declared {declared}, but holds no numbers: its first cell is "
+            f"{present.iloc[0]!r}. Declare it 'categorical' or 'ignore'."
+        )
+    doubts = _strays(present, is_number) + _missing_codes(numbers[is_number])
+    is_plain = cells.dtype.kind in "iuf" and is_number.all()
+    column = _numbers(name, numbers[is_number], declared, may_be_levels=is_plain)
+    column.notes += doubts
+    return column, [] if column.set_aside else [f"Column {name!r}: {doubt}." for doubt in doubts]
+
+
+def _is_mostly_numbers(present: pd.Series, is_number: NDArray) -> bool:
+    # Leading zeros mark codes, such as postcodes.
+    return is_number.mean() >= _MOSTLY and not present.astype(str).str.fullmatch(r"0\d+|\d{16,}").any()
+
+
+def _with_levels(name: str | int, values: Iterable[Any], note: str = "") -> Column:
+    levels = pd.Series(list(values), dtype=object).dropna().drop_duplicates().tolist()
+    levels = [level.item() if isinstance(level, np.generic) else level for level in levels]
+    levels = [level if isinstance(level, str | int | float) else str(level) for level in levels]
+    if len(levels) > MAX_LEVELS:
+        raise InputError(
+            f"Column {name!r} has {len(levels):,} levels, and the limit is {MAX_LEVELS:,}. "
+            "Merge its rare levels, or declare it 'ignore'."
+        )
+    if len(levels) < 2:
+        return Column(name, "constant", set_aside="it has one value", levels=levels)
+    return Column(
+        name, "binary" if len(levels) == 2 else "categorical", levels=levels, notes=[note] if note else []
+    )
+
+
+def _as_label(name: str | int, present: pd.Series) -> Column | None:
+    """Set aside text that names or describes rows rather than sorting them."""
+    seen = pd.Series(present.unique()).astype(str)
+    share = len(seen) / len(present)
+    if len(seen) >= 5 and share > 0.5 and seen.str.count(r"\s+").median() >= 5:
+        return Column(name, "text", set_aside="free text")
+    if len(seen) >= 5 and share > _NEARLY_ALL:
+        return Column(
+            name, "id", set_aside=f"{'a' if share == 1 else 'nearly a'} different value in each row"
+        )
+    if len(seen) > MAX_LEVELS:
+        return Column(
+            name, "text", set_aside=f"{len(seen):,} different values; the limit is {MAX_LEVELS:,} levels"
+        )
+    return None
+
+
+def _dates(name: str | int, present: pd.Series) -> Column:
+    days = to_days(present)
+    if np.isnan(days).any():
+        raise InputError(
+            f"Column {name!r} is declared a date, but holds {present[np.isnan(days)].tolist()[0]!r}. "
+            "Write dates as 2024-12-31, or declare it 'continuous' if it counts days."
+        )
+    if days.min() == days.max():
+        return Column(name, "constant", set_aside="it has one value")
+    column = _continuous(name, days, may_bend=False)
+    zone = getattr(present.dtype, "tz", None)
+    column.type, column.time_zone, column.many_zeros = "date", zone and str(zone), False
+    return column
+
+
+def _numbers(name: str | int, numbers: NDArray, declared: str | None, may_be_levels: bool) -> Column:
+    distinct, counts = np.unique(numbers, return_counts=True)
+    if len(distinct) == 1:
+        return Column(name, "constant", set_aside="it has one value")
+    is_whole = bool((distinct % 1 == 0).all() and np.abs(distinct).max() < 2**53)
+    if declared == "count" or (declared is None and is_whole and _looks_counted(numbers, distinct, counts)):
+        return Column(name, "count", decimals=0, lowest=float(distinct[0]), highest=float(distinct[-1]))
+    if declared is None and is_whole and _numbers_the_rows(name, numbers, distinct):
+        return Column(name, "id", set_aside="it numbers the rows")
+    is_coded = is_whole and len(distinct) <= min(_MOST_NUMERIC_LEVELS, len(numbers) / 4)
+    if declared is None and may_be_levels and (len(distinct) == 2 or is_coded):
+        return _with_levels(name, distinct.astype(np.int64) if is_whole else distinct)
+    return _continuous(name, numbers)
+
+
+def _looks_counted(numbers: NDArray, distinct: NDArray, counts: NDArray) -> bool:
+    """Small whole numbers that trail off upwards and vary at least as a Poisson's do, unlike codes or scales."""
+    if len(distinct) < 5 or not 0 <= distinct[0] <= 2 or distinct[-1] > _LARGEST_INFERRED_COUNT:
+        return False
+    trails_off = counts[-1] <= max(1, 0.02 * len(numbers)) and numbers.mean() < 0.45 * distinct[-1]
+    return bool(trails_off and numbers.var() > 0.8 * numbers.mean())
+
+
+def _numbers_the_rows(name: str | int, numbers: NDArray, distinct: NDArray) -> bool:
+    if len(distinct) < max(len(numbers), 5):
+        return False
+    counts_up = len(numbers) >= 30 and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()
+    words = fold_name(re.sub(r"(?<=[a-z])(?=I[dD]$)", "_", str(name)))
+    return bool(counts_up or _ID_NAME.search(words))
+
+
+def _continuous(name: str | int, numbers: NDArray, may_bend: bool = True) -> Column:
+    distinct = np.unique(numbers)
+    column = Column(name, "continuous", lowest=float(distinct[0]), highest=float(distinct[-1]))
+    column.origin = float(np.quantile(numbers, 0.5, method="lower"))
+    if may_bend:
+        _bend(column, numbers)
+    bent = column.standardise(numbers)
+    size = np.abs(bent).max()  # Dividing by it first keeps squares from overflowing or vanishing.
+    column.centre, column.spread = float((bent / size).mean() * size), float((bent / size).std() * size)
+    step = np.median(np.diff(column.standardise(distinct)))
+    column.floor = float(np.clip(step**2 / 12, 1e-6, 0.1))
+    some = distinct[:: len(distinct) // 1000 + 1]
+    if np.abs(some).max() < 1e15:
+        column.decimals = next((places for places in range(7) if (some.round(places) == some).all()), None)
+    column.many_zeros = bool((numbers == 0).sum() >= max(2, 0.05 * len(numbers)))
+    return column
+
+
+def _bend(column: Column, numbers: NDArray) -> None:
+    """Put skewed amounts on a log scale that also takes zeros, and pull in the tails of other wild columns."""
+    if len(numbers) < 10:
+        return
+    if column.lowest >= 0 and (skew := _skew(numbers)) > 1:
+        knee = max(float(np.quantile(numbers[numbers > 0], 0.05)) / 2, column.highest * 1e-200)
+        if abs(_skew(np.arcsinh(numbers / knee))) < 0.8 * skew:
+            column.origin, column.knee = 0.0, knee
+            column.notes.append("skewed, so modelled on a log scale")
+            return
+    distances = np.abs(numbers - column.origin)
+    usual = max(float(np.quantile(distances[distances > 0], 0.75, method="lower")), distances.max() * 1e-200)
+    if distances.max() > 20 * usual:
+        column.knee = usual
+        column.notes.append("far outliers, so the tails are modelled on a log scale")
+
+
+def _skew(numbers: NDArray) -> float:
+    scaled = numbers / np.abs(numbers).max()
+    scaled -= scaled.mean()
+    squares = scaled * scaled
+    return float((squares * scaled).mean() / (squares.mean() ** 1.5 + 1e-300))
+
+
+def _strays(present: pd.Series, is_number: NDArray) -> list[str]:
+    doubts = []
+    if present.dtype.kind not in "iufmb":
+        bounds = present[is_number & present.astype(str).str.match(BOUND.pattern).to_numpy(bool)]
+        if len(bounds):
+            doubts.append(f"{_examples(bounds)} read as the number without its sign")
+    if not is_number.all():
+        doubts.append(f"{_examples(present[~is_number])} not a finite number, and left out as missing")
+    return doubts
+
+
+def _examples(cells: pd.Series) -> str:
+    seen = cells.drop_duplicates().tolist()
+    shown = ", ".join(map(repr, seen[:4])) + ", ..." * (len(seen) > 4)
+    return f"{shown} ({len(cells):,} cell{'s' * (len(cells) > 1)}) is"
+
+
+def _missing_codes(numbers: NDArray) -> list[str]:
+    """Name an extreme such as -999 that stands well apart from the other values."""
+    doubts = []
+    for code in (numbers.min(), numbers.max()):
+        if code not in _MISSING_CODES or len(others := numbers[numbers != code]) < 5:
+            continue
+        gap, n_cells = np.abs(others - code).min(), len(numbers) - len(others)
+        stands_apart = gap > np.ptp(others) > 0 and (abs(code) > 99 or n_cells > 1)
+        is_lone_negative = (
+            code < 0 <= others.min() and n_cells > 1 and (code < -1 or gap >= 2) and np.ptp(others) > 0
+        )
+        if stands_apart or is_lone_negative:
+            doubts.append(
+                f"{code:.0f} ({n_cells:,} cell{'s' * (n_cells > 1)}) looks like a code for a missing value, but is "
+                f"modelled as a number; if it is one, set missing_values=[{code:.0f}] (--missing={code:.0f})"
+            )
+    return doubts

@@ -1,0 +1,181 @@
+"""One column's description, and the translation between its cells and the numbers that are modelled."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..errors import InputError
+from ..tables import infer_types
+from ..tables.cells import number_text
+from .model import BINARY, CATEGORICAL, CONTINUOUS, COUNT
+
+NOT_APPLICABLE = "not applicable"
+KINDS = {
+    "continuous": CONTINUOUS,
+    "date": CONTINUOUS,
+    "binary": BINARY,
+    "categorical": CATEGORICAL,
+    "count": COUNT,
+}
+# The sampler holds cells as 32-bit floats, whose whole numbers end here.
+LARGEST_COUNT = 2**24
+BOUND = re.compile(r"^\s*(?:[<>]=?|[≤≥])\s*")
+_EPOCH, _DAY = pd.Timestamp("1970-01-01").as_unit("us"), pd.Timedelta(days=1).as_unit("us")
+_FARTHEST = 1e12
+
+
+@dataclass
+class Column:
+    """What is known about a column. Every field is a JSON value.
+
+    A number x is modelled as ``(f(x - origin) - centre) / spread``, where f is ``asinh(. / knee)`` if `knee`
+    is set, and does nothing otherwise. `floor` is the least variance of a cluster, on that scale.
+    """
+
+    name: str | int
+    type: str
+    set_aside: str = ""
+    notes: list[str] = field(default_factory=list)
+    levels: list[Any] = field(default_factory=list)
+    origin: float = 0.0
+    knee: float | None = None
+    centre: float = 0.0
+    spread: float = 1.0
+    floor: float = 0.0
+    decimals: int | None = None
+    lowest: float = 0.0
+    highest: float = 0.0
+    many_zeros: bool = False
+    time_zone: str | None = None
+
+    @property
+    def kind(self) -> int:
+        return KINDS[self.type]
+
+    @property
+    def has_levels(self) -> bool:
+        return self.type in ("binary", "categorical")
+
+    def standardise(self, numbers: NDArray) -> NDArray:
+        shifted = numbers - self.origin
+        return (
+            (shifted if self.knee is None else np.arcsinh(shifted / self.knee)) - self.centre
+        ) / self.spread
+
+    def log_slope(self, values: NDArray) -> NDArray:
+        """What turns a log density at modelled values into one in the column's own units."""
+        if self.kind != CONTINUOUS:
+            return np.zeros_like(values)
+        if self.knee is None:
+            return np.full_like(values, -np.log(self.spread))
+        bent = np.nan_to_num(values) * self.spread + self.centre
+        return -np.log(self.spread * self.knee / 2) - np.logaddexp(bent, -bent)
+
+    def encode(self, cells: pd.Series) -> NDArray:
+        """The modelled value of each cell, or NaN. Raises for a cell that the column can't hold."""
+        if self.has_levels:
+            return self._level_numbers(cells)
+        numbers = to_days(cells) if self.type == "date" else to_numbers(cells)
+        if self.type != "count":
+            with np.errstate(over="ignore"):
+                return np.clip(self.standardise(numbers), -_FARTHEST, _FARTHEST)
+        unfit = (numbers < 0) | (numbers > LARGEST_COUNT) | (numbers % 1 > 0)
+        if unfit.any():
+            raise InputError(
+                f"Column {self.name!r} is modelled as a count, but holds {numbers[unfit][0]:g}, which is not a "
+                f"whole number from 0 to {LARGEST_COUNT:,}. Give it the type 'continuous' in column_types (--type)."
+            )
+        return numbers
+
+    def _level_numbers(self, cells: pd.Series) -> NDArray:
+        codes, seen = pd.factorize(cells)
+        exact = {level: number for number, level in enumerate(self.levels)}
+        loose = {_spelling(level): number for level, number in exact.items()}
+        numbers = [exact.get(value, loose.get(_spelling(value))) for value in seen.tolist()]
+        if None in numbers:
+            shown = ", ".join(map(repr, self.levels[:8])) + ", ..." * (len(self.levels) > 8)
+            raise InputError(
+                f"Column {self.name!r} holds {seen.tolist()[numbers.index(None)]!r}, which is not one of its levels "
+                f"({shown}). Blank the cell, or declare every level before fitting: "
+                f"column_types={{{self.name!r}: [...]}} (--levels)."
+            )
+        return np.array([*numbers, np.nan], dtype=float)[codes]
+
+    def decode(self, values: NDArray) -> pd.Series:
+        """Cells as the user would write them: levels, dates, or numbers rounded as the column's own are."""
+        if self.has_levels:
+            return pd.Series(self.levels).take(values.astype(int)).reset_index(drop=True)
+        if self.type == "count":
+            return pd.Series(values.astype(np.int64))
+        numbers = self._unstandardise(values)
+        if self.type != "date":
+            return pd.Series(numbers if self.decimals is None else numbers.round(self.decimals) + 0.0)
+        seconds = (numbers.round() if self.decimals == 0 else numbers) * _DAY.total_seconds()
+        dates = pd.Series(seconds.round().astype(np.int64).astype("datetime64[s]"))
+        return dates.dt.tz_localize("UTC").dt.tz_convert(self.time_zone) if self.time_zone else dates
+
+    def _unstandardise(self, values: NDArray) -> NDArray:
+        # Student's tails are heavy enough to overflow sinh, so stay within reach of what was seen.
+        low, high = self.standardise(np.array([self.lowest, self.highest]))
+        bent = np.clip(values, low - (high - low), high + (high - low)) * self.spread + self.centre
+        with np.errstate(over="ignore"):
+            numbers = np.nan_to_num((bent if self.knee is None else np.sinh(bent) * self.knee) + self.origin)
+        if self.many_zeros:
+            numbers[np.abs(values - self.standardise(np.zeros(1))) < 3 * np.sqrt(self.floor)] = 0
+        return np.maximum(numbers, 0) if self.lowest >= 0 and self.type != "date" else numbers
+
+
+def _spelling(level: Any) -> str:
+    """The same for 3, 3.0 and "3", and for "Yes" and "yes ", as a file may spell a level either way."""
+    return number_text(level) if isinstance(level, float) else str(level).strip().casefold()
+
+
+def to_numbers(cells: pd.Series) -> NDArray:
+    """Finite floats, or NaN. A bound such as ``<5`` is read as 5, and a duration as days."""
+    if cells.dtype.kind == "m":
+        cells = cells / _DAY
+    elif cells.dtype.kind not in "biuf":
+        codes, seen = pd.factorize(cells)
+        plain = pd.to_numeric(
+            pd.Series([BOUND.sub("", str(value)) for value in seen], dtype=object), errors="coerce"
+        )
+        cells = pd.Series(np.append(plain.to_numpy(float), np.nan)[codes])
+    numbers = cells.to_numpy(float, na_value=np.nan)
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def to_days(cells: pd.Series) -> NDArray:
+    """Days since 1970 in UTC, or NaN for what is no date."""
+    if cells.dtype.kind != "M":
+        cells = tidy_objects(infer_types(cells.astype(object).to_frame("date"))["date"])
+    if cells.dtype.kind != "M":
+        return np.full(len(cells), np.nan)
+    dates = cells.dt.tz_convert(None) if cells.dt.tz else cells
+    return ((dates.dt.as_unit("us") - _EPOCH) / _DAY).to_numpy(float, na_value=np.nan)
+
+
+def tidy_objects(cells: pd.Series) -> pd.Series:
+    """Turn a column of Python objects into numbers, dates, booleans or text."""
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        return cells.dt.to_timestamp()
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        is_plain = cells.cat.categories.inferred_type in ("string", "integer", "floating", "boolean", "empty")
+        return cells if is_plain else cells.cat.rename_categories(str)
+    if isinstance(cells.dtype, pd.SparseDtype):
+        return cells.sparse.to_dense()
+    if cells.dtype.kind in "biufmM":
+        return cells
+    match pd.api.types.infer_dtype(cells):
+        case "string" | "empty":
+            return cells
+        case "boolean":
+            return cells.astype("boolean")
+        case "integer" | "integer-na" | "floating" | "mixed-integer-float" | "decimal":
+            return pd.to_numeric(cells.map(float, na_action="ignore"))
+        case "date" | "datetime" | "datetime64":
+            return pd.to_datetime(cells, utc=True).dt.tz_convert(None)
+    return cells.astype(object).map(str, na_action="ignore")

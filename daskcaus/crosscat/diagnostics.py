@@ -1,0 +1,126 @@
+"""Whether the chains agree: on the log score (split R-hat, effective sample size), and on the views."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from .chains import Chain, Plan, n_rows_measured
+from .consensus import coassignment, is_dependent
+from .model import Table
+
+HIGHEST_R_HAT = 1.2
+LEAST_AGREEMENT, LEAST_AGREEMENT_OF_ONE = 0.9, 0.8
+LEAST_SWEEPS = 20
+
+
+def _split_scores(traces: NDArray) -> NDArray:
+    """Each half of each chain as a chain, with ranks mapped to normal scores (Vehtari and others, 2021)."""
+    half = traces.shape[1] // 2
+    halves = np.concatenate([traces[:, :half], traces[:, -half:]])
+    ordered = np.sort(halves, axis=None)
+    ranks = (np.searchsorted(ordered, halves) + np.searchsorted(ordered, halves, side="right") + 1) / 2
+    return ndtri((ranks - 0.375) / (halves.size + 0.25))
+
+
+def _variances(halves: NDArray) -> tuple[float, float]:
+    n = halves.shape[1]
+    within = halves.var(axis=1, ddof=1).mean()
+    return within, (n - 1) / n * within + halves.mean(axis=1).var(ddof=1)
+
+
+def split_r_hat(traces: NDArray) -> float:
+    """Near 1 if traces of shape (chains, draws) look alike; NaN with fewer than four draws."""
+    if traces.shape[1] < 4:
+        return np.nan
+    within, pooled = _variances(_split_scores(traces))
+    return float(np.sqrt(pooled / within)) if within > 1e-12 else np.inf
+
+
+def effective_sample_size(traces: NDArray) -> float:
+    """How many independent draws the traces are worth, by Geyer's initial monotone sequence."""
+    if traces.shape[1] < 4:
+        return np.nan
+    halves = _split_scores(traces)
+    (within, pooled), n = _variances(halves), halves.shape[1]
+    if within <= 1e-12:
+        return float(len(traces))
+    spectrum = np.abs(np.fft.rfft(halves - halves.mean(axis=1, keepdims=True), 2 * n)) ** 2
+    correlation = 1 - (within - np.fft.irfft(spectrum.mean(axis=0))[:n] / (n - 1)) / pooled
+    pairs = correlation[: n // 2 * 2].reshape(-1, 2).sum(axis=1)
+    return float(halves.size / max(2 * np.maximum(np.minimum.accumulate(pairs), 0).sum() - 1, 1))
+
+
+def agreements(views_by_chain: list[NDArray]) -> NDArray:
+    """For each chain, the overlap (Dice's coefficient) of its coassignment with the other chains' mean."""
+    n_chains, n_columns = len(views_by_chain), views_by_chain[0].shape[1]
+    if n_chains == 1:
+        return np.full(1, np.nan)
+    total, result = sum(map(coassignment, views_by_chain)), []
+    for own in map(coassignment, views_by_chain):
+        others = (total - own) / (n_chains - 1)
+        # One pair's worth is added, so that chains that all keep every column apart agree.
+        mass = own.sum() + others.sum() - 2 * n_columns + 4
+        result.append(1 - np.abs(own - others).sum() / mass)
+    return np.array(result)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What the started chains say about each other."""
+
+    r_hat: float
+    effective_sample_size: float
+    agreements: NDArray
+    n_sweeps: int
+    dependent: NDArray
+
+    @classmethod
+    def of(cls, chains: list[Chain], plan: Plan, table: Table) -> "Diagnosis":
+        chains = [chain for chain in chains if chain.n_sweeps]
+        n_sweeps = min(chain.n_sweeps for chain in chains)
+        traces = np.array([chain.log_scores[plan.n_burnt(n_sweeps) - n_sweeps :] for chain in chains])
+        gains = np.mean([chain.gains for chain in chains], axis=0)
+        dependent = is_dependent(gains, n_rows_measured(table.n_rows, table.n_columns))
+        # Noise fits any view, so where it happens to be says nothing about the chains.
+        shared = agreements([chain.kept_views()[:, dependent] for chain in chains])
+        return cls(split_r_hat(traces), effective_sample_size(traces), shared, n_sweeps, dependent)
+
+    @property
+    def views_agree(self) -> bool:
+        return bool(
+            self.agreements.mean() >= LEAST_AGREEMENT and self.agreements.min() >= LEAST_AGREEMENT_OF_ONE
+        )
+
+    @property
+    def scores_agree(self) -> bool:
+        return self.n_sweeps >= LEAST_SWEEPS and self.r_hat <= HIGHEST_R_HAT
+
+    @property
+    def converged(self) -> bool:
+        return self.views_agree and self.scores_agree
+
+    @property
+    def may_stop(self) -> bool:
+        """A lone chain is never called converged, but gains nothing by going on once its score is level."""
+        return self.scores_agree if len(self.agreements) == 1 else self.converged
+
+    def in_words(self) -> str:
+        after = f"after {self.n_sweeps:,} sweep{'s' * (self.n_sweeps > 1)}"
+        if len(self.agreements) == 1:
+            return f"Only one chain ran, so there is no telling whether it is stuck {after}."
+        if self.n_sweeps < LEAST_SWEEPS:
+            return f"It is too early to tell whether the chains agree {after}; that takes {LEAST_SWEEPS} or more."
+        figures = f"agreement {self.agreements.mean():.2f}, least {self.agreements.min():.2f}; R-hat {self.r_hat:.2f}"
+        if self.converged:
+            return f"The {len(self.agreements)} chains agree {after} ({figures})."
+        if self.views_agree:
+            return (
+                f"The chains agree on which columns go together {after}, but not yet on the rows' clusters "
+                f"({figures}). The groups are more reliable than the number of categories in each."
+            )
+        return (
+            f"The chains disagree on which columns go together {after} ({figures}). The groups show what most "
+            "of them share, and a probability between 0 and 1 may only reflect where they began."
+        )

@@ -1,0 +1,378 @@
+"""The `CrossCat` estimator: settings, checks and the public surface."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from ..cluster import single_threaded
+from ..errors import InputError
+from ..storage import Checkpoint, PathLike, load_arrays, save_arrays
+from .chains import Chain, Plan
+from .columns import Column
+from .encoding import Schema, as_frame, flag_inapplicable, warn
+from .packing import pack_chains, pack_frame, unpack_chains, unpack_frame
+from .schedule import run_chains
+from .summary import DEFAULT_THRESHOLD, Fitted, Sample
+from .sweep import STARTS, Problem
+
+_KIND, _FORMAT_VERSION = "crosscat", 1
+# A long table keeps fewer samples, since each holds a byte per row and view.
+_ROWS_KEPT = 20_000_000
+_MOST_CHAINS, _MOST_DRAWN_CELLS = 10_000, 1_000_000_000
+
+
+class CrossCat(BaseEstimator):
+    """Find which columns of a table share a cause, and how each group of columns clusters the rows.
+
+    Parameters
+    ----------
+    n_chains : int
+        Independent Markov chains, each a Dask task.
+    n_iter : "auto", int or list of int
+        Sweeps per chain. "auto" stops once the chains agree, or at a cap that falls with the table's size.
+        A list gives each chain's sweeps, so ``n_iter=model.n_iter_`` repeats a run that `max_time` cut short.
+    max_time : float, optional
+        Seconds of sampling, after which each chain finishes its sweep and stops.
+    column_types : dict, optional
+        By name: "continuous", "binary", "categorical", "count", "date", "id", "text", "ignore", or a list of
+        the column's levels. Other columns' types are inferred.
+    random_state : int or None
+        One seed gives one answer, whatever the workers.
+    missing_values : list, optional
+        Codes that stand for a missing cell in any column, such as -999.
+    not_applicable : dict, optional
+        ``{"subtype": {"kind": ["A"]}}`` says that a blank subtype is no gap where kind is A. It becomes the
+        level "not applicable" or, in a column of numbers, is never filled in.
+    burn_in : float
+        The share of each chain's sweeps that is discarded.
+    n_samples : int
+        The most samples kept from all chains together, evenly thinned; but each chain keeps its last.
+    init : {"scattered", "together", "apart"}
+        The first views: random groups of related columns, one view, or a view per column.
+
+    Attributes
+    ----------
+    columns_, groups_, coassignment_, row_clusters_, samples_, log_scores_, diagnostics_, converged_, n_iter_
+        Each is described at its property.
+    """
+
+    def __init__(
+        self,
+        n_chains: int = 16,
+        n_iter: int | str | Sequence[int] = "auto",
+        max_time: float | None = None,
+        column_types: Mapping[Any, Any] | None = None,
+        random_state: int | None = 0,
+        *,
+        missing_values: Sequence[Any] | None = None,
+        not_applicable: Mapping[Any, Mapping[Any, Any]] | None = None,
+        burn_in: float = 0.5,
+        n_samples: int = 128,
+        init: str = "scattered",
+    ) -> None:
+        self.n_chains = n_chains
+        self.n_iter = n_iter
+        self.max_time = max_time
+        self.column_types = column_types
+        self.random_state = random_state
+        self.missing_values = missing_values
+        self.not_applicable = not_applicable
+        self.burn_in = burn_in
+        self.n_samples = n_samples
+        self.init = init
+
+    def fit(self, table: Any, y: None = None, *, checkpoint: PathLike | None = None) -> Self:
+        """Sample from the posterior of a DataFrame, a 2-D array, or a file that `read_table` reads.
+
+        With a `checkpoint` folder, the same call after an interruption goes on from where the chains were, and
+        reaches the same answer. Warns if the chains do not agree.
+        """
+        n_chains = _whole("n_chains", self.n_chains, 1, _MOST_CHAINS)
+        sweeps, n_samples = _sweeps(self.n_iter, n_chains), _whole("n_samples", self.n_samples, 1)
+        _check_time(self.max_time)
+        if not isinstance(self.burn_in, numbers.Real) or not 0 <= float(self.burn_in) < 1:
+            raise InputError(
+                f"burn_in is {self.burn_in!r}, but must be a share of the sweeps from 0 to below 1."
+            )
+        if self.init not in STARTS:
+            raise InputError(f"init is {self.init!r}, but must be one of {', '.join(map(repr, STARTS))}.")
+        seed = _seed(self.random_state)
+        schema, frame = Schema.infer(
+            as_frame(table), self.column_types, self.missing_values, self.not_applicable
+        )
+        encoded = schema.table(frame)
+        flag_inapplicable(schema, encoded.by_row)
+        per_chain = max(1, min(n_samples, _ROWS_KEPT // len(frame)) // n_chains)
+        plan = Plan(seed, self.init, float(self.burn_in), per_chain)
+        unfitted = Fitted(schema, frame, encoded, plan, [Chain(number) for number in range(n_chains)])
+        return self._run(unfitted, sweeps, self.max_time, checkpoint)
+
+    def resume(
+        self,
+        n_iter: int | str | Sequence[int] = "auto",
+        max_time: float | None = None,
+        *,
+        checkpoint: PathLike | None = None,
+    ) -> Self:
+        """Give the chains of a fitted or loaded model more sweeps, exactly as if the first run had been longer."""
+        _check_time(max_time)
+        return self._run(self._fitted, _sweeps(n_iter, len(self._fitted.chains)), max_time, checkpoint)
+
+    def _run(
+        self, before: Fitted, sweeps: list[int] | None, max_time: float | None, path: PathLike | None
+    ) -> Self:
+        table, checkpoint = before.table, None
+        if path is not None:
+            so_far = [chain.n_sweeps for chain in before.chains]
+            checkpoint = Checkpoint(
+                path, [table.by_row, table.layout, table.constants, asdict(before.plan), so_far, sweeps]
+            )
+        with single_threaded():
+            chains = run_chains(Problem.of(table), before.plan, before.chains, sweeps, max_time, checkpoint)
+            self._result = replace(before, chains=chains)
+            if not self.converged_:
+                advice = "Use n_chains (--chains) of 8 or more." if len(chains) == 1 else _MORE_SWEEPS
+                warn(f"{self._result.diagnosis.in_words()} {advice}")
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_result" in vars(self)
+
+    @property
+    def _fitted(self) -> Fitted:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError("This CrossCat has not been fitted yet. Call fit(table) first.")
+        return self._result
+
+    @property
+    def columns_(self) -> pd.DataFrame:
+        """By name, each column's type, group, status and its reason, share of missing cells, and notes.
+
+        The status is "grouped", "alone", "unstructured" (mere noise) or "set aside" (not modelled).
+        """
+        return self._fitted.column_table.copy()
+
+    @property
+    def coassignment_(self) -> pd.DataFrame:
+        """The probability that two modelled columns are in the same view."""
+        return pd.DataFrame(
+            self._fitted.together, self._fitted.schema.names, self._fitted.schema.names, copy=True
+        )
+
+    def consensus_groups(self, threshold: float = DEFAULT_THRESHOLD) -> list[list[Any]]:
+        """Groups of names in which every pair shares a view with probability above `threshold`, largest first.
+
+        A column that no other predicts is in no group.
+        """
+        if not isinstance(threshold, numbers.Real) or not 0 <= threshold < 1:
+            raise InputError(f"threshold is {threshold!r}, but must be a probability from 0 to below 1.")
+        return [self._fitted.schema.names[group].tolist() for group in self._fitted.groups_above(threshold)]
+
+    @property
+    def groups_(self) -> pd.DataFrame:
+        """Each consensus group's columns, the probability of its least sure pair, and its n_categories."""
+        return self._fitted.group_table.copy()
+
+    @property
+    def row_clusters_(self) -> pd.DataFrame:
+        """Each row's category in each consensus group. The largest category is 0."""
+        return self._fitted.row_clusters.copy()
+
+    def describe(self, group: Any) -> pd.DataFrame:
+        """What each category of rows is like: its size, and each column's median, share of ones or usual level.
+
+        `group` is a group's number, the name of one of its columns, or any list of columns.
+        """
+        fitted = self._fitted
+        if isinstance(group, int | np.integer):
+            if not 0 <= group < len(fitted.groups):
+                raise InputError(
+                    f"There is no group {group}: the model has {len(fitted.groups)}, numbered from 0."
+                )
+            return fitted.describe(fitted.groups[group])
+        if not pd.api.types.is_list_like(group):
+            place = fitted.schema.position(group, "group")
+            return fitted.describe(next((each for each in fitted.groups if place in each), np.array([place])))
+        if not len(group):
+            raise InputError("group is empty. Give a group's number, or the names of its columns.")
+        return fitted.describe(np.array([fitted.schema.position(name, "group") for name in group]))
+
+    @property
+    def samples_(self) -> list[Sample]:
+        """Thinned states after burn-in. The list ends with each chain's last state."""
+        return list(self._fitted.samples)
+
+    @property
+    def log_scores_(self) -> pd.DataFrame:
+        """The log score after every sweep (rows) of every chain (columns), burn-in included."""
+        return self._fitted.log_scores.copy()
+
+    @property
+    def n_iter_(self) -> list[int]:
+        """The sweeps that each chain has made."""
+        return [chain.n_sweeps for chain in self._fitted.chains]
+
+    @property
+    def diagnostics_(self) -> pd.Series:
+        """The log score's split r_hat and effective_sample_size, and the chains' agreement on the views."""
+        found = self._fitted.diagnosis
+        figures = {"r_hat": found.r_hat, "effective_sample_size": found.effective_sample_size}
+        figures |= {"agreement": found.agreements.mean(), "least_agreement": found.agreements.min()}
+        return pd.Series(figures | {"n_chains": len(found.agreements), "n_sweeps": found.n_sweeps})
+
+    @property
+    def converged_(self) -> bool:
+        """Whether several chains agree, on the views and on the log score."""
+        return self._fitted.diagnosis.converged
+
+    def impute(self, frame: Any = None, return_confidence: bool = False) -> Any:
+        """Fill each blank with its likeliest level or its median, given the rest of its row.
+
+        Here and in every query, no `frame` means the fitted rows, and a frame is new rows.
+
+        With `return_confidence`, also gives a frame of probabilities: that a level is right, or that a number is
+        within half a standard deviation of its column (on the scale modelled). A cell that was given has 1.
+        """
+        filled, confidence = self._fitted.answers.impute(frame)
+        return (filled, confidence) if return_confidence else filled
+
+    def predict_proba(self, target: Any, frame: Any = None) -> pd.DataFrame:
+        """The probability of each level of `target` in each row. The row's own value of it is ignored."""
+        return self._fitted.answers.predict_proba(target, frame)
+
+    def predict_interval(self, target: Any, frame: Any = None, coverage: float = 0.9) -> pd.DataFrame:
+        """The lower end, median and upper end for a number or date in each row, whose own value is ignored."""
+        if not isinstance(coverage, numbers.Real) or not 0 < coverage < 1:
+            raise InputError(f"coverage is {coverage!r}, but must be between 0 and 1, such as 0.9.")
+        return self._fitted.answers.predict_interval(target, frame, coverage)
+
+    def logpdf(self, frame: Any = None, *, per_cell: bool = False) -> Any:
+        """Each row's log density in the columns' own units, as a Series. A fitted row is first left out.
+
+        With `per_cell`, a DataFrame of each cell's log density given the rest of its row.
+        """
+        return self._fitted.answers.logpdf(frame, per_cell)
+
+    def surprises(self, frame: Any = None, top: int = 20) -> pd.DataFrame:
+        """The cells that the rest of their rows explain worst: row, column, value, expected and surprise.
+
+        The surprise is how far a cell's log density falls below the mean for its column.
+        """
+        return self._fitted.answers.surprises(frame, _whole("top", top, 1))
+
+    def simulate(
+        self, n: int, given: Mapping[Any, Any] | None = None, *, random_state: int | None = None
+    ) -> pd.DataFrame:
+        """Draw `n` new rows in which the columns in `given` have those values.
+
+        The draws follow from the model's seed, unless `random_state` gives another.
+        """
+        n = _whole("n", n, 0, _MOST_DRAWN_CELLS // self._fitted.table.n_columns)
+        seed = self._fitted.plan.seed if random_state is None else _seed(random_state)
+        return self._fitted.answers.simulate(n, given, np.random.default_rng(seed))
+
+    def mutual_information(self, a: Any, b: Any) -> float:
+        """How much two columns tell about each other, in nats, averaged over the samples."""
+        first, second = (self._fitted.schema.position(name, "mutual_information") for name in (a, b))
+        return self._fitted.answers.mixture.mutual_information(*sorted([first, second]))
+
+    def row_similarity(self, rows: Any, context: Any = None, top: int = 10) -> pd.DataFrame:
+        """For each of `rows`, the fitted rows likeliest to share its cluster in the view of column `context`.
+
+        `rows` are labels of the index, values of the id column, or a frame of new rows. With no `context`, all
+        columns count equally. The result has the columns row, rank, neighbour and similarity.
+        """
+        return self._fitted.answers.row_similarity(rows, context, _whole("top", top, 1))
+
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Store the model, with its whole table, for `daskcaus.load`."""
+        fitted = self._fitted
+        settings = {name: _to_json(value) for name, value in self.get_params().items()}
+        attributes = {"settings": settings, "plan": asdict(fitted.plan), "schema": asdict(fitted.schema)}
+        arrays: dict[str, NDArray] = pack_chains(fitted.chains) | {"table": pack_frame(fitted.frame)}
+        save_arrays(
+            path,
+            kind=_KIND,
+            format_version=_FORMAT_VERSION,
+            arrays=arrays,
+            attributes=attributes,
+            overwrite=overwrite,
+        )
+
+    @classmethod
+    def _load(cls, path: PathLike) -> Self:
+        arrays, attributes, _ = load_arrays(path, kind=_KIND, format_version=_FORMAT_VERSION)
+        columns = [Column(**column) for column in attributes["schema"]["columns"]]
+        schema = Schema(**attributes["schema"] | {"columns": columns})
+        frame = unpack_frame(arrays["table"], [column.name for column in columns])
+        model = cls(**{name: _from_json(value) for name, value in attributes["settings"].items()})
+        model._result = Fitted(
+            schema, frame, schema.table(frame), Plan(**attributes["plan"]), unpack_chains(arrays)
+        )
+        return model
+
+    def _repr_html_(self) -> str | None:
+        return self._fitted.html() if self.__sklearn_is_fitted__() else None
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        html = self._repr_html_()
+        return {"text/plain": repr(self)} | ({"text/html": html} if html else {})
+
+
+_MORE_SWEEPS = "For more sweeps call resume(), or give the saved model to 'daskcaus crosscat'."
+
+
+def _whole(name: str, value: Any, least: int, most: float = np.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
+        bounds = f"of {least} or more" if most == np.inf else f"from {least} to {most:,}"
+        raise InputError(f"{name} is {value!r}, but must be a whole number {bounds}.")
+    return int(value)
+
+
+def _sweeps(n_iter: Any, n_chains: int) -> list[int] | None:
+    if isinstance(n_iter, str) and n_iter == "auto":
+        return None
+    if not pd.api.types.is_list_like(n_iter):
+        return [_whole("n_iter, unless 'auto',", n_iter, 1)] * n_chains
+    sweeps = [_whole("An entry of n_iter", each, 0) for each in n_iter]
+    if len(sweeps) != n_chains or not any(sweeps):
+        raise InputError(
+            f"n_iter is {sweeps}, but a list needs one entry for each of the {n_chains} chains, not all 0."
+        )
+    return sweeps
+
+
+def _check_time(max_time: Any) -> None:
+    if max_time is not None and (not isinstance(max_time, numbers.Real) or not float(max_time) > 0):
+        raise InputError(f"max_time is {max_time!r}, but must be a positive number of seconds, or None.")
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int(random_state.random() * 2**53)
+    if random_state is None:
+        return int(np.random.default_rng().integers(2**53))
+    return _whole("random_state", random_state, 0)
+
+
+def _to_json(value: Any) -> Any:
+    """Mappings become pairs, since a column's name need not be text."""
+    if isinstance(value, Mapping):
+        return {"pairs": [[_to_json(key), _to_json(item)] for key, item in value.items()]}
+    if pd.api.types.is_list_like(value):
+        return [_to_json(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return (
+        value if isinstance(value, str | int) or (isinstance(value, float) and np.isfinite(value)) else None
+    )
+
+
+def _from_json(value: Any) -> Any:
+    return {key: _from_json(item) for key, item in value["pairs"]} if isinstance(value, dict) else value

@@ -1,0 +1,206 @@
+"""The posterior predictive distribution: every cluster of every view of every sample, side by side.
+
+Arrays run over clusters or samples first and over rows last, so that all samples are handled at once.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from .model import CONTINUOUS, COUNT, State, Table
+from .predictive import Predictive, grid_for, predictive
+
+_VALUES_PER_BLOCK = 2_000_000
+
+
+class ColumnModel(NamedTuple):
+    """One column in all samples. `clusters` lists its clusters' places in the mixture, sample after sample."""
+
+    views: NDArray  # per sample, the place of the column's view among all views
+    starts: NDArray  # per sample, where its clusters begin in `clusters`
+    sizes: NDArray
+    clusters: NDArray
+    predictive: Predictive
+
+
+def _log_sums(log_values: NDArray, starts: NDArray) -> NDArray:
+    """The log of the sum over each run of rows."""
+    result = np.empty((len(starts), log_values.shape[1]))
+    for place, run in enumerate(np.split(log_values, starts[1:])):
+        highest = run.max(axis=0)
+        result[place] = np.log(np.exp(run - highest).sum(axis=0)) + highest
+    return result
+
+
+def _sample_weights(log_evidence: NDArray) -> NDArray:
+    """Normalised log weights of the samples for each row, given how well each explains the row.
+
+    Left alone, a wide row would give one sample all the weight. They are clipped, less so as samples are added.
+    """
+    reach = np.log(len(log_evidence)) / 4
+    clipped = np.clip(log_evidence - np.median(log_evidence, axis=0), -reach, reach)
+    return clipped - np.log(np.exp(clipped).sum(axis=0))
+
+
+class Mixture:
+    def __init__(self, table: Table, states: list[State]) -> None:
+        self.table, self.states = table, states
+        self.clusterings = [clusters for state in states for clusters in state.clusters]
+        self.alphas = np.concatenate([state.row_alphas for state in states])
+        counts = [
+            np.append(np.bincount(each), alpha)
+            for each, alpha in zip(self.clusterings, self.alphas, strict=True)
+        ]
+        self.weights, self.view_sizes = np.concatenate(counts), np.array([len(each) for each in counts])
+        self.view_starts = np.cumsum(self.view_sizes) - self.view_sizes
+        n_views = np.array([len(state.clusters) for state in states])
+        self.sample_starts = np.cumsum(n_views) - n_views
+        self._columns: dict[int, ColumnModel] = {}
+        self._curves: dict[int, tuple[NDArray, NDArray]] = {}
+
+    @property
+    def rows_per_block(self) -> int:
+        return max(16, _VALUES_PER_BLOCK // max(len(self.weights), 256))
+
+    def column(self, column: int) -> ColumnModel:
+        if column not in self._columns:
+            views = self.sample_starts + [state.views[column] for state in self.states]
+            sizes, hypers = self.view_sizes[views], np.array([state.hypers[column] for state in self.states])
+            starts = np.cumsum(sizes) - sizes
+            clusters = np.repeat(self.view_starts[views] - starts, sizes) + np.arange(sizes.sum())
+            model = predictive(self.table, column, [self.clusterings[view] for view in views], sizes, hypers)
+            self._columns[column] = ColumnModel(views, starts, sizes, clusters, model)
+        return self._columns[column]
+
+    def curves(self, column: int) -> tuple[NDArray, NDArray]:
+        """The column's grid, and each of its clusters' curves on it."""
+        if column not in self._curves:
+            grid = grid_for(self.table, column)
+            self._curves[column] = grid, self.column(column).predictive.curves(grid)
+        return self._curves[column]
+
+    def mutual_information(self, first: int, second: int) -> float:
+        """In nats, averaged over the samples. Numbers are binned on their grids."""
+        one, two, total = self.column(first), self.column(second), 0.0
+        masses = [self._masses(first), self._masses(second)]
+        for sample in np.flatnonzero(one.views == two.views):
+            left, right = (
+                each[model.starts[sample] :][: model.sizes[sample]]
+                for each, model in zip(masses, (one, two), strict=True)
+            )
+            weights = self.weights[self.view_starts[one.views[sample]] :][: len(left)]
+            weights = weights / weights.sum()
+            joint = np.diag(weights @ left) if first == second else (left.T * weights) @ right
+            apart = np.outer(joint.sum(axis=1), joint.sum(axis=0))
+            possible = joint > 1e-100
+            total += joint[possible] @ np.log(joint[possible] / apart[possible])
+        return max(float(total) / len(self.states), 0.0)
+
+    def _masses(self, column: int) -> NDArray:
+        curves = self.curves(column)[1]
+        if self.table.kinds[column] not in (CONTINUOUS, COUNT):
+            return curves
+        return np.maximum(np.diff(curves, axis=1, prepend=0, append=1), 0)
+
+
+class Rows:
+    """Some rows, set against a mixture. Fitted ones, given by `positions`, are first taken out of it."""
+
+    def __init__(self, mixture: Mixture, cells: NDArray, positions: NDArray | None = None) -> None:
+        self.mixture, self.cells, self.is_fitted = mixture, cells.astype(float), positions is not None
+        weights = np.repeat(mixture.weights[:, None], len(cells), axis=1)
+        if positions is not None:
+            self._own = np.array([clusters[positions] for clusters in mixture.clusterings])
+            weights[mixture.view_starts[:, None] + self._own, np.arange(len(cells))] -= 1
+        with np.errstate(divide="ignore"):
+            self._log_joint = np.log(weights)
+        for column in np.flatnonzero(~np.isnan(cells).all(axis=0)):
+            self._log_joint[mixture.column(column).clusters] += self._log_densities(column, slice(None))
+
+    def _own_clusters(self, model: ColumnModel, rows: NDArray | slice) -> NDArray:
+        return model.starts[:, None] + self._own[model.views][:, rows]
+
+    def _log_densities(self, column: int, rows: NDArray | slice) -> NDArray:
+        """Of each cell in each of its column's clusters; zero for a missing cell."""
+        model, x = self.mixture.column(column), self.cells[rows, column]
+        missing = np.isnan(x)
+        result = model.predictive.upright().log_density(np.where(missing, 0, x))
+        if self.is_fitted:
+            own, seen = self._own_clusters(model, rows)[:, ~missing], np.flatnonzero(~missing)
+            result[own, seen] = model.predictive.without(own, x[seen]).log_density(x[seen])
+        result *= ~missing
+        return result
+
+    @cached_property
+    def _log_views(self) -> NDArray:
+        return _log_sums(self._log_joint, self.mixture.view_starts)
+
+    @cached_property
+    def _log_rows(self) -> NDArray:
+        """Each row's log density in each sample."""
+        normalisers = np.log(self.mixture.table.n_rows - self.is_fitted + self.mixture.alphas)
+        return np.add.reduceat(self._log_views - normalisers[:, None], self.mixture.sample_starts)
+
+    def log_density(self) -> NDArray:
+        # The samples have seen a fitted row, and weighting them by 1 / p(row) undoes that.
+        log_weights = _sample_weights(-self._log_rows * self.is_fitted)
+        return _log_sums(self._log_rows + log_weights, np.zeros(1, int))[0]
+
+    def _given_the_rest(self, column: int, rows: NDArray) -> tuple[NDArray, NDArray]:
+        """The log weight of each of a column's clusters, and its cells' log densities, given the other cells."""
+        model = self.mixture.column(column)
+        log_joint, log_rest = self._log_joint[model.clusters][:, rows], self._log_views[model.views][:, rows]
+        log_cells = np.zeros_like(log_rest)
+        if not np.isnan(self.cells[rows, column]).all():
+            log_joint -= self._log_densities(column, rows)
+            log_with, log_rest = log_rest, _log_sums(log_joint, model.starts)
+            log_cells = log_with - log_rest
+        log_samples = _sample_weights((0 if self.is_fitted else self._log_rows[:, rows]) - log_cells)
+        log_joint += np.repeat(log_samples - log_rest, model.sizes, axis=0)
+        return log_joint, _log_sums(log_samples + log_cells, np.zeros(1, int))[0]
+
+    def cell_log_densities(self, column: int) -> NDArray:
+        """Of each cell given the rest of its row; NaN where it is missing."""
+        result, rows = np.full(len(self.cells), np.nan), np.flatnonzero(~np.isnan(self.cells[:, column]))
+        if len(rows):
+            result[rows] = self._given_the_rest(column, rows)[1]
+        return result
+
+    def curves(self, column: int, rows: NDArray) -> NDArray:
+        """The column's distribution on its grid in each of `rows`, ignoring the row's own cell."""
+        model, (grid, curves) = self.mixture.column(column), self.mixture.curves(column)
+        weights = np.exp(self._given_the_rest(column, rows)[0])
+        result, x = weights.T @ curves, self.cells[rows, column]
+        if self.is_fitted and len(seen := np.flatnonzero(~np.isnan(x))):
+            for own in self._own_clusters(model, rows[seen]):
+                change = model.predictive.without(own, x[seen]).curves(grid) - curves[own]
+                result[seen] += weights[own, seen][:, None] * change
+        return np.clip(result, 0, 1)
+
+    def memberships(self, view: int) -> NDArray:
+        """The probability of each cluster of one view, for each row."""
+        first = self.mixture.view_starts[view]
+        return np.exp(self._log_joint[first : first + self.mixture.view_sizes[view]] - self._log_views[view])
+
+    def draw(self, n: int, rng: Generator) -> NDArray:
+        """Draw `n` whole rows given the cells of the first row."""
+        mixture = self.mixture
+        samples = rng.choice(len(mixture.states), n, p=np.exp(_sample_weights(self._log_rows[:, :1]))[:, 0])
+        running = np.cumsum(
+            np.exp(self._log_joint[:, 0] - np.repeat(self._log_views[:, 0], mixture.view_sizes))
+        )
+        # Columns of one view must land in one cluster, so they share that view's uniform draw.
+        uniforms = rng.random((max(len(state.clusters) for state in mixture.states), n))
+        result = np.empty((n, mixture.table.n_columns))
+        for column in range(mixture.table.n_columns):
+            model = mixture.column(column)
+            views = model.views[samples]
+            found = np.searchsorted(
+                running, views + uniforms[views - mixture.sample_starts[samples], np.arange(n)]
+            )
+            within = np.clip(found - mixture.view_starts[views], 0, mixture.view_sizes[views] - 1)
+            result[:, column] = model.predictive.draw(model.starts[samples] + within, rng)
+        return result

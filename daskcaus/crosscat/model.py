@@ -1,0 +1,181 @@
+"""The model's data, priors and state, as flat arrays."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import gammaln, logsumexp
+
+CONTINUOUS, BINARY, CATEGORICAL, COUNT = range(4)
+# A row's cluster is one byte, whose last value marks a row that has none yet.
+MAX_CLUSTERS = UNSEATED = 255
+N_HYPERS = 4
+NORMAL_SLOTS, COUNT_SLOTS = 8, 2
+# No level is ever impossible, and counts can be added to a weight and taken away again without cancelling it.
+LEAST_WEIGHT = 1e-6
+
+# Each column hyperparameter is normal on the scale named here: (location, scale). Scale 0 fixes it.
+_HYPERPRIORS = {
+    # mean, log of the weight of that mean, log variance, log degrees of freedom
+    CONTINUOUS: [(0.0, 1.0), (-0.5, 1.5), (-1.0, 2.0), (1.0, 1.25)],
+    # log strength, logit of the mean rate
+    BINARY: [(0.5, 1.5), (0.0, 1.5), (0.0, 0.0), (0.0, 0.0)],
+    # log strength, logit of the share of the strength that follows the levels' frequencies
+    CATEGORICAL: [(0.5, 2.0), (1.0, 1.5), (0.0, 0.0), (0.0, 0.0)],
+    # log shape, log mean rate (about the column's own mean)
+    COUNT: [(0.5, 1.5), (0.0, 1.0), (0.0, 0.0), (0.0, 0.0)],
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table as the sampler sees it.
+
+    Attributes
+    ----------
+    by_row : float32 array of shape (rows, columns)
+        Standardised values, level numbers or counts; NaN where missing.
+    layout : int64 array of shape (columns, 4)
+        Each column's position, kind, first slot and number of slots. A slot holds one statistic of a cluster;
+        a column of levels has one for its total and then one per level.
+    constants : float64 array of shape (slots,)
+        In the first slot of a continuous column, the floor on its variance; in a level's slot, its frequency.
+    """
+
+    by_row: NDArray
+    layout: NDArray
+    constants: NDArray
+
+    @classmethod
+    def build(cls, cells: NDArray, kinds: NDArray, n_levels: NDArray, floors: NDArray) -> "Table":
+        widths = np.select([kinds == CONTINUOUS, kinds == COUNT], [NORMAL_SLOTS, COUNT_SLOTS], n_levels + 1)
+        starts = np.cumsum(widths) - widths
+        constants = np.zeros(widths.sum())
+        constants[starts] = floors
+        for column in np.flatnonzero(kinds == CATEGORICAL):
+            codes = cells[:, column]
+            counts = np.bincount(codes[~np.isnan(codes)].astype(int), minlength=n_levels[column]) + 0.5
+            constants[starts[column] + 1 :][: len(counts)] = counts / counts.sum()
+        layout = np.column_stack([np.arange(len(kinds)), kinds, starts, widths]).astype(np.int64)
+        return cls(np.ascontiguousarray(cells, dtype=np.float32), layout, constants)
+
+    @property
+    def n_rows(self) -> int:
+        return self.by_row.shape[0]
+
+    @property
+    def n_columns(self) -> int:
+        return self.by_row.shape[1]
+
+    @property
+    def kinds(self) -> NDArray:
+        return self.layout[:, 1]
+
+    @cached_property
+    def by_column(self) -> NDArray:
+        return np.ascontiguousarray(self.by_row.T)
+
+    @cached_property
+    def log_factorials(self) -> float:
+        """The part of the counts' likelihood that no state changes, and that the kernels leave out."""
+        return float(np.nansum(gammaln(self.by_column[self.kinds == COUNT].astype(float) + 1)))
+
+    def take(self, rows: NDArray) -> "Table":
+        return Table(self.by_row[rows], self.layout, self.constants)
+
+
+@dataclass(frozen=True)
+class Concentration:
+    """A prior on a grid for the concentration of a Chinese restaurant process."""
+
+    grid: NDArray = field(default_factory=lambda: np.geomspace(0.01, 100, 41))
+    log_scale: float = 1.5
+
+    @cached_property
+    def log_weights(self) -> NDArray:
+        log_density = -0.5 * (np.log(self.grid) / self.log_scale) ** 2
+        return log_density - logsumexp(log_density)
+
+    @cached_property
+    def _cumulative(self) -> NDArray:
+        return np.cumsum(np.exp(self.log_weights))[:-1]
+
+    def draw(self, size: int, rng: np.random.Generator) -> NDArray:
+        return self.grid[np.searchsorted(self._cumulative, rng.random(size))]
+
+    def draw_given(self, n_parts: NDArray, n_items: int, rng: np.random.Generator) -> NDArray:
+        """One draw from the posterior for each of several partitions of `n_items` items."""
+        log_posterior = self.log_weights + gammaln(self.grid) - gammaln(self.grid + n_items)
+        log_posterior = log_posterior + np.multiply.outer(n_parts, np.log(self.grid))
+        return self.grid[np.argmax(log_posterior + rng.gumbel(size=log_posterior.shape), axis=1)]
+
+    def log_joint(self, alpha: float, sizes: NDArray) -> float:
+        """The log probability of a concentration together with a partition into parts of these sizes."""
+        prior = self.log_weights[min(np.searchsorted(self.grid, alpha), len(self.grid) - 1)]
+        partition = len(sizes) * np.log(alpha) + gammaln(sizes).sum()
+        return float(prior + partition + gammaln(alpha) - gammaln(alpha + sizes.sum()))
+
+
+@dataclass(frozen=True)
+class Priors:
+    """`location` and `scale`, of shape (columns, N_HYPERS), give each column hyperparameter a normal prior."""
+
+    location: NDArray
+    scale: NDArray
+    rows: Concentration = field(default_factory=Concentration)
+    columns: Concentration = field(default_factory=Concentration)
+
+    @classmethod
+    def default(cls, table: Table) -> "Priors":
+        location, scale = np.array([_HYPERPRIORS[kind] for kind in table.kinds]).transpose(2, 0, 1).copy()
+        for column in np.flatnonzero(table.kinds == COUNT):
+            location[column, 1] = np.log(np.nanmean(table.by_row[:, column], dtype=float) + 0.01)
+        return cls(location, scale)
+
+    def log_density(self, hypers: NDArray) -> float:
+        free = self.scale > 0
+        scale = self.scale[free]
+        deviations = (hypers - self.location)[free] / scale
+        return float(-np.sum(0.5 * deviations**2 + np.log(scale * np.sqrt(2 * np.pi))))
+
+
+@dataclass
+class State:
+    """One point of a chain. Between moves, views and clusters are numbered from 0 without gaps.
+
+    Attributes
+    ----------
+    views : int64 array of shape (columns,)
+    clusters : uint8 array of shape (views, rows)
+    row_alphas : float64 array of shape (views,)
+    column_alpha : float
+    hypers : float64 array of shape (columns, N_HYPERS)
+    """
+
+    views: NDArray
+    clusters: NDArray
+    row_alphas: NDArray
+    column_alpha: float
+    hypers: NDArray
+
+    def copy(self) -> "State":
+        return State(
+            self.views.copy(),
+            self.clusters.copy(),
+            self.row_alphas.copy(),
+            self.column_alpha,
+            self.hypers.copy(),
+        )
+
+    def columns_of(self, view: int) -> NDArray:
+        return np.flatnonzero(self.views == view)
+
+    def add_views(self, clusters: NDArray, alphas: NDArray) -> None:
+        self.clusters = np.vstack([self.clusters, clusters])
+        self.row_alphas = np.append(self.row_alphas, alphas)
+
+    def drop_empty_views(self) -> None:
+        used = np.bincount(self.views, minlength=len(self.clusters)) > 0
+        self.views = (np.cumsum(used) - 1)[self.views]
+        self.clusters, self.row_alphas = self.clusters[used], self.row_alphas[used]

@@ -1,0 +1,179 @@
+"""The predictive distribution of one column in each of many clusters, in NumPy.
+
+All arrays of parameters have one entry per cluster. ``without`` gives, for fitted cells, the distribution in
+each cell's own cluster had the cell not been seen. A *curve* is a distribution on the column's grid: the
+probability of each level, or else the cumulative probability at each grid point.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+from scipy.special import betainc, expit, gammaln, ndtr, stdtr
+
+from .model import BINARY, CONTINUOUS, COUNT, LEAST_WEIGHT, Table
+
+_GRID_QUANTILES, _GRID_STEPS = 96, 96
+_MOST_COUNTS_ON_GRID = 512
+# From here on, Wallace's normalising transform gives Student's probabilities to 1e-4, ten times faster.
+_NEARLY_NORMAL = 30
+
+
+class Student(NamedTuple):
+    kappa: NDArray
+    mean: NDArray
+    scatter: NDArray
+    nu: NDArray
+    floor: float
+
+    def without(self, own: NDArray, x: NDArray) -> "Student":
+        kappa, gap = self.kappa[own], x - self.mean[own]
+        scatter = np.maximum(self.scatter[own] - gap * gap * kappa / (kappa - 1) - self.floor, 1e-12)
+        return Student(kappa - 1, self.mean[own] - gap / (kappa - 1), scatter, self.nu[own] - 1, self.floor)
+
+    def upright(self) -> "Student":
+        """With a last axis added, to broadcast against cells or a grid."""
+        return Student(
+            self.kappa[:, None], self.mean[:, None], self.scatter[:, None], self.nu[:, None], self.floor
+        )
+
+    @property
+    def _width(self) -> NDArray:
+        """The squared scale times the degrees of freedom."""
+        return self.scatter * (self.kappa + 1) / self.kappa
+
+    def log_density(self, x: NDArray) -> NDArray:
+        result = x - self.mean
+        result *= result
+        result /= self._width
+        np.log1p(result, out=result)
+        result *= -(self.nu + 1) / 2
+        result += gammaln((self.nu + 1) / 2) - gammaln(self.nu / 2) - 0.5 * np.log(np.pi * self._width)
+        return result
+
+    def curves(self, grid: NDArray) -> NDArray:
+        tall = self.upright()
+        scaled = (grid - tall.mean) / np.sqrt(tall._width)
+        result = ndtr(np.sign(scaled) * np.sqrt(np.maximum(tall.nu - 0.5, 0) * np.log1p(scaled**2)))
+        heavy = self.nu < _NEARLY_NORMAL
+        result[heavy] = stdtr(tall.nu[heavy], scaled[heavy] * np.sqrt(tall.nu[heavy]))
+        return result
+
+    def draw(self, clusters: NDArray, rng: Generator) -> NDArray:
+        return self.mean[clusters] + np.sqrt(self._width / self.nu)[clusters] * rng.standard_t(
+            self.nu[clusters]
+        )
+
+
+class NegativeBinomial(NamedTuple):
+    shape: NDArray
+    rate: NDArray
+
+    def without(self, own: NDArray, x: NDArray) -> "NegativeBinomial":
+        return NegativeBinomial(np.maximum(self.shape[own] - x, 1e-12), np.maximum(self.rate[own] - 1, 1e-12))
+
+    def upright(self) -> "NegativeBinomial":
+        return NegativeBinomial(self.shape[:, None], self.rate[:, None])
+
+    def log_density(self, x: NDArray) -> NDArray:
+        if x.ndim == 1 and self.shape.shape[-1] == 1 and len(distinct := np.unique(x)) < len(x):
+            return self.log_density(distinct)[:, np.searchsorted(distinct, x)]
+        ways = gammaln(self.shape + x) - gammaln(self.shape) - gammaln(x + 1)
+        return ways - self.shape * np.log1p(1 / self.rate) - x * np.log1p(self.rate)
+
+    def curves(self, grid: NDArray) -> NDArray:
+        return betainc(self.shape[:, None], grid + 1, (self.rate / (self.rate + 1))[:, None])
+
+    def draw(self, clusters: NDArray, rng: Generator) -> NDArray:
+        return rng.poisson(np.minimum(rng.gamma(self.shape[clusters], 1 / self.rate[clusters]), 1e15))
+
+
+class Levels(NamedTuple):
+    """`weights` has shape (clusters, levels). Entry i is cluster ``rows[i]`` less one of level ``taken[i]``."""
+
+    weights: NDArray
+    totals: NDArray
+    rows: NDArray
+    taken: NDArray
+
+    def without(self, own: NDArray, x: NDArray) -> "Levels":
+        return Levels(self.weights, self.totals[own] - 1, own, x.astype(int))
+
+    def upright(self) -> "Levels":
+        return Levels(self.weights, self.totals[:, None], self.rows[:, None], self.taken[:, None])
+
+    def log_density(self, x: NDArray) -> NDArray:
+        if self.rows.shape[-1] == 1 and len(x) > self.weights.shape[1]:
+            return self.log_density(np.arange(self.weights.shape[1]))[:, x.astype(int)]
+        return np.log((self.weights[self.rows, x.astype(int)] - (self.taken == x)) / self.totals)
+
+    def curves(self, grid: NDArray) -> NDArray:
+        return (self.weights[self.rows] - (self.taken[:, None] == grid)) / self.totals[:, None]
+
+    def draw(self, clusters: NDArray, rng: Generator) -> NDArray:
+        n_levels = self.weights.shape[1]
+        # Each cluster's probabilities add one to the running sum, so one search serves all clusters.
+        running = np.cumsum(self.weights / self.totals[:, None])
+        return np.clip(
+            np.searchsorted(running, clusters + rng.random(len(clusters))) - clusters * n_levels,
+            0,
+            n_levels - 1,
+        )
+
+
+Predictive = Student | NegativeBinomial | Levels
+
+
+def predictive(
+    table: Table, column: int, clusterings: list[NDArray], sizes: NDArray, hypers: NDArray
+) -> Predictive:
+    """For each sample in turn, the predictive of its ``sizes[s]`` clusters, of which the last is a new one."""
+    _, kind, first, width = table.layout[column]
+    present = ~np.isnan(table.by_column[column])
+    x = table.by_column[column][present].astype(float)
+    labels = [clusters[present].astype(np.intp) for clusters in clusterings]
+    one, two, three, four = np.repeat(hypers, sizes, axis=0).T
+
+    def sums(values: NDArray | None) -> NDArray:
+        return np.concatenate(
+            [np.bincount(each, values, size) for each, size in zip(labels, sizes, strict=True)]
+        )
+
+    if kind == CONTINUOUS:
+        n, kappa, nu, floor = sums(None), np.exp(two), np.exp(four), table.constants[first]
+        mean = (sums(x) + kappa * one) / (kappa + n)
+        scatter = np.maximum(sums(x * x) + kappa * one**2 - (kappa + n) * mean**2, 0)
+        return Student(kappa + n, mean, nu * np.exp(three) + scatter + n * floor, nu + n, floor)
+    if kind == COUNT:
+        return NegativeBinomial(np.exp(one) + sums(x), np.exp(one - two) + sums(None))
+    n_levels, codes, tilt = width - 1, x.astype(int), expit(two)[:, None]
+    counts = [
+        np.bincount(each * n_levels + codes, None, size * n_levels)
+        for each, size in zip(labels, sizes, strict=True)
+    ]
+    frequencies = table.constants[first + 1 : first + width]
+    base = np.hstack([1 - tilt, tilt]) if kind == BINARY else tilt * frequencies + (1 - tilt) / n_levels
+    weights = np.concatenate(counts).reshape(-1, n_levels) + np.exp(one)[:, None] * base + LEAST_WEIGHT
+    return Levels(weights, weights.sum(axis=1), np.arange(len(weights)), np.full(len(weights), -1))
+
+
+def grid_for(table: Table, column: int) -> NDArray:
+    """Every level; or points that are dense where the cells are, and reach well beyond them."""
+    _, kind, first, width = table.layout[column]
+    if kind not in (CONTINUOUS, COUNT):
+        return np.arange(width - 1)
+    x = table.by_column[column].astype(float)
+    x = x[~np.isnan(x)]
+    quantiles = np.quantile(x, np.linspace(0, 1, _GRID_QUANTILES), method="nearest")
+    if kind == COUNT:
+        top = 2 * x.max() + 30
+        if top < _MOST_COUNTS_ON_GRID:
+            return np.arange(top)
+        return np.unique(np.concatenate([[0], quantiles, np.geomspace(1, top, _MOST_COUNTS_ON_GRID).round()]))
+    # A value that many cells share is a spike, which needs points on both sides.
+    values, repeats = np.unique(quantiles, return_counts=True)
+    flanks = values[repeats > 1, None] + np.sqrt(table.constants[first]) * np.array([-3, -1, 1, 3])
+    tails = np.geomspace(0.1, 50, 16)
+    even = np.linspace(x.min(), x.max(), _GRID_STEPS)
+    return np.unique(np.concatenate([values, flanks.ravel(), even, x.min() - tails, x.max() + tails]))

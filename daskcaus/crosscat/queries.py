@@ -1,0 +1,152 @@
+"""Questions about many rows, on arrays of modelled values. Blocks of rows are fanned out."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..cluster import fan_out, share, single_threaded
+from .mixture import Mixture, Rows
+from .model import CONTINUOUS, COUNT
+
+# A number's confidence is the probability that the truth is within this many of its column's standard deviations.
+CONFIDENCE_REACH = 0.5
+_MOST_TASKS = 32
+
+
+def over_rows(
+    question: Callable[..., NDArray],
+    mixture: Mixture,
+    cells: NDArray,
+    positions: NDArray | None,
+    *details: Any,
+) -> NDArray:
+    """Ask ``question(rows, *details)`` of every block of rows, and join the answers along the first axis."""
+    size = mixture.rows_per_block
+    if len(cells) <= 2 * size:
+        with single_threaded():
+            return _over_blocks(question, mixture, cells, positions, *details)
+    for column in range(mixture.table.n_columns):
+        mixture.column(column)
+    step, shared = size * max(2, -(-len(cells) // (size * _MOST_TASKS))), share(mixture)
+    parts = [slice(start, start + step) for start in range(0, len(cells), step)]
+    jobs = [
+        (question, shared, cells[part], None if positions is None else positions[part], *details)
+        for part in parts
+    ]
+    return np.concatenate(fan_out(_over_blocks, jobs, stage="Querying"))
+
+
+def _over_blocks(
+    question: Callable[..., NDArray],
+    mixture: Mixture,
+    cells: NDArray,
+    positions: NDArray | None,
+    *details: Any,
+) -> NDArray:
+    size = mixture.rows_per_block
+    blocks = [slice(start, start + size) for start in range(0, max(len(cells), 1), size)]
+    return np.concatenate(
+        [
+            question(Rows(mixture, cells[b], None if positions is None else positions[b]), *details)
+            for b in blocks
+        ]
+    )
+
+
+def row_densities(rows: Rows) -> NDArray:
+    return rows.log_density()
+
+
+def cell_densities(rows: Rows) -> NDArray:
+    return np.column_stack([rows.cell_log_densities(column) for column in range(rows.cells.shape[1])])
+
+
+def level_probabilities(rows: Rows, column: int) -> NDArray:
+    return rows.curves(column, np.arange(len(rows.cells)))
+
+
+def best_guesses(rows: Rows, column: int, which: NDArray | None = None) -> NDArray:
+    """The likeliest level or the median, beside its confidence: shape (rows, 2)."""
+    table = rows.mixture.table
+    curves = rows.curves(column, np.arange(len(rows.cells)) if which is None else which)
+    if table.kinds[column] not in (CONTINUOUS, COUNT):
+        return np.column_stack([curves.argmax(axis=1), curves.max(axis=1)])
+    grid, is_count = rows.mixture.curves(column)[0], table.kinds[column] == COUNT
+    median = _quantiles(curves, grid, 0.5, is_count)
+    if is_count:
+        reach = np.floor(CONFIDENCE_REACH * np.nanstd(table.by_column[column]))
+        below = np.where(median > reach, _probabilities(curves, grid, median - reach - 1), 0)
+    else:
+        reach = CONFIDENCE_REACH
+        below = _probabilities(curves, grid, median - reach)
+    return np.column_stack([median, np.clip(_probabilities(curves, grid, median + reach) - below, 0, 1)])
+
+
+def fillings(rows: Rows) -> NDArray:
+    """`best_guesses` for each missing cell: shape (rows, columns, 2), NaN for the other cells."""
+    result = np.full((*rows.cells.shape, 2), np.nan)
+    for column, missing in enumerate(np.isnan(rows.cells).T):
+        if missing.any():
+            result[missing, column] = best_guesses(rows, column, np.flatnonzero(missing))
+    return result
+
+
+def intervals(rows: Rows, column: int, coverage: float) -> NDArray:
+    """The lower end, the median and the upper end of a number's central interval: shape (rows, 3)."""
+    curves, grid = rows.curves(column, np.arange(len(rows.cells))), rows.mixture.curves(column)[0]
+    is_count = rows.mixture.table.kinds[column] == COUNT
+    return np.column_stack(
+        [_quantiles(curves, grid, 0.5 + side * coverage / 2, is_count) for side in (-1, 0, 1)]
+    )
+
+
+def _quantiles(curves: NDArray, grid: NDArray, probability: float, on_grid: bool) -> NDArray:
+    above = np.minimum((curves < probability).sum(axis=1), len(grid) - 1)
+    if on_grid:
+        return grid[above]
+    below, rows = np.maximum(above - 1, 0), np.arange(len(curves))
+    share_of_step = (probability - curves[rows, below]) / np.maximum(
+        curves[rows, above] - curves[rows, below], 1e-300
+    )
+    return grid[below] + np.clip(share_of_step, 0, 1) * (grid[above] - grid[below])
+
+
+def _probabilities(curves: NDArray, grid: NDArray, points: NDArray) -> NDArray:
+    places, rows = np.interp(points, grid, np.arange(len(grid))), np.arange(len(curves))
+    below = np.minimum(places.astype(int), len(grid) - 2)
+    return curves[rows, below] + (places - below) * (curves[rows, below + 1] - curves[rows, below])
+
+
+def nearest_rows(
+    mixture: Mixture, cells: NDArray | None, positions: NDArray | None, context: int | None, top: int
+) -> tuple[NDArray, NDArray]:
+    """For new `cells` or fitted `positions`, the fitted rows most often in the same cluster, and how often.
+
+    The cluster is that of the `context` column's view, or else of a column taken at random.
+    """
+    columns = slice(None) if context is None else [context]
+    views = [
+        start + state.views[columns]
+        for start, state in zip(mixture.sample_starts, mixture.states, strict=True)
+    ]
+    shares = np.bincount(np.concatenate(views)) / np.size(views)
+    n_asked, n_rows = len(positions if cells is None else cells), mixture.table.n_rows  # type: ignore[arg-type]
+    top, size = min(top, n_rows - (cells is None)), min(mixture.rows_per_block, max(1, 2_000_000 // n_rows))
+    nearest, similarities = np.empty((n_asked, top), int), np.empty((n_asked, top))
+    for start in range(0, n_asked, size):
+        block = slice(start, min(start + size, n_asked))
+        new = None if cells is None else Rows(mixture, cells[block])
+        total = np.zeros((block.stop - start, n_rows))
+        for view in np.flatnonzero(shares):
+            clusters = mixture.clusterings[view]
+            if new is not None:
+                total += shares[view] * new.memberships(view).T[:, clusters]
+            elif positions is not None:
+                total += shares[view] * (clusters[positions[block], None] == clusters)
+        if positions is not None:
+            total[np.arange(len(total)), positions[block]] = -1
+        nearest[block] = np.argsort(-total, axis=1, kind="stable")[:, :top]
+        similarities[block] = np.minimum(np.take_along_axis(total, nearest[block], axis=1), 1)
+    return nearest, similarities

@@ -1,0 +1,89 @@
+"""Running chains as Dask tasks, in rounds: progress, the stopping rule, the time limit and checkpoints."""
+
+import math
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..cluster import fan_out, n_slots, share
+from ..storage import Checkpoint
+from .chains import Chain, Plan, advance, compile_kernels
+from .diagnostics import LEAST_SWEEPS, Diagnosis
+from .model import Table
+from .packing import pack_chains, unpack_chains
+from .sweep import Problem
+
+# A task sweeps about this many cells, which takes a few seconds; a sweep also has a fixed cost.
+_CELLS_PER_TASK, _CELLS_OF_OVERHEAD = 30_000_000, 10_000
+_CELLS_PER_AUTO_RUN, _LEAST_CAP, _MOST_CAP = 30_000_000, 100, 1000
+_GROWTH_BETWEEN_CHECKS = 1.4
+_SECONDS_BETWEEN_CHECKPOINTS = 5.0
+_ROUNDS_PER_TIME_LIMIT = 3
+
+
+def auto_cap(table: Table) -> int:
+    """The most sweeps that ``n_iter="auto"`` adds to each chain."""
+    return int(
+        np.clip(_CELLS_PER_AUTO_RUN // (table.by_row.size + _CELLS_OF_OVERHEAD), _LEAST_CAP, _MOST_CAP)
+    )
+
+
+def _next_check(n_sweeps: int) -> int:
+    check = LEAST_SWEEPS
+    while check <= n_sweeps:
+        check = math.ceil(check * _GROWTH_BETWEEN_CHECKS)
+    return check
+
+
+def run_chains(
+    problem: Problem,
+    plan: Plan,
+    chains: list[Chain],
+    more_sweeps: Sequence[int] | None,
+    max_time: float | None,
+    checkpoint: Checkpoint | None,
+) -> list[Chain]:
+    """Add `more_sweeps` to each chain or, if that is None, sweep until the chains agree.
+
+    The rounds, and so the sweep at which agreement is noticed, depend only on the table's shape. Once the time
+    limit has cut a chain short, chains go by the clock instead, and none waits for another to catch up.
+    """
+    table, shared = problem.table, share(problem)
+    first = [chain.n_sweeps for chain in chains]
+    goals = np.add(first, auto_cap(table) if more_sweeps is None else more_sweeps)
+    per_task = max(1, _CELLS_PER_TASK // (table.by_row.size + _CELLS_OF_OVERHEAD))
+    if checkpoint and (saved := checkpoint.get("chains")) is not None:
+        chains = unpack_chains(saved)
+    deadline = math.inf
+    if max_time is not None:
+        fan_out(compile_kernels, [()] * min(n_slots(), len(chains)), stage="Compiling")
+        deadline = time.time() + max_time
+    by_the_clock, saved_at = False, time.monotonic()
+    while waiting := [chain for chain in chains if chain.n_sweeps < goals[chain.number]]:
+        done = min(chain.n_sweeps for chain in waiting)
+        is_check = done > min(first) and (by_the_clock or _next_check(done - 1) == done)
+        if more_sweeps is None and is_check and Diagnosis.of(chains, plan, table).may_stop:
+            break
+        if time.time() >= deadline and any(chain.n_sweeps for chain in chains):
+            break
+        stop = min(done + per_task, _next_check(done) if more_sweeps is None else math.inf)
+        targets = goals if by_the_clock else np.minimum(goals, stop).astype(int)
+        waiting = [chain for chain in waiting if chain.n_sweeps < targets[chain.number]]
+        waves = math.ceil(len(waiting) / n_slots()) if max_time else 1
+        seconds = min(deadline - time.time(), (max_time or math.inf) / _ROUNDS_PER_TIME_LIMIT) / waves
+        jobs = [
+            (shared, plan, chain.without_history(), targets[chain.number], seconds, deadline)
+            for chain in waiting
+        ]
+        stage = f"Sweeps from {done + 1}, of {'at most ' * (more_sweeps is None)}{goals.max()}"
+        chains = list(chains)
+        for chain in fan_out(advance, jobs, stage=stage):
+            chains[chain.number] = chain.after(chains[chain.number], plan)
+            by_the_clock |= bool(chain.n_sweeps < targets[chain.number])
+        if checkpoint and time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
+            checkpoint.put("chains", pack_chains(chains))
+            saved_at = time.monotonic()
+    if checkpoint:
+        checkpoint.put("chains", pack_chains(chains))
+    return chains

@@ -1,0 +1,91 @@
+"""One sweep of all the moves, and the start of a chain from a growing subsample of rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from .affinity import column_affinity
+from .model import UNSEATED, Priors, State, Table
+from .sampler import Sampler
+from .view_moves import split_or_merge_views
+
+STARTS = ("scattered", "together", "apart")
+_FIRST_ROWS = 64
+_SWEEPS_PER_DOUBLING = 4
+_ROWS_FOR_FULL_EFFORT = 512
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What all chains share. With `one_view`, the model is a single Dirichlet-process mixture."""
+
+    table: Table
+    priors: Priors
+    affinity: NDArray
+    one_view: bool = False
+
+    @classmethod
+    def of(cls, table: Table) -> "Problem":
+        return cls(table, Priors.default(table), column_affinity(table))
+
+
+def sweep(problem: Problem, sampler: Sampler, state: State, rng: Generator, effort: float = 0.25) -> float:
+    """Apply every kind of move to `state`, and give its new log score.
+
+    `effort` is the chance of trying a view move that redraws its partitions, which costs several sweeps.
+    """
+    sampler.move_rows(state, rng)
+    if not problem.one_view:
+        sampler.move_columns(state, rng)
+        split_or_merge_views(sampler, state, problem.affinity, False, rng)
+        if rng.random() < effort:
+            split_or_merge_views(sampler, state, problem.affinity, True, rng)
+    return sampler.move_hypers(state, rng)
+
+
+def start(problem: Problem, how: str, rng: Generator) -> State:
+    """A first state, from sweeps on a random subsample of the rows that doubles until it is the whole table.
+
+    With few rows, columns and clusters still move freely; each doubling then refines what is there.
+    """
+    table = problem.table
+    order = rng.permutation(table.n_rows)
+    views = _first_views(problem, how, rng)
+    n_views = views.max() + 1
+    state = State(
+        views, np.empty((n_views, 0), np.uint8), np.ones(n_views), 1.0, problem.priors.location.copy()
+    )
+    sizes = [table.n_rows >> halvings for halvings in range(table.n_rows.bit_length(), 0, -1)]
+    for size in [*(size for size in sizes if size >= _FIRST_ROWS), table.n_rows]:
+        n_seated = state.clusters.shape[1]
+        state.clusters = np.pad(state.clusters, [(0, 0), (0, size - n_seated)], constant_values=UNSEATED)
+        if size == table.n_rows:
+            state.clusters = np.ascontiguousarray(state.clusters[:, np.argsort(order)])
+            Sampler(table, problem.priors).seat(state, order, n_seated, rng)
+            break
+        sampler = Sampler(table.take(order[:size]), problem.priors)
+        sampler.seat(state, np.arange(size), n_seated, rng)
+        n_sweeps = max(1, round(_SWEEPS_PER_DOUBLING * min(1, _ROWS_FOR_FULL_EFFORT / size) ** 0.5))
+        for _ in range(n_sweeps):
+            sweep(problem, sampler, state, rng, effort=min(1, _ROWS_FOR_FULL_EFFORT / size))
+    return state
+
+
+def _first_views(problem: Problem, how: str, rng: Generator) -> NDArray:
+    n_columns = problem.table.n_columns
+    if how == "together" or problem.one_view:
+        return np.zeros(n_columns, np.int64)
+    if how == "apart":
+        return np.arange(n_columns)
+    # Views merge more easily than they split, so start with plenty: each column joins the most related of some
+    # random founders. Founders are drawn from among the columns least related to those drawn before.
+    founders, closeness = [], np.zeros(n_columns)
+    for _ in range(rng.integers(1, 3, endpoint=True) * int(np.sqrt(n_columns)) // 2 + 1):
+        founders.append(np.argmax(rng.random(n_columns) / (1 + closeness)))
+        closeness += problem.affinity[founders[-1]]
+        closeness[founders[-1]] = np.inf
+    pulls = problem.affinity[founders] + 0.01 * rng.random((len(founders), n_columns))
+    pulls[np.arange(len(founders)), founders] = np.inf
+    return np.unique(pulls.argmax(axis=0), return_inverse=True)[1].astype(np.int64)
