@@ -99,7 +99,8 @@ class Layout:
 
         layout = replace(self, shape=shape)
         path = StorePath(MemoryStore(files), self.name)
-        array = zarr.AsyncArray(layout.metadata(), path, config={"write_empty_chunks": True})
+        metadata: Any = layout.metadata()
+        array = zarr.AsyncArray(metadata, path, config={"write_empty_chunks": True})
         return zarr.Array(array), layout.key(0)
 
 

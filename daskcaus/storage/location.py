@@ -1,8 +1,9 @@
 """A folder on disk or a prefix on S3, with the few file operations that stores need."""
 
 import errno
+import io
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ from typing import Any
 from daskcaus.errors import DaskcausError, StoreError
 
 PathLike = str | os.PathLike[str]
+
+_REQUEST_BYTES = 8 * 2**20
 
 
 class Location:
@@ -99,17 +102,26 @@ class Location:
                         if file.readinto(buffer) != len(buffer):
                             return False
                 return True
-            starts = [offset for offset, _ in ranges]
-            stops = [offset + len(buffer) for offset, buffer in ranges]
-            if self._fs.size(self._path(key)) < max(stops):
-                return False
-            parts = self._fs.cat_ranges([self._path(key)] * len(ranges), starts, stops)
-            for (_, buffer), part in zip(ranges, parts, strict=True):
-                if isinstance(part, Exception):
-                    raise part
-                buffer[:] = part
-            return True
+            return self._fetch_ranges(self._path(key), ranges)
         return False
+
+    def _fetch_ranges(self, path: str, ranges: Sequence[tuple[int, memoryview]]) -> bool:
+        """Ask for adjacent ranges together, since each request costs a round trip."""
+        spans: list[list[int]] = []
+        for offset, buffer in ranges:
+            if spans and spans[-1][1] == offset and offset - spans[-1][0] < _REQUEST_BYTES:
+                spans[-1][1] += len(buffer)
+            else:
+                spans.append([offset, offset + len(buffer)])
+        starts, stops = map(list, zip(*spans, strict=True))
+        if self._fs.size(path) < max(stops):
+            return False
+        parts = self._fs.cat_ranges([path] * len(spans), starts, stops)
+        for part in parts:
+            if isinstance(part, Exception):
+                raise part
+        fetched = io.BytesIO(b"".join(parts))
+        return all(fetched.readinto(buffer) == len(buffer) for _, buffer in ranges)
 
     def write(self, key: str, *parts: bytes | memoryview, durable: bool = False) -> None:
         """Write a file. A durable one has reached the disk on return, as any S3 object has."""
@@ -138,10 +150,17 @@ class Location:
         """Delete a file, and the folders inside the store that this leaves empty."""
         with self._explained("write"), suppress(FileNotFoundError):
             self._fs.rm_file(self._path(key))
-        for folder in Path(key).parents[:-1]:
-            self.remove_if_empty(str(folder))
-
-    def remove_if_empty(self, folder: str = "") -> None:
         if self.is_local:
-            with suppress(OSError):
-                Path(self._path(folder)).rmdir()
+            remove_if_empty(self.url / folder for folder in Path(key).parents[:-1])
+
+    def missing_folders(self) -> list[Path]:
+        """The folders that a first write would create, innermost first."""
+        with self._explained("read"):
+            path = Path(self.url)
+            return [folder for folder in (path, *path.parents) if self.is_local and not folder.exists()]
+
+
+def remove_if_empty(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        with suppress(OSError):
+            folder.rmdir()

@@ -18,6 +18,7 @@ from .location import Location
 LOCK_PREFIX = ".daskcaus-writer-"
 HEARTBEAT_SECONDS = 10
 EXPIRY_SECONDS = 120
+_ATTEMPTS = 6
 
 
 class WriterLock:
@@ -35,7 +36,7 @@ class WriterLock:
 
     def acquire(self) -> bool:
         """Take the lock or raise. Return whether a dead writer had been here."""
-        for attempts_left in (2, 1, 0):
+        for attempts_left in reversed(range(_ATTEMPTS)):
             self._location.write(self._key)
             others = [n for n in self._location.names() if n.startswith(LOCK_PREFIX) and n != self._key]
             if not any(self._is_alive(key) for key in others):

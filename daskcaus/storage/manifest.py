@@ -40,7 +40,11 @@ class Manifest:
         group = {
             "zarr_format": 3,
             "node_type": "group",
-            "attributes": {"daskcaus": content | {"digest": digest(content)}},
+            "attributes": {
+                "kind": self.kind,  # these two again, where other tools will look
+                "format_version": self.format_version,
+                "daskcaus": content | {"digest": digest(content)},
+            },
             "consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": arrays},
         }
         return json.dumps(group).encode()

@@ -19,7 +19,7 @@ from daskcaus.errors import StoreError
 
 from .appender import Appender, write_chunk
 from .layout import Layout, dtype_name
-from .location import Location, PathLike
+from .location import Location, PathLike, remove_if_empty
 from .lock import LOCK_PREFIX, WriterLock
 from .manifest import MANIFEST, Manifest, describe_kind, read_manifest
 
@@ -43,7 +43,7 @@ class StoreWriter:
 
     def __enter__(self) -> Self:
         _replaceable(self.location, self._overwrite, self._kind)
-        self._made_folder = not self.location.exists()
+        self._made_folders = self.location.missing_folders()
         try:
             found_leftovers = self._lock.acquire()
             # Again, since another writer may have finished in between.
@@ -153,8 +153,7 @@ class StoreWriter:
 
     def _unlock(self, *, tidy: bool) -> None:
         self._lock.release(tidy=tidy)
-        if self._made_folder:
-            self.location.remove_if_empty()
+        remove_if_empty(self._made_folders)
 
 
 def save_arrays(
@@ -198,6 +197,6 @@ def _replaceable(location: Location, overwrite: bool, kind: str | None) -> Manif
         )
     elif not overwrite:
         raise StoreError(
-            f"{location} already exists. Choose another path, or replace it with overwrite=True (--overwrite)."
+            f"{location} already exists. Write elsewhere, or replace it with overwrite=True (--overwrite)."
         )
     return manifest
