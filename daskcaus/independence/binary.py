@@ -15,20 +15,23 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse import csr_array
 from scipy.special import expit, logit
 
-from .kernels import even_out, kernel_features, leading_components
+from .kernels import even_out, kernel_features, leading_components, standard_ranks
 from .nulls import N_BLOCKS, Score, normal_tail
 
 # Prior standard deviations of the logistic coefficients, in log odds.
 _INTERCEPT_SCALE = 100.0
 _ADDITIVE_SCALE = 3.0
 _JOINT_SCALE = 2.0
-_LINEAR_WEIGHT = 0.5
+_LINEAR_WEIGHT = 0.3
+_RANK_WEIGHT = 0.5
+_SQUARE_WEIGHT = 0.35
+_LARGEST_SQUARE = 9.0
 _LEAST_STRATUM = 10
 _STRATUM_LOG_ODDS = 0.25
 
 
 class Variable(NamedTuple):
-    """A variable of one or more measures: its evened-out values, and features of a linear plus Gaussian kernel."""
+    """A variable's evened-out measures, and its features: linear, rank, square and Gaussian-kernel terms."""
 
     points: NDArray
     features: NDArray
@@ -42,7 +45,12 @@ def describe(measures: NDArray) -> Variable:
     points = even_out(measures)
     n_measures = points.shape[1]
     curved = kernel_features(points, min(100, 16 * n_measures)).values
-    features = np.hstack([_LINEAR_WEIGHT / np.sqrt(n_measures) * points, curved])
+    squares = np.minimum(points**2, _LARGEST_SQUARE)
+    ranks = standard_ranks(points)
+    trends = np.hstack(
+        [_LINEAR_WEIGHT * points, _RANK_WEIGHT * ranks, _SQUARE_WEIGHT * (squares - squares.mean(axis=0))]
+    )
+    features = np.hstack([trends / np.sqrt(n_measures), curved])
     return Variable(points, leading_components(features, min(48, 3 + 3 * n_measures)))
 
 

@@ -29,6 +29,10 @@ def mid_ranks(values: NDArray) -> NDArray:
     return (np.cumsum(counts) - counts / 2)[inverse] / len(values)
 
 
+def standard_ranks(columns: NDArray) -> NDArray:
+    return standardise(np.column_stack([mid_ranks(column) for column in columns.T]))
+
+
 def even_out(columns: NDArray) -> NDArray:
     """Blend each column with its ranks, and standardise it.
 
@@ -36,8 +40,7 @@ def even_out(columns: NDArray) -> NDArray:
     squeeze the bulk into one point.
     """
     values = standardise(columns)
-    ranks = np.column_stack([mid_ranks(column) for column in values.T])
-    return standardise(values + standardise(ranks))
+    return standardise(values + 0.5 * standard_ranks(values))
 
 
 def row_keys(points: NDArray) -> NDArray:
@@ -74,16 +77,14 @@ class KernelFeatures(NamedTuple):
     bandwidth: float
 
 
-def kernel_features(
-    points: NDArray, n_landmarks: int, *, n_for_bandwidth: int = 64, widen: float = 1.0
-) -> KernelFeatures:
-    """Nyström features of points (n, d), at `widen` times the median distance.
+def kernel_features(points: NDArray, n_landmarks: int, *, n_for_bandwidth: int = 40) -> KernelFeatures:
+    """Nyström features of points (n, d), with the median distance as bandwidth.
 
     Landmarks and the rows that set the bandwidth are spread evenly over all rows, sorted by their values.
     """
     keys = row_keys(points)
     ranked = np.argsort(keys)
-    bandwidth = widen * median_distance(points[evenly_spaced(ranked, n_for_bandwidth)])
+    bandwidth = median_distance(points[evenly_spaced(ranked, n_for_bandwidth)])
     distinct = ranked[np.diff(keys[ranked], prepend=-np.inf) > 0]
     chosen = evenly_spaced(distinct, n_landmarks)
     kernel = gaussian_kernel(points, points[chosen], bandwidth)

@@ -1,6 +1,7 @@
 """Pruning: drop each selected variable that tells nothing about the label once the others are known."""
 
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from math import ceil
 
@@ -22,10 +23,23 @@ _MOST_DRAWS_PER_BATCH = 200_000
 
 @dataclass
 class Pruning:
-    """How far one label has come. `p_values` holds each family's latest, or the one that it was dropped with."""
+    """How far one label has come.
+
+    Attributes
+    ----------
+    kept : list of families
+    p_values : dict
+        Each family's latest p-value, or the one that it was dropped with.
+    barred : set of families
+        Those that may not come back: they failed a permutation test, or have come back once already.
+    """
 
     kept: list[Family]
-    p_values: dict[Family, float] = field(default_factory=dict)
+    p_values: dict[Family, float]
+    barred: set[Family] = field(default_factory=set)
+
+    def weakest(self, families: Iterable[Family]) -> Family:
+        return max(sorted(families), key=self.p_values.__getitem__)
 
 
 def prune(study: Study, selections: Sequence[Iterable[int]], threshold: float, seed: int) -> list[Pruning]:
@@ -35,10 +49,10 @@ def prune(study: Study, selections: Sequence[Iterable[int]], threshold: float, s
     permutation test; if one fails, the label goes round again without it.
     """
     shared = share(study)
-    states = [Pruning(_by_family(study, selection)) for selection in selections]
-    for label, state in enumerate(states):
-        if not study.varies(label):
-            states[label] = Pruning([], dict.fromkeys(state.kept, 1.0))
+    states = []
+    for label, selection in enumerate(selections):
+        families = _by_family(study, selection)
+        states.append(Pruning(list(families) if study.varies(label) else [], dict.fromkeys(families, 1.0)))
     unsettled = [label for label, state in enumerate(states) if state.kept]
     while unsettled:
         jobs = [(shared, label, states[label], threshold, seed) for label in unsettled]
@@ -50,7 +64,7 @@ def prune(study: Study, selections: Sequence[Iterable[int]], threshold: float, s
             # Permutations are blind to scale, so a label that is already explained can fool them; a rare
             # label fools the asymptotic null. A cause must convince both.
             states[label].p_values[family] = max(p_value, states[label].p_values[family])
-        unsettled = [label for label in unsettled if _drop_weakest(states[label], threshold)]
+        unsettled = [label for label in unsettled if _bar_weakest(states[label], threshold)]
     return states
 
 
@@ -61,41 +75,75 @@ def _by_family(study: Study, selection: Iterable[int]) -> list[Family]:
     return [tuple(family) for family in members.values()]
 
 
-def _drop_weakest(state: Pruning, threshold: float) -> bool:
-    """Drop the family with the largest p-value if it fails; say whether any remain to be tested again."""
-    if (
-        not state.kept
-        or state.p_values[weakest := max(state.kept, key=state.p_values.__getitem__)] <= threshold
-    ):
+def _bar_weakest(state: Pruning, threshold: float) -> bool:
+    """Drop the weakest family for good if it fails, and say whether it did."""
+    if not state.kept or state.p_values[weakest := state.weakest(state.kept)] <= threshold:
         return False
     state.kept.remove(weakest)
-    return bool(state.kept)
+    state.barred.add(weakest)
+    return True
 
 
 def eliminate(
     study: Study, label: int, state: Pruning, threshold: float, seed: int
 ) -> tuple[Pruning, list[Score]]:
     """Prune by asymptotic p-values. Returns the new state, and a score to permute for each family left."""
-    tests = LabelTests(study, label)
-    state = Pruning(list(state.kept), dict(state.p_values))
-    decisive = {family for family in state.kept if any(map(tests.separates, family))}
-
-    def rivals(family: Family) -> list[int]:
-        # Two variables that each determine the label would explain each other away.
-        if family in decisive:
-            return []
-        return [variable for other in state.kept if other != family for variable in other]
-
-    while True:
-        state.p_values |= {family: tests.p_value(family, rivals(family)) for family in state.kept}
-        if not _drop_weakest(state, threshold):
-            break
-    return state, [
-        tests.model(rivals(family)).score(
-            tests.features(family), np.random.default_rng([seed, label, *family])
-        )
-        for family in state.kept
+    search = _Elimination(LabelTests(study, label), deepcopy(state), threshold)
+    search.shrink()
+    while search.readmit():
+        search.shrink()
+    return search.state, [
+        search.score(family, np.random.default_rng([seed, label, *family])) for family in search.state.kept
     ]
+
+
+class _Elimination:
+    def __init__(self, tests: LabelTests, state: Pruning, threshold: float) -> None:
+        self.state = state
+        self._tests = tests
+        self._threshold = threshold
+        self._decisive = {family for family in state.p_values if any(map(tests.separates, family))}
+
+    def shrink(self) -> None:
+        """Drop the weakest family until all pass.
+
+        Losing a rival seldom weakens a family, so after a drop only the one that looks weakest is tested
+        again. All are tested before the end.
+        """
+        state = self.state
+        state.p_values |= dict.fromkeys(state.kept, np.inf)
+        stale = set(state.kept)
+        while stale:
+            family = state.weakest(stale)
+            state.p_values[family] = self._p_value(family)
+            stale.remove(family)
+            weakest = state.weakest(state.kept)
+            if weakest not in stale and state.p_values[weakest] > self._threshold:
+                state.kept.remove(weakest)
+                stale = set(state.kept)
+
+    def readmit(self) -> bool:
+        """Take back the strongest dropped family if it passes now: chance rivals can hide a true cause."""
+        state = self.state
+        dropped = sorted(state.p_values.keys() - state.kept - state.barred)
+        p_value, strongest = min(((self._p_value(family), family) for family in dropped), default=(1.0, ()))
+        if p_value > self._threshold:
+            return False
+        state.kept.append(strongest)
+        state.barred.add(strongest)
+        return True
+
+    def score(self, family: Family, rng: np.random.Generator) -> Score:
+        return self._tests.model(self._rivals(family)).score(self._tests.features(family), rng)
+
+    def _p_value(self, family: Family) -> float:
+        return self._tests.p_value(family, self._rivals(family))
+
+    def _rivals(self, family: Family) -> list[int]:
+        # Two variables that each determine the label would explain each other away.
+        if family in self._decisive:
+            return []
+        return sorted(variable for other in self.state.kept if other != family for variable in other)
 
 
 def _permute(

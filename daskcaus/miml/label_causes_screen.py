@@ -87,7 +87,8 @@ def search_forward(study: Study, label: int, threshold: float) -> Selection:
     """Add the most telling variable until none is significant, without regard to the causal graph.
 
     Algorithm 1 misses a cause when the learned graph gives it parents that cover for it. This search does
-    not, and pruning removes whatever it adds in excess.
+    not, and pruning removes whatever it adds in excess. After the first variable it takes only strong
+    evidence, for in a close call the graph is the better guide to which of two variables is the proxy.
     """
     tests = LabelTests(study, label)
     found: Selection = {}
@@ -99,7 +100,7 @@ def search_forward(study: Study, label: int, threshold: float) -> Selection:
     }
     while candidates and not separating and len(found) < _MOST_FORWARD_STEPS:
         p_values = [tests.p_value([variable], sorted(found)) for variable in candidates]
-        if min(p_values) > threshold:
+        if min(p_values) > (threshold**2 if found else threshold):
             break
         found[candidates.pop(int(np.argmin(p_values)))] = min(p_values)
     return separating | found
