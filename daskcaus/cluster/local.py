@@ -35,7 +35,8 @@ def start_local(
         "threads_per_worker": 1,
         "memory_limit": memory_limit or MEMORY_LIMIT // workers,
         "host": "127.0.0.1",
-        "silence_logs": logging.ERROR,
+        # Failures reach the caller as errors, while a heartbeat cut short by closing would log a traceback.
+        "silence_logs": logging.CRITICAL,
         **options,
     }
     dashboard = settings.pop("dashboard_address", None)
