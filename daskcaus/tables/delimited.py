@@ -118,7 +118,8 @@ class DelimitedTable(Table):
         except csv.Error:
             raise InputError(
                 f"{self.place(line)} opens a quote that is never closed, or has a cell of over "
-                f"{_MAX_CELL_CHARACTERS:,} characters. Mend the line, or copy the file again if it was cut short."
+                f"{_MAX_CELL_CHARACTERS:,} characters. "
+                "Mend the line, or copy the file again if it was cut short."
             ) from None
 
     def _checked(self, row: Row) -> Row:
@@ -132,8 +133,9 @@ class DelimitedTable(Table):
         else:
             return row
         raise InputError(
-            f"{self.place(row.line)} has {len(row.cells)} cells, but the header names {len(self.columns)}. {fix}. "
-            f"{self.options.spell('separator')} and {self.options.spell('header_row')} change how the file is split."
+            f"{self.place(row.line)} has {len(row.cells)} cells, but the header names {len(self.columns)}. "
+            f"{fix}. {self.options.spell('separator')} and {self.options.spell('header_row')} change how "
+            "the file is split."
         )
 
 

@@ -48,7 +48,8 @@ class ExcelTable(Table):
             if name := match_column(self.options.sheet, names):
                 return name
             raise InputError(
-                f"{self.name} has no sheet {self.options.sheet!r}. Set {setting} to one of {listed(names, 20)}."
+                f"{self.name} has no sheet {self.options.sheet!r}. "
+                f"Set {setting} to one of {listed(names, 20)}."
             )
         sheets = map(workbook.get_sheet_by_name, names)
         sizes = {sheet.name: sheet.height * sheet.width for sheet in sheets if sheet.height}
@@ -57,7 +58,8 @@ class ExcelTable(Table):
         largest = max(sizes, key=sizes.__getitem__)
         if others := [name for name in sizes if name != largest]:
             warn(
-                f"{self.name}: read the largest sheet, {largest!r}, and not {listed(others)}. {setting} picks another."
+                f"{self.name}: read the largest sheet, {largest!r}, and not {listed(others)}. "
+                f"{setting} picks another."
             )
         return largest
 

@@ -191,6 +191,8 @@ def _is_data(row: Row, numeric: set[int]) -> bool:
 
 def _is_annotation(row: Row, below: list[Row], numeric: set[int]) -> bool:
     """Whether a row under the header gives units or descriptions."""
+    if set(row.cells) <= {"", "-"}:
+        return len(row.cells) > 1
     words = {position for position in numeric if _is_word(row.cell(position))}
     if not words or any(row.cell(p).lower() not in MISSING_NUMBER for p in numeric - words):
         return False

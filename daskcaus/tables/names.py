@@ -27,7 +27,8 @@ def require_column(name: object, columns: Sequence[str], source: str, setting: s
     column = match_column(name, columns)
     if column is None:
         raise InputError(
-            f"{source} has no column {name!r}, which {option(setting)} asks for. It has {listed(columns, 12)}."
+            f"{source} has no column {name!r}, which {option(setting)} asks for. "
+            f"It has {listed(columns, 12)}."
         )
     return column
 

@@ -17,8 +17,8 @@ from daskcaus.tables.source import Table, TableOptions
 from daskcaus.tables.typed import ColumnTyper
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_OTHER_FORMATS = (".json", ".jsonl", ".xml", ".html", ".pdf", ".docx", ".sav", ".dta", ".sas7bdat", ".rds")
-_OTHER_FORMATS += (".rdata", ".feather", ".arrow", ".pkl", ".pickle", ".npy", ".npz", ".h5", ".mat", ".arff")
+_OTHER_FORMATS = {".json", ".jsonl", ".xml", ".html", ".pdf", ".docx", ".sav", ".dta", ".sas7bdat", ".rds"}
+_OTHER_FORMATS |= {".rdata", ".feather", ".arrow", ".pkl", ".pickle", ".npy", ".npz", ".h5", ".mat", ".arff"}
 
 
 def read_table(

@@ -54,13 +54,17 @@ def choose_decimal(
     """The decimal mark of one column: as set, as the column shows, or as the rest of the table shows."""
     if table.options.decimal:
         return table.options.decimal
-    if decimal := evident_decimal(numbers.values()) or in_table:
+    if decimal := evident_decimal(numbers.values()):
         return decimal
+    # Dollars and pounds are written with a point, whatever the columns beside them have.
+    if in_table and not any(text.lstrip("-(").startswith(("$", "£")) and "," in text for text in numbers):
+        return in_table
     for text, number in numbers.items():
         if number is None or not number.is_ambiguous:
             continue
         doubt = f"{place(text)}: {text!r} can mean {number.with_point:g} or {number.with_comma:g}"
-        if table.separator == ";" or ("," in text and table.separator == "\t" and not number.is_money):
+        is_doubtful = table.separator == ";" or ("," in text and table.separator == "\t")
+        if is_doubtful and not (number.is_money and "," in text and text[-1].isdigit()):
             raise InputError(f"{doubt}. Set {option('decimal')} to '.' or ','.")
         if "," in text and not number.is_money:
             warn(f"{doubt}, and was read as the first. Set {option('decimal')} to ',' for the second.")
@@ -184,14 +188,13 @@ class ColumnTyper:
             return text
         if merged := _respellings(counts.index):
             pairs = ", ".join(f"{rare!r} as {usual!r}" for rare, usual in list(merged.items())[:5])
-            warn(
-                f"{self._table.name}, column {name!r}: read {pairs}. {option('text_columns')} keeps them apart."
-            )
+            place = f"{self._table.name}, column {name!r}"
+            warn(f"{place}: read {pairs}. {option('text_columns')} keeps them apart.")
         return text.replace(merged)
 
 
 def _respellings(levels: Iterable[str]) -> dict[str, str]:
-    """Map levels that differ only in case, width or a final full stop to the first, which is the commonest."""
+    """Map levels that differ only in case, width or a final full stop to the first, the commonest."""
     alike = defaultdict(list)
     for level in levels:
         alike[unicodedata.normalize("NFKC", level).casefold().removesuffix(".")].append(level)

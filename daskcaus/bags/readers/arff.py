@@ -173,11 +173,12 @@ def _number(text: str) -> float:
 def _checked(values: list[str], attributes: list[Attribute]) -> list[str]:
     for value, attribute in zip(values, attributes, strict=True):
         # Lists of ids are long, and often copied unchanged between files, so they aren't held to.
-        if 0 < len(attribute.levels) <= 50 and attribute is not attributes[0]:
-            if value != MISSING and value not in attribute.levels:
-                raise ValueError(
-                    f"has {shorten(value)!r} for {attribute.name!r}, which is declared as {listed(attribute.levels)}"
-                )
+        is_held_to = 0 < len(attribute.levels) <= 50 and attribute is not attributes[0]
+        if is_held_to and value != MISSING and value not in attribute.levels:
+            declared = listed(attribute.levels)
+            raise ValueError(
+                f"has {shorten(value)!r} for {attribute.name!r}, which is declared as {declared}"
+            )
     return values
 
 

@@ -50,15 +50,16 @@ def describe_files(paths: list[str]) -> list[BagFile]:
 
 def _describe(path: str) -> BagFile:
     with _opened(path) as (features, _):
-        shape, dtype = features.shape or (), features.dtype
+        shape: tuple[int, ...] = features.shape or ()
+        dtype = features.dtype
     if dtype.kind not in "biuf":
         raise InputError(f"{path} holds {dtype} values. Features must be real numbers.")
     if len(shape) < 2 and shape != (0,):
         raise InputError(
-            f"{path} has features of shape {shape}: one vector for the whole bag, where a bag is instances by "
-            "features, (n, d). Name the folder of patch features, such as features_<encoder>."
+            f"{path} has features of shape {shape}: one vector for the whole bag, where a bag is instances "
+            "by features, (n, d). Name the folder of patch features, such as features_<encoder>."
         )
-    if len(shape) > 2 and suffix_of(path) != ".npy" and shape[0] == 1:
+    if len(shape) > 2 and suffix_of(path) != ".npy" and shape[:1] == (1,):
         raise InputError(f"{path} has features of shape {shape}. Save them as instances by features, (n, d).")
     kept = dtype.newbyteorder("=") if dtype.kind == "f" else np.result_type(dtype, np.float32)
     return BagFile(path, shape, kept)
@@ -87,8 +88,8 @@ def _read(stretch: Stretch, kept: NDArray[np.intp], dtype: np.dtype) -> Bag:
 def _column(values: Any, path: str, name: str, stretch: Stretch) -> NDArray:
     if values.shape[:1] != (stretch.file.n_instances,):
         raise InputError(
-            f"{path} has {name} of shape {values.shape}, but the bag has {stretch.file.n_instances:,} instances. "
-            "The extraction may have been interrupted: run it again for this bag."
+            f"{path} has {name} of shape {values.shape}, but the bag has {stretch.file.n_instances:,} "
+            "instances. The extraction may have been interrupted: run it again for this bag."
         )
     part = np.array(values[stretch.start : stretch.stop]).reshape(stretch.stop - stretch.start, -1)
     return part[:, 0] if part.shape[1] == 1 and name == INSTANCE_LABEL else part
@@ -141,7 +142,7 @@ def _feature_key(arrays: dict[str, Any], keys: list[str], path: str) -> str:
         return (known or others)[0]
     if "coords" in arrays and not others:
         raise InputError(
-            f"{path} holds patch positions, not features: its keys are {listed(keys)}. Features usually go to "
-            "h5_files (CLAM) or features_<encoder> (TRIDENT): name that folder."
+            f"{path} holds patch positions, not features: its keys are {listed(keys)}. Features usually go "
+            "to h5_files (CLAM) or features_<encoder> (TRIDENT): name that folder."
         )
     raise InputError(f"{path} has no dataset named 'features'. Its keys are {listed(keys, 10) or 'none'}.")

@@ -25,8 +25,8 @@ def reading_warnings(bags: Bags) -> Iterator[str]:
         for name in bags.metadata.columns:
             if named(words.PATIENT, name):
                 yield (
-                    f"The column {name!r} looks like a patient's id. Name it with {option('groups')}, so that "
-                    "one patient's bags are not taken as independent or split between training and testing."
+                    f"The column {name!r} looks like a patient's id. Name it with {option('groups')}, so "
+                    "that a patient's bags are not taken as independent or split between training and testing."
                 )
                 break
     names = bags.feature_names

@@ -175,7 +175,7 @@ def _refuse_pickles(path: str, folder: str) -> InputError:
     advice = (
         f"Read the .h5 files in {found} instead."
         if found
-        else "Use the .h5 files that CLAM (in h5_files) and TRIDENT also write, or save each bag with numpy.save."
+        else "Use the .h5 files that CLAM and TRIDENT also write, or save each bag with numpy.save."
     )
     return InputError(
         f"{path}: .pt and .pkl files are pickles, which can run code, so they are never loaded. {advice}"
@@ -199,9 +199,7 @@ def _check_finished(folder: str, paths: dict[str, str]) -> None:
     parent, _, name = _absolute(folder).rpartition("/")
     tensors = _files_by_id(f"{parent}/pt_files", (".pt",)) if name == "h5_files" else {}
     if tensors and (lacking := [bag for bag in paths if bag not in tensors]):
-        warn(
-            f"{folder}: {listed(lacking)} may be incomplete, since the .pt file that CLAM writes last is missing."
-        )
+        warn(f"{folder}: {listed(lacking)} may be incomplete: the .pt that CLAM writes last is missing.")
 
 
 def _common_width(files: list[BagFile]) -> int:
@@ -212,7 +210,7 @@ def _common_width(files: list[BagFile]) -> int:
     if odd := next((file for file in filled if file.width != width), None):
         usual = next(file for file in filled if file.width == width)
         raise InputError(
-            f"{odd.path} has shape {odd.shape}, but {n_usual:,} of the {len(filled):,} files have {width} features, "
-            f"such as {usual.path} with shape {usual.shape}. Keep each encoder's features in a folder of their own."
+            f"{odd.path} has shape {odd.shape}, but {n_usual:,} of the {len(filled):,} files have {width} "
+            f"features, such as {usual.path} with shape {usual.shape}. Keep each encoder's features apart."
         )
     return width

@@ -60,8 +60,8 @@ def require_matched(ids: pd.Index, source: str, given: BagFacts) -> None:
     no_row, no_bag = _unmatched(ids, given)
     if len(no_row) or len(no_bag):
         raise InputError(
-            f"{_describe(no_row, no_bag, source, given)} Mend the ids, or set {option('unmatched')} to 'drop' "
-            "to go on without these, or to 'keep' for bags with unknown labels and empty bags."
+            f"{_describe(no_row, no_bag, source, given)} Mend the ids, or set {option('unmatched')} to "
+            "'drop' to go on without these, or to 'keep' for bags with unknown labels and empty bags."
         )
 
 

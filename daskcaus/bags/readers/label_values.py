@@ -62,9 +62,12 @@ class LabelColumn:
     @property
     def is_nearly_binary(self) -> bool:
         """Whether it seems meant as 0/1, but has other values too."""
-        share = sum(self.counts[t] for t, flag in self._flags.items() if flag is not None)
-        needed = 0.5 if 0 in self._flags.values() else 0.9
-        return not self.is_binary and share >= needed * max(1, sum(self.counts.values()))
+        n_known = sum(self.counts.values())
+        n_strays = sum(self.counts[text] for text, flag in self._flags.items() if flag is None)
+        has_both = {0, 1} <= set(self._flags.values())
+        # Words are another matter: "negative", "positive" and "neutral" are three classes.
+        most = max(1, n_known * (0.5 if self.is_numeric else 0.1)) if has_both else 0.1 * n_known
+        return 0 < n_strays <= most
 
     @property
     def is_numeric(self) -> bool:
@@ -170,8 +173,11 @@ class LabelColumn:
                 raise self.refuse_stray()
             if len(usual) > 2:
                 warn(f"{self._where(strays[0])}: {listed(usual, 10)} were read as classes, each a label.")
-        elif self.is_nearly_binary:
+        elif self.is_nearly_binary and {0, 1} <= set(self._flags.values()):
             raise self.refuse_stray()
+        elif len(usual) == 3 and len(self._codes) >= 20 and min(self.counts.values()) == 1:
+            rare = min(self.counts, key=self.counts.__getitem__)
+            warn(f"{self._where(rare)}: only this bag has {shorten(rare)!r}. Mend it if it is a slip.")
 
     def _positive_of_two(self, usual: dict[str, str]) -> str:
         affected = [key for key in usual if not named(words.NEGATIVE_CLASS, key) and as_binary(key) != 0]
@@ -179,8 +185,8 @@ class LabelColumn:
             return affected[0]
         other, last = usual
         warn(
-            f"{self._where(usual[last])}: {usual[last]!r} was taken as the label, and {usual[other]!r} as its "
-            f"absence. {option('positive')} chooses the other."
+            f"{self._where(usual[last])}: {usual[last]!r} was taken as the label, and {usual[other]!r} as "
+            f"its absence. {option('positive')} chooses the other."
         )
         return last
 

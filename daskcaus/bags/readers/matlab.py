@@ -36,8 +36,8 @@ class MatlabBags(Source):
         self.own_labels = list(self._labels)
 
     def pieces(self) -> Iterator[Piece]:
-        truths = [truth for part in self._parts for truth in part.instance_labels or [None] * len(part.bags)]
-        truths = [_per_instance(truth, len(bag)) for truth, bag in zip(truths, self._bags, strict=True)]
+        given = [truth for part in self._parts for truth in part.instance_labels or _nones(part.bags)]
+        truths = [_per_instance(truth, len(bag)) for truth, bag in zip(given, self._bags, strict=True)]
         return gathered(map(self._bag, range(len(self._bags)), self._as_instance_labels(truths)))
 
     def bag_table(self) -> Table:
@@ -83,7 +83,8 @@ class MatlabBags(Source):
         if mean.size > 1 and mean.mean(axis=0).var() <= _CLEARLY * max(mean.mean(axis=1).var(), noise):
             raise InputError(f"{doubt}. Say which with {option('instances_in')}.")
         warn(
-            f"{doubt}. They were read as rows, since the columns differ as features do; {option('instances_in')} decides."
+            f"{doubt}. They were read as rows, since the columns differ as features do; "
+            f"{option('instances_in')} decides."
         )
         return "rows"
 
@@ -141,6 +142,10 @@ class MatlabBags(Source):
                 t if t is None else np.where((t > 0).any(axis=1), names[t.argmax(axis=1)], "") for t in truths
             ]
         return [t if t is None else (t > 0).astype(np.int8) for t in truths]
+
+
+def _nones(bags: list[NDArray]) -> list[NDArray | None]:
+    return [None] * len(bags)
 
 
 def _per_instance(truth: NDArray | None, n_instances: int) -> NDArray | None:

@@ -205,7 +205,7 @@ def _add_companions(part: Part, variables: list[tuple[str, NDArray]]) -> Part:
 
 def label_names(variables: dict[str, NDArray], n_labels: int) -> list[str] | None:
     for name, value in variables.items():
-        if _LABEL_NAMES.fullmatch(_split_and_role(name)[1]) and value.dtype.kind in "OU":
-            if len(names := _texts(value)) == n_labels == len(set(names) - {""}):
-                return names
+        is_names = _LABEL_NAMES.fullmatch(_split_and_role(name)[1]) and value.dtype.kind in "OU"
+        if is_names and len(names := _texts(value)) == n_labels == len(set(names) - {""}):
+            return names
     return None

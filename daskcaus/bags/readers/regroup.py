@@ -23,7 +23,8 @@ def regrouped(pieces: Iterable[Piece]) -> Iterator[Piece]:
     """The same rows with each bag's together: bags in order of first appearance, rows in their own order."""
     numbers: dict[str, int] = {}
     sizes = np.zeros(0, np.int64)
-    runs, row_bytes = [], 1
+    runs: list[Path] = []
+    row_bytes = 1
     with tempfile.TemporaryDirectory(prefix="daskcaus-") as folder:
         for piece in pieces:
             ids = piece.ids.dictionary_encode()

@@ -57,7 +57,7 @@ def find_roles(table: Table, settings: Settings, label_table_columns: Sequence[s
         features = _recognise_features(table, _without(free, per_bag), label_table_columns)
     if not features:
         raise InputError(
-            f"{table.name} has no columns of numbers to take as features; it has {listed(table.columns, 12)}. "
+            f"{table.name} has no columns of numbers for features; it has {listed(table.columns, 12)}. "
             f"Name them with {option('feature_columns')}, or check {table.options.spell('separator')}."
         )
     extras = _without(free, [*features, *per_bag])
@@ -105,7 +105,8 @@ def _id_column(table: Table, settings: Settings, label_table_columns: Sequence[s
         f"it could be any of {listed(candidates)}" if candidates else f"it has {listed(table.columns, 12)}"
     )
     raise InputError(
-        f"{table.name}: which column says what bag a row belongs to? Name it with {option('id_column')}; {doubt}."
+        f"{table.name}: which column says what bag a row belongs to? "
+        f"Name it with {option('id_column')}; {doubt}."
     )
 
 

@@ -17,9 +17,10 @@ BAG_IDS = [
 PATIENT = re.compile(rf"(patient|subject|participant|donor|case|individual){_ID}|(person|pat)_?id|pid|mrn")
 LABEL = re.compile(r"(bag_|slide_)?(labels?|class(es)?)|targets?|tags|\[.*\]")
 LIST_OF_LABELS = re.compile(r"(.*_)?(labels|classes|tags|targets)|\[.*\]")
+SPLIT = re.compile(r"(.*_)?(split|fold)(_?\d+)?|k=\d+|is_(train|test|val|valid)|subset|partition")
 BACKGROUND = re.compile(
-    r"(.*_)?(split|fold|id)(_?\d+)?|k=\d+|is_(train|test|val|valid)|set|subset|partition|sex|gender|age"
-    r"|site|cent(er|re)|hospital|batch|scanner|cohort|date|year|notes?|comments?|(file_?)?(name|path)"
+    r"(.*_)?id|sex|gender|age|site|cent(er|re)|hospital|batch|scanner|cohort|set|date|year"
+    r"|notes?|comments?|remarks?|(file_?)?(name|path)"
 )
 INSTANCE_LABEL = re.compile(r"(instance|inst|patch|tile|segment|slice)_?(labels?|class)")
 INSTANCE_ID = re.compile(r"(.*_)?(id|uid|uuid)|name|(instance|patch|tile|segment|conformation)(_?(id|name))?")
