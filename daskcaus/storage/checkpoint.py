@@ -74,6 +74,7 @@ class Checkpoint:
             )
             for key in location.keys():  # noqa: SIM118
                 location.delete(key)
+            location.remove_empty_folders()
             return None
 
     def put(self, name: str, arrays: Mapping[str, NDArray]) -> None:

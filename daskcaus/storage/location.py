@@ -147,11 +147,13 @@ class Location:
             Path(self._path(f"{key}.partial")).replace(self._path(key))
 
     def delete(self, key: str) -> None:
-        """Delete a file, and the folders inside the store that this leaves empty."""
         with self._explained("write"), suppress(FileNotFoundError):
             self._fs.rm_file(self._path(key))
+
+    def remove_empty_folders(self) -> None:
         if self.is_local:
-            remove_if_empty(self.url / folder for folder in Path(key).parents[:-1])
+            walk = os.walk(self.url, topdown=False)
+            remove_if_empty(Path(parent, name) for parent, names, _ in walk for name in names)
 
     def missing_folders(self) -> list[Path]:
         """The folders that a first write would create, innermost first."""

@@ -145,6 +145,7 @@ class StoreWriter:
         for key in set(self.location.keys()) - keep:
             if _CHUNK_OR_PARTIAL.fullmatch(key) or self._is_array_metadata(key):
                 self.location.delete(key)
+        self.location.remove_empty_folders()
 
     def _is_array_metadata(self, key: str) -> bool:
         if not re.fullmatch(rf"{_NAME}/zarr\.json", key):
