@@ -30,7 +30,7 @@ test-kubernetes: $(READY) .kubernetes/bin/kube-apiserver
 		etcd kubernetes-server=1.34 kubernetes-client=1.34
 
 notebooks: $(READY)
-	$(BIN)/pytest -m notebooks
+	$(BIN)/pytest -m notebooks tests/test_notebooks.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
