@@ -12,8 +12,14 @@ from ..errors import DaskcausError, DaskcausWarning
 # name: (the click command, as "module:attribute" within this package; its line in --help)
 COMMANDS: dict[str, tuple[str, str]] = {
     # Listed in this order.
+    "demo": ("demo:demo", "Find the causes in bags of digit images, and compare with the truth."),
     "ingest": ("bags:ingest", "Read files of bags into a store."),
     "info": ("bags:info", "Describe a store or a file of bags, and warn of what looks wrong."),
+    "fit": ("miml:fit", "Find which kinds of instance cause each label, and save the model."),
+    "predict": ("miml:predict", "Write each bag's probabilities, decisions and key instances."),
+    "evaluate": ("miml:evaluate", "Cross-validate the predictions."),
+    "second-opinion": ("miml:second_opinion", "Ask CrossCat whether each cause goes with its label."),
+    "report": ("report:report", "Write a model's findings as one HTML page."),
 }
 
 _BAD_INPUT = 2

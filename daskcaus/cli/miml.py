@@ -1,0 +1,208 @@
+"""The commands fit, predict, evaluate and second-opinion."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .options import Cluster, compute_options
+from .printing import aligned
+from .reading import DataOpener, reading_options
+
+if TYPE_CHECKING:
+    from ..miml.estimator import MIMLCausal
+
+_EXPLANATION = (
+    "The effect is the fall in a label's probability when those prototypes' instances are removed.\n"
+    "A bystander passes the tests but has little effect; undecided means that the data can't tell."
+)
+
+
+def _auto_or(number: type) -> Callable[[str], Any]:
+    def auto_or_number(text: str) -> Any:
+        return text if text == "auto" else number(text)
+
+    return auto_or_number
+
+
+_MODEL: dict[str, dict[str, Any]] = {
+    "n_prototypes": {"type": _auto_or(int), "metavar": "N", "help": "Kinds of instance.  [default: auto]"},
+    "predictors": {
+        "type": click.Choice(["causes", "all"]),
+        "help": "What to predict from.  [default: causes]",
+    },
+    "method": {"type": click.Choice(["default", "paper"]), "help": "'paper' is the method as published."},
+    "scaling": {"type": click.Choice(["auto", "none", "standard", "rank"]), "help": "Of the features."},
+    "similarity": {"type": click.Choice(["auto", "relative", "paper"]), "help": "To a prototype."},
+    "width": {"type": _auto_or(float), "metavar": "RADII", "help": "Of the similarity.  [default: auto]"},
+    "alpha": {"type": float, "help": "The chance of a cause for a label that has none.  [default: 0.05]"},
+    "sample_instances": {"type": int, "metavar": "N", "help": "Cap on the sample.  [default: 200000]"},
+    "sample_bytes": {"metavar": "SIZE", "help": "Cap on the sample.  [default: 256MB]"},
+}
+
+
+def _model_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the estimator's parameters to a command, which receives ``model`` in place of them and the seed."""
+
+    @functools.wraps(command)
+    def with_model(seed: int, **arguments: Any) -> None:
+        from ..miml.estimator import MIMLCausal
+
+        given = {name: value for name in _MODEL if (value := arguments.pop(name)) is not None}
+        command(model=MIMLCausal(random_state=seed, **given), **arguments)
+
+    for name, details in reversed(_MODEL.items()):
+        with_model = click.option(f"--{name.replace('_', '-')}", **details)(with_model)
+    help_text = "A metadata column, such as a site, that every test conditions on. May be repeated."
+    return click.option("--adjust-for", multiple=True, metavar="NAME", help=help_text)(with_model)
+
+
+def _open_model(path: str) -> MIMLCausal:
+    from ..miml.estimator import MIMLCausal
+
+    return MIMLCausal._load(path)
+
+
+@click.command()
+@click.argument("data")
+@click.option("-o", "--output", metavar="MODEL", help="Save the model to this new folder or s3:// address.")
+@click.option("--overwrite", is_flag=True, help="Replace a model that is already there.")
+@click.option(
+    "--checkpoint", metavar="FOLDER", help="Keep finished stages, so that the same command resumes."
+)
+@click.option("--stability", type=click.IntRange(min=1), metavar="N", help="Also refit on N random halves.")
+@reading_options
+@compute_options
+@_model_options
+def fit(
+    data: str,
+    output: str | None,
+    overwrite: bool,
+    checkpoint: str | None,
+    stability: int | None,
+    adjust_for: tuple[str, ...],
+    model: MIMLCausal,
+    open_data: DataOpener,
+    cluster: Cluster,
+) -> None:
+    """Find which kinds of instance cause each label of DATA, a store or any readable file, and print them."""
+    from ..miml import summary
+    from ..miml.persistence import KIND
+    from ..storage import check_writable
+
+    if output is not None:
+        check_writable(output, overwrite, kind=KIND)
+    bags = open_data(data)
+    model._check(bags, adjust_for)
+    with cluster():
+        model.fit(bags, adjust_for=adjust_for, checkpoint=checkpoint)
+        if output is not None:
+            model.save(output, overwrite)
+        shares = model.stability(bags, n_refits=stability) if stability else None
+    click.echo(f"{summary.headline(model.settings_)}\n\n{aligned(model._overview(shares))}\n\n{_EXPLANATION}")
+    if output is not None:
+        click.echo(f"Wrote {output}")
+
+
+@click.command()
+@click.argument("model_path", metavar="MODEL")
+@click.argument("data")
+@click.option("-o", "--output", metavar="FILE", help="A .csv, .tsv or .parquet.  [default: standard output]")
+@click.option("--overwrite", is_flag=True, help="Replace a file that is already there.")
+@reading_options
+@compute_options
+def predict(
+    model_path: str,
+    data: str,
+    output: str | None,
+    overwrite: bool,
+    open_data: DataOpener,
+    seed: int,
+    cluster: Cluster,
+) -> None:
+    """Write a row for each bag of DATA: its id and each label's probability, decision and key instance.
+
+    The key instance is a position in the bag, counted from 0; it is blank for an empty bag.
+    """
+    from ..tables.writing import check_table_output, csv_text, write_table
+
+    if output is not None:
+        check_table_output(output, overwrite)
+    model = _open_model(model_path)
+    bags = open_data(data, labels_needed=False)
+    frames = model._prediction_frames(bags)
+    with cluster():
+        if output is None:
+            for number, frame in enumerate(frames):
+                click.echo(csv_text(frame, header=number == 0), nl=False)
+        else:
+            write_table(frames, output, overwrite=overwrite)
+            click.echo(f"Wrote predictions for {len(bags):,} bags to {output}")
+
+
+@click.command()
+@click.argument("data")
+@click.option("--folds", type=click.IntRange(min=2), default=10, show_default=True, metavar="N")
+@click.option("--json", "as_json", is_flag=True, help="Print each metric's mean and std as JSON.")
+@reading_options
+@compute_options
+@_model_options
+def evaluate(
+    data: str,
+    folds: int,
+    as_json: bool,
+    adjust_for: tuple[str, ...],
+    model: MIMLCausal,
+    open_data: DataOpener,
+    cluster: Cluster,
+) -> None:
+    """Cross-validate on DATA, with shuffled folds that keep each group of bags whole."""
+    from ..miml import evaluation
+
+    bags = open_data(data)
+    model._check(bags, adjust_for)
+    splits = evaluation.splits_of(bags, folds, model.random_state)
+    with cluster():
+        result = evaluation.evaluate(model, bags, splits, adjust_for=adjust_for)
+    if as_json:
+        # Through pandas, which writes an undefined metric as null; JSON has no NaN.
+        click.echo(json.dumps(json.loads(result.summary.to_json(orient="index")), indent=2))
+    else:
+        click.echo(f"{aligned(result.summary.reset_index())}\n\n{aligned(result.per_label.reset_index())}")
+
+
+@click.command("second-opinion")
+@click.argument("model_path", metavar="MODEL")
+@click.argument("data")
+@click.option("--chains", type=click.IntRange(min=1), default=16, show_default=True, metavar="N")
+@click.option(
+    "--max-time", type=click.FloatRange(min=0, min_open=True), metavar="SECONDS", help="For sampling."
+)
+@reading_options
+@compute_options
+def second_opinion(
+    model_path: str,
+    data: str,
+    chains: int,
+    max_time: float | None,
+    open_data: DataOpener,
+    seed: int,
+    cluster: Cluster,
+) -> None:
+    """Set each cause of MODEL beside CrossCat's probability that it shares a view with its label in DATA.
+
+    A low same_view casts doubt on a cause. 'others' is the mean for the label's other prototypes.
+    """
+    from .. import bridge
+
+    model, bags = _open_model(model_path), open_data(data)
+    if model.causes_.empty:
+        click.echo("The model names no cause, so there is nothing to give an opinion on.")
+        return
+    with cluster():
+        opinion = bridge.second_opinion(model, bags, n_chains=chains, max_time=max_time, random_state=seed)
+    click.echo(aligned(opinion.assign(p_value=opinion["p_value"].map("{:.0e}".format))))

@@ -1,0 +1,24 @@
+"""Opening a saved model of either kind."""
+
+from typing import TYPE_CHECKING
+
+from .errors import StoreError
+from .storage import PathLike, stored_kind
+
+if TYPE_CHECKING:
+    from .crosscat import CrossCat
+    from .miml.estimator import MIMLCausal
+
+
+def load(path: PathLike) -> "MIMLCausal | CrossCat":
+    """Open a model that `save` wrote, in a folder or at an s3:// address. No code in it is ever run."""
+    kind = stored_kind(path)
+    if kind == "bags":
+        raise StoreError(f"{path} holds bags, not a model. Open it with open_bags, or fit a model on it.")
+    if kind == "crosscat":
+        from .crosscat import CrossCat
+
+        return CrossCat._load(path)
+    from .miml.estimator import MIMLCausal
+
+    return MIMLCausal._load(path)

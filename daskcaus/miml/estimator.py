@@ -1,0 +1,311 @@
+"""The MIMLCausal estimator."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn import get_config
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from ..bags import Bags
+from ..cluster import single_threaded
+from ..errors import InputError
+from ..storage import Checkpoint, PathLike
+from . import fitting, frames, inputs, passes, persistence, summary
+from .fitting import Fitted, Recipe
+from .metrics import headline_score
+from .notes import notes_on
+from .passes import Source
+from .persistence import Provenance
+from .stability import stability_of
+
+
+class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
+    """Find the kinds of instance that cause each label of a bag, predict labels, and point at key instances.
+
+    It computes on the current ``distributed.Client``, or else on Dask's threads.
+
+    Parameters
+    ----------
+    n_prototypes : int or "auto"
+        How many kinds of instance to tell apart; at most 512.
+    predictors : {"causes", "all"}
+        Predict a label from the groups of its causes, which holds up better when bystanders change, or from
+        everything, which is more accurate while they don't. A label with no cause uses everything.
+    random_state : int, Generator or None
+        One seed gives one answer, on any number of workers.
+    method : {"default", "paper"}
+        "paper" has the published similarity, residual test and unpruned Algorithm 1. It names false causes.
+    scaling : {"auto", "none", "standard", "rank"}
+        How features are scaled before the prototypes are found.
+    similarity : {"auto", "relative", "paper"}
+        Whether nearness to a prototype is set against nearness to the others.
+    width : float or "auto"
+        How far a prototype's similarity reaches, in radii of its cluster.
+    alpha : float
+        The chance that a label with no cause is given one.
+    sample_instances : int
+    sample_bytes : int or str
+        Caps on the seeded sample from which the tests and classifiers learn.
+
+    Attributes
+    ----------
+    causes_ : DataFrame
+        A row per causal prototype: label, prototype, group, effect, p_value, effect_error, insertion_effect
+        and the group's members. The effect is the fall in probability when the group's instances are removed.
+    candidates_ : DataFrame
+        All that Algorithm 1 selected, with a verdict (cause, undecided, bystander or pruned) and a companion.
+    prototypes_ : ndarray of shape (prototypes, features)
+        In the features' own units.
+    exemplars_ : DataFrame
+        The three sampled instances nearest to each prototype: prototype, bag, position, distance.
+    causal_order_, causal_matrix_ : ndarray
+        Among the prototypes; ``causal_matrix_[i, j]`` is 1 where i causes j.
+    predictors_ : DataFrame
+        Labels by prototypes, true where the label's prediction uses the prototype.
+    thresholds_ : Series
+        The probability above which each label is predicted.
+    label_names_ : list of str
+    settings_ : dict
+        What was chosen automatically, the size of the sample, and what the model was fitted on.
+    notes_ : list of str
+        The warnings of the fit.
+    """
+
+    def __init__(
+        self,
+        n_prototypes: int | str = "auto",
+        predictors: str = "causes",
+        random_state: Any = 0,
+        *,
+        method: str = "default",
+        scaling: str = "auto",
+        similarity: str = "auto",
+        width: float | str = "auto",
+        alpha: float = 0.05,
+        sample_instances: int = 200_000,
+        sample_bytes: int | str = "256MB",
+    ) -> None:
+        self.n_prototypes = n_prototypes
+        self.predictors = predictors
+        self.random_state = random_state
+        self.method = method
+        self.scaling = scaling
+        self.similarity = similarity
+        self.width = width
+        self.alpha = alpha
+        self.sample_instances = sample_instances
+        self.sample_bytes = sample_bytes
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        adjust_for: str | Sequence[str] | None = None,
+        checkpoint: PathLike | None = None,
+    ) -> Self:
+        """Learn from `Bags`, or from a list of 2-D arrays.
+
+        Parameters
+        ----------
+        y : table of 0/1 labels, or one column of two classes, optional
+            Replaces the bags' own labels. With a 1-D `y`, predictions are scikit-learn's binary arrays.
+        adjust_for : names of metadata columns, optional
+            Confounders, such as a site, that every test conditions on.
+        checkpoint : path, optional
+            A folder that keeps finished stages, so that the same call resumes after an interruption.
+        """
+        by_predictors, provenance = self._learn(X, y, adjust_for, checkpoint)
+        self._adopt(by_predictors[self.predictors], provenance)
+        inputs.warn_of(self.notes_)
+        return self
+
+    def transform(self, X: Any, pooling: str = "max") -> Any:
+        """Bags by prototypes: the greatest similarity or, with ``pooling="fraction"``, the share of the bag."""
+        source, prototypes = self._source(X), self._fitted.predictor.prototypes
+        pooling = inputs.choice("pooling", pooling, ["max", "fraction"])
+        table = np.empty((len(source.bags), len(prototypes)), np.float32)
+        source.per_bag(passes.pooled, prototypes, pooling, out=table, stage="bag-table")
+        output = getattr(self, "_sklearn_output_config", {}).get(
+            "transform", get_config()["transform_output"]
+        )
+        return (
+            pd.DataFrame(table, source.bags.ids, self.get_feature_names_out())
+            if output == "pandas"
+            else table
+        )
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray:
+        """The names of the columns of `transform`."""
+        self._require_fitted()
+        return np.array([f"prototype_{k}" for k in range(len(self.prototypes_))], object)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Calibrated probabilities, as a DataFrame of bag ids by labels."""
+        return self._shaped(self._probabilities(X, passes.probabilities))
+
+    def predict(self, X: Any) -> Any:
+        """0/1 decisions, as a DataFrame of bag ids by labels. See `thresholds_`."""
+        decisions = self._decide(self._probabilities(X, passes.probabilities))
+        return decisions if self._provenance.classes is None else self.classes_[decisions.to_numpy()[:, 0]]
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Average precision of the ranking of labels or, where bags have nothing to rank, accuracy."""
+        bags = self._with_own_labels(X, y)
+        probabilities, truth = self._probabilities(bags, passes.probabilities), bags.labels
+        return headline_score(
+            truth.to_numpy(float), probabilities.to_numpy(), self._decide(probabilities).to_numpy()
+        )
+
+    def key_instances(self, bags: Any, top: int = 1) -> pd.DataFrame:
+        """For each bag and label, the `top` instances most likely to be responsible.
+
+        The columns are bag, label, rank (from 1), position (from 0), score, probability (the bag's),
+        prototype, and the collection's per-instance columns. An empty bag has no row.
+        """
+        source, top = self._source(bags), inputs.whole_number("top", top)
+        return frames.key_instances(source, self._fitted.predictor, self.label_names_, top)
+
+    def instance_scores(self, bags: Any) -> pd.DataFrame:
+        """The chance that each instance sets off each label, indexed by bag and position."""
+        return frames.instance_scores(self._source(bags), self._fitted.predictor, self.label_names_)
+
+    def exemplars(self, bags: Any, prototype: int, n: int = 9) -> pd.DataFrame:
+        """The `n` instances nearest to a prototype: bag, position, distance and the per-instance columns."""
+        source, n = self._source(bags), inputs.whole_number("n", n)
+        (number,) = inputs.prototype_numbers("prototype", [prototype], len(self.prototypes_))
+        return frames.exemplars(source, self._fitted.predictor, number, n)
+
+    def what_if(self, bags: Any, remove: Any = None, insert: Any = None) -> Any:
+        """`predict_proba` of the bags after an edit. Each argument is a prototype's number or a list of them.
+
+        `remove` deletes the instances nearest to those prototypes; give a group's members to delete a whole
+        kind. `insert` then adds each prototype itself, as many times as a bag that has it usually does.
+        """
+        self._require_fitted()
+        removed = inputs.prototype_numbers("remove", remove, len(self.prototypes_))
+        added = inputs.prototype_numbers("insert", insert, len(self.prototypes_))
+        rows = np.repeat(self.prototypes_[added], self._fitted.usual_counts[added], axis=0)
+        return self._shaped(self._probabilities(bags, passes.edited_probabilities, removed, rows))
+
+    def stability(self, bags: Any, y: Any = None, *, n_refits: int = 20) -> pd.DataFrame:
+        """`causes_`, with the share of refits on half of the bags (or groups) that find each one again.
+
+        The prototypes and automatic settings stay as they are. Half the bags give less power, so a cause that
+        was only just significant has a low stability.
+        """
+        data, n_refits = self._with_own_labels(bags, y), inputs.whole_number("n_refits", n_refits)
+        if self._source(data).columns is not None:
+            raise InputError("stability refits the model, so it needs the features in the order of the fit.")
+        recipe = replace(inputs.recipe_for(self._provenance.parameters, data), seed=self._fitted.seed)
+        _, given = inputs.confounders(data, self._provenance.adjust_for)
+        with single_threaded():
+            sample = fitting.draw(data, given, self._fitted.predictor.prototypes, recipe)
+            shares = stability_of(sample, self._fitted, recipe, n_refits)
+        return frames.causes(frames.candidates(self._fitted.findings, self.label_names_, stability=shares))
+
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write the model to a folder or an s3:// address, all or nothing. `daskcaus.load` opens it."""
+        self._require_fitted()
+        persistence.save(path, self._fitted, self._provenance, overwrite)
+
+    @classmethod
+    def _load(cls, path: PathLike) -> Self:
+        fitted, provenance = persistence.load(path)
+        return cls(**provenance.parameters)._adopt(fitted, provenance)
+
+    def _check(
+        self, bags: Bags, adjust_for: str | Sequence[str] | None
+    ) -> tuple[Recipe, list[str], pd.DataFrame]:
+        """Refuse whatever can be refused before a task runs."""
+        return inputs.recipe_for(self.get_params(), bags), *inputs.confounders(bags, adjust_for)
+
+    def _learn(
+        self, X: Any, y: Any, adjust_for: str | Sequence[str] | None, checkpoint: PathLike | None
+    ) -> tuple[dict[str, Fitted], Provenance]:
+        """The result under either value of `predictors`, since one fit gives both."""
+        bags, classes = inputs.labelled(X, y)
+        recipe, adjusted, given = self._check(bags, adjust_for)
+        stages = Checkpoint(checkpoint, checkpoint and [bags._fingerprint, asdict(recipe), adjusted])
+        with single_threaded():
+            fitted, with_all = fitting.fit(bags, given, recipe, stages)
+        notes = notes_on(bags, fitted, recipe)
+        parameters = self.get_params() | {"random_state": recipe.seed}
+        provenance = Provenance.of(bags, parameters, adjusted, classes, notes)
+        return {"causes": fitted, "all": replace(fitted, predictor=with_all)}, provenance
+
+    def _adopt(self, fitted: Fitted, provenance: Provenance) -> Self:
+        self._fitted, self._provenance = fitted, provenance
+        self.label_names_, self.notes_ = list(provenance.label_names), list(provenance.notes)
+        self.candidates_ = frames.candidates(fitted.findings, self.label_names_)
+        self.causes_ = frames.causes(self.candidates_)
+        self.prototypes_ = fitted.predictor.prototypes.in_users_units()
+        self.exemplars_ = pd.DataFrame(vars(fitted.exemplars)).astype({"bag": str})
+        self.causal_order_, self.causal_matrix_ = fitted.order, fitted.matrix
+        self.predictors_ = pd.DataFrame(fitted.predictor.bag_model.used, self.label_names_)
+        self.thresholds_ = pd.Series(fitted.predictor.thresholds, self.label_names_)
+        self.settings_ = summary.settings(fitted, provenance)
+        self.n_features_in_ = self.prototypes_.shape[1]
+        vars(self).pop("feature_names_in_", None)
+        if provenance.feature_names is not None:
+            self.feature_names_in_ = np.array(provenance.feature_names, object)
+        # scikit-learn's scorers take a list of classes per label to mean many labels.
+        self.classes_: Any = [np.array([0, 1]) for _ in self.label_names_]
+        if provenance.classes is not None:
+            self.classes_ = np.array(provenance.classes)
+        return self
+
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "_fitted"):
+            raise NotFittedError(
+                "This MIMLCausal is not fitted yet. Call fit, or open a saved one with load."
+            )
+
+    def _source(self, data: Any) -> Source:
+        self._require_fitted()
+        return inputs.matched(inputs.as_bags(data), self.n_features_in_, self._provenance.feature_names)
+
+    def _with_own_labels(self, data: Any, y: Any) -> Bags:
+        self._require_fitted()
+        bags, _ = inputs.labelled(data, y, None if self._provenance.classes is None else self.classes_)
+        return inputs.with_labels_named(bags, self.label_names_)
+
+    def _probabilities(self, data: Any, function: Any, *arguments: Any) -> pd.DataFrame:
+        source = self._source(data)
+        values = np.empty((len(source.bags), len(self.label_names_)))
+        source.per_bag(function, self._fitted.predictor, *arguments, out=values, stage="predict")
+        return pd.DataFrame(values, source.bags.ids, self.label_names_, copy=False)
+
+    def _decide(self, probabilities: pd.DataFrame) -> pd.DataFrame:
+        return (probabilities > self.thresholds_).astype(np.int64)
+
+    def _shaped(self, probabilities: pd.DataFrame) -> Any:
+        if self._provenance.classes is None:
+            return probabilities
+        return np.hstack([1 - probabilities.to_numpy(), probabilities.to_numpy()])
+
+    def _prediction_frames(self, data: Any) -> Iterator[pd.DataFrame]:
+        return frames.predictions(self._source(data), self._fitted.predictor, self.label_names_)
+
+    def _overview(self, stability: pd.DataFrame | None = None) -> pd.DataFrame:
+        return summary.by_group(self.candidates_, self.settings_["positives"], stability)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = tags.target_tags.required = tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
+        return tags
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    def _repr_html_(self) -> str:
+        if not hasattr(self, "_fitted"):
+            return summary.unfitted_html(repr(self))
+        return summary.as_html(self._overview(), self.settings_, self.notes_)

@@ -1,0 +1,160 @@
+"""Cross-validation."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn import model_selection
+from sklearn.base import clone
+
+from ..bags import Bags
+from ..errors import DaskcausWarning, InputError
+from ..independence.inputs import as_seed
+from . import inputs, passes
+from .estimator import MIMLCausal
+from .metrics import all_scores, label_scores
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """Scores on bags that each model never saw.
+
+    Attributes
+    ----------
+    summary : DataFrame
+        A row per metric, with its ``mean`` and ``std`` over the folds.
+    folds : DataFrame
+        Folds by metrics.
+    per_label : DataFrame
+        Labels by metrics, over all the held-out predictions together.
+    predictions : DataFrame
+        The held-out probabilities, bag ids by labels.
+    """
+
+    summary: pd.DataFrame
+    folds: pd.DataFrame
+    per_label: pd.DataFrame
+    predictions: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return f"Evaluation over {len(self.folds)} folds\n{self.summary.round(3)}"
+
+    def _repr_html_(self) -> str:
+        return (
+            f"<p><b>Evaluation</b> over {len(self.folds)} folds</p>{self.summary.round(3).to_html(border=0)}"
+        )
+
+
+def splits_of(bags: Bags, cv: Any, seed: int) -> list[tuple[NDArray, NDArray]]:
+    """Shuffled folds that keep groups whole and, for one label, its balance."""
+    groups, codes = bags.groups, bags._label_codes
+    groups = None if groups is None else pd.factorize(groups)[0]
+    if isinstance(cv, Integral):
+        n_folds, n_units = inputs.whole_number("cv", cv, 2), len(bags) if groups is None else groups.max() + 1
+        if n_folds > n_units:
+            units = "bags" if groups is None else "groups"
+            raise InputError(
+                f"{n_folds} folds need as many {units}, but there are {n_units}. Use fewer folds."
+            )
+        balanced = codes.shape[1] == 1 and np.unique(codes, return_counts=True)[1].min() >= n_folds
+        name = ("Stratified" if balanced else "") + ("KFold" if groups is None else "GroupKFold")
+        cv = getattr(model_selection, name)(n_folds, shuffle=True, random_state=seed)
+    if hasattr(cv, "split"):
+        cv = cv.split(np.zeros(len(bags)), codes[:, 0] if codes.shape[1] == 1 else codes, groups)
+    if not isinstance(cv, Iterable) or isinstance(cv, str):
+        raise InputError(f"cv is {cv!r}, but must be a number of folds, a splitter or (train, test) pairs.")
+    splits = [(np.arange(len(bags))[train], np.arange(len(bags))[test]) for train, test in cv]
+    if groups is not None and any(np.isin(groups[test], groups[train]).any() for train, test in splits):
+        raise InputError(
+            "cv puts bags of one group on both sides of a split. Use a number of folds, or GroupKFold."
+        )
+    return splits
+
+
+def held_out(model: MIMLCausal, bags: Bags) -> tuple[NDArray, NDArray, dict[str, float]]:
+    """Probabilities, decisions and scores of a fitted model on other bags."""
+    truth = bags.labels.to_numpy(float)
+    probabilities, keys = np.empty(truth.shape), np.full(truth.shape, -1)
+    for at, found in model._source(bags).each_block(
+        passes.key_instances, model._fitted.predictor, 1, stage="predict"
+    ):
+        probabilities[at], keys[at[found.bag]] = found.probabilities, found.position
+    decisions = (probabilities > model.thresholds_.to_numpy()).astype(int)
+    scores = all_scores(truth, probabilities, decisions)
+    if bags._has_instance_labels:
+        scores["key_instance_accuracy"] = key_instance_accuracy(bags, keys)
+    return probabilities, decisions, scores
+
+
+def key_instance_accuracy(bags: Bags, keys: NDArray) -> float:
+    """How often a positive bag's key instance has the label. One with no label of its own counts as wrong.
+
+    `keys` is bags by labels, of positions. A bag in which no instance is known to have the label is skipped.
+    """
+    hits = []
+    for block in bags._blocks():
+        at, offsets = block.positions, block.offsets
+        owners = np.repeat(np.arange(len(at)), np.diff(offsets))
+        truth = bags._instance_truth(at[owners], np.arange(offsets[-1]) - offsets[owners]) == 1
+        findable = np.zeros((len(at), truth.shape[1]), bool)
+        np.logical_or.at(findable, owners, truth)
+        bag, label = np.nonzero(findable & (bags._label_codes[at] == 1))
+        hits.append(truth[offsets[bag] + keys[at[bag], label], label])
+    return float(np.mean(joined)) if len(joined := np.concatenate(hits)) else np.nan
+
+
+def evaluate(
+    model: MIMLCausal,
+    bags: Any,
+    cv: Any = 10,
+    *,
+    y: Any = None,
+    adjust_for: str | Sequence[str] | None = None,
+    random_state: Any = 0,
+) -> Evaluation:
+    """Cross-validate a model. Everything, the prototypes and automatic settings too, is learned in each fold.
+
+    Parameters
+    ----------
+    model : MIMLCausal
+        Only its parameters are used; it is left as it is.
+    bags : Bags, or a list of 2-D arrays with `y`
+    cv : int, scikit-learn splitter, or (train, test) pairs
+        A number gives shuffled folds that keep each of the collection's groups whole.
+    y, adjust_for
+        As in `MIMLCausal.fit`.
+    random_state : int
+        Seeds the folds.
+    """
+    if not isinstance(model, MIMLCausal):
+        raise InputError(f"evaluate takes a MIMLCausal, not a {type(model).__name__}. Try cross_validate.")
+    bags, _ = inputs.labelled(bags, y)
+    truth, rows = bags.labels, []
+    probabilities, decisions = np.full(truth.shape, np.nan), np.zeros(truth.shape, int)
+    notes: list[str] = []
+    for train, test in splits_of(bags, cv, as_seed(random_state) % 2**32):
+        fold = clone(model)
+        by_predictors, provenance = fold._learn(bags[train], None, adjust_for, None)
+        fold._adopt(by_predictors[fold.predictors], provenance)
+        notes = notes or fold.notes_
+        probabilities[test], decisions[test], scores = held_out(fold, bags[test])
+        rows.append(scores)
+    for note in notes:
+        warnings.warn(f"In a training fold: {note}", DaskcausWarning, stacklevel=2)
+    folds = pd.DataFrame(rows).rename_axis("fold")
+    tested = np.where(np.isnan(probabilities), np.nan, truth.to_numpy(float))
+    per_label = [
+        {"positives": int(np.nansum(known)), **label_scores(known, chances, decided)}
+        for known, chances, decided in zip(tested.T, probabilities.T, decisions.T, strict=True)
+    ]
+    return Evaluation(
+        folds.agg(["mean", "std"]).T.rename_axis("metric"),
+        folds,
+        pd.DataFrame(per_label, truth.columns.rename("label")),
+        pd.DataFrame(probabilities, truth.index, truth.columns),
+    )

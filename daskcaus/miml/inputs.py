@@ -1,0 +1,232 @@
+"""Checks on what a user hands to the estimator, made before any task runs."""
+
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from dask.utils import format_bytes, parse_bytes
+from numpy.typing import NDArray
+
+from ..bags import Bags
+from ..bags.per_bag import listed
+from ..errors import DaskcausWarning, InputError
+from ..independence.inputs import as_seed, check_alpha
+from .fitting import Recipe
+from .label_causes import METHODS
+from .passes import Source
+from .vocabulary import SCALINGS, WIDTHS, Options
+
+MAX_PROTOTYPES = 512
+MAX_LABELS = 500
+MAX_FEATURES = 16_384
+MAX_SITES = 100
+_FEWEST_BAGS = 4
+_FEWEST_INSTANCES = 100
+_MOST_BAGS = 20_000
+
+
+def as_bags(data: Any) -> Bags:
+    if isinstance(data, str) or hasattr(data, "__fspath__"):
+        raise InputError(f"{str(data)!r} is a path, not bags. Open it with read_bags or open_bags first.")
+    bags = data if isinstance(data, Bags) else Bags.from_arrays(data)
+    if len(bags) == 0:
+        raise InputError("There are no bags. Give at least one.")
+    return bags
+
+
+def labelled(data: Any, y: Any, classes: NDArray | None = None) -> tuple[Bags, NDArray | None]:
+    """The bags with their labels and, if `y` is one column of two classes, those classes."""
+    bags = as_bags(data)
+    if y is not None and not isinstance(y, Mapping) and np.ndim(y) == 1:
+        column = y if isinstance(y, pd.Series) else pd.Series(y)
+        classes = _two_classes(column) if classes is None else classes
+        y = (column == classes[1]).astype(float).mask(column.isna())
+    bags = bags if y is None else bags._with_labels(y)
+    if not bags._label_names:
+        raise InputError("The bags have no labels. Pass them as y, or as labels= when you read the bags.")
+    return bags, classes
+
+
+def with_labels_named(bags: Bags, names: list[str]) -> Bags:
+    """The bags with a model's labels, in its order. Labels that have no names of their own go by position."""
+    own = bags._label_names
+    if own == names:
+        return bags
+    if set(own) >= set(names):
+        return bags._with_labels(bags.labels[names].reset_index(drop=True))
+    unnamed = [f"label_{place}" for place in range(len(own))]
+    if len(own) == len(names) and (len(own) == 1 or unnamed in (own, names)):
+        return bags._with_labels(bags.labels.set_axis(names, axis=1).reset_index(drop=True))
+    raise InputError(
+        f"The bags' labels are {listed(own)}, but the model's are {listed(names)}. Give the same."
+    )
+
+
+def _two_classes(column: pd.Series) -> NDArray:
+    classes = np.array(
+        sorted(column.dropna().unique().tolist(), key=lambda value: (isinstance(value, str), value))
+    )
+    if classes.dtype.kind != "U" and set(classes.tolist()) <= {0, 1}:
+        return np.array([0, 1], bool if classes.dtype == bool else int)
+    if len(classes) != 2 or (classes.dtype.kind == "f" and (classes != classes.round()).any()):
+        raise InputError(
+            f"y must be 0 or 1, or hold two classes, but it has {listed(classes.tolist())}. "
+            "Turn more classes into a 0/1 column each with pandas.get_dummies."
+        )
+    return classes
+
+
+def choice(name: str, value: Any, allowed: Collection[str]) -> Any:
+    if not isinstance(value, str) or value not in allowed:
+        raise InputError(f"{name} is {value!r}, but must be one of {listed(list(allowed))}.")
+    return value
+
+
+def whole_number(name: str, value: Any, least: int = 1) -> int:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise InputError(f"{name} is {value!r}, but must be a whole number of at least {least}.")
+    return int(value)
+
+
+def _options(parameters: dict[str, Any]) -> Options:
+    fixed = {
+        name: value for name, value in parameters.items() if not (isinstance(value, str) and value == "auto")
+    }
+    if parameters["method"] == "paper":
+        fixed = {"similarity": "paper", "width": 1.0} | fixed
+    if "width" in fixed and not (isinstance(fixed["width"], Real) and 0.01 <= float(fixed["width"]) <= 100):
+        raise InputError(f"width is {fixed['width']!r}, but must be 'auto' or a number from 0.01 to 100.")
+    return Options(
+        whole_number("n_prototypes", fixed["n_prototypes"]) if "n_prototypes" in fixed else None,
+        choice("scaling", fixed["scaling"], ["auto", *SCALINGS]) if "scaling" in fixed else None,
+        choice("similarity", fixed["similarity"], ["auto", *WIDTHS]) if "similarity" in fixed else None,
+        float(fixed["width"]) if "width" in fixed else None,
+    )
+
+
+def recipe_for(parameters: dict[str, Any], bags: Bags) -> Recipe:
+    """Check the estimator's parameters, and the collection against the limits."""
+    choice("predictors", parameters["predictors"], ["causes", "all"])
+    method = choice("method", parameters["method"], METHODS)
+    check_alpha(parameters["alpha"])
+    options, n_labels = _options(parameters), len(bags._label_names)
+    _check_limits(bags, min(options.n_prototypes or 1, bags.n_instances))
+    try:
+        n_bytes = parse_bytes(parameters["sample_bytes"])
+    except (ValueError, TypeError, AttributeError, OverflowError):
+        raise InputError(
+            f"sample_bytes is {parameters['sample_bytes']!r}. Give a size such as '256MB'."
+        ) from None
+    # Beside its features, an instance costs a few numbers per label while the classifier trains.
+    each = 4 * (bags.n_features + 4 * n_labels)
+    if n_bytes < _FEWEST_INSTANCES * each:
+        needed = format_bytes(_FEWEST_INSTANCES * each)
+        raise InputError(
+            f"sample_bytes is {parameters['sample_bytes']!r}, but these bags need at least {needed}."
+        )
+    asked = whole_number("sample_instances", parameters["sample_instances"], _FEWEST_INSTANCES)
+    seed = as_seed(parameters["random_state"]) % 2**32
+    return Recipe(
+        options, method, parameters["alpha"], max(_MOST_BAGS, asked // 10), min(asked, n_bytes // each), seed
+    )
+
+
+def _check_limits(bags: Bags, n_prototypes: int) -> None:
+    n_labels = len(bags._label_names)
+    if len(bags) < _FEWEST_BAGS or bags.n_instances < 2:
+        raise InputError(
+            f"There are {len(bags)} bags with {bags.n_instances} instances in all. "
+            f"A fit needs at least {_FEWEST_BAGS} bags and 2 instances."
+        )
+    if n_prototypes > MAX_PROTOTYPES:
+        raise InputError(
+            f"n_prototypes is {n_prototypes:,}, over the limit of {MAX_PROTOTYPES}: their causal order alone "
+            f"would take some {(n_prototypes / 200) ** 2 / 4:,.0f} minutes or more. Use fewer, or 'auto'."
+        )
+    if n_labels > MAX_LABELS:
+        raise InputError(
+            f"There are {n_labels:,} labels, over the limit of {MAX_LABELS}: the classifier would need about "
+            f"{format_bytes(200_000 * 16 * n_labels)} a task. Fit them in several sets."
+        )
+    if bags.n_features > MAX_FEATURES:
+        raise InputError(
+            f"There are {bags.n_features:,} features, over the limit of {MAX_FEATURES:,}: a sample of 20,000 "
+            f"instances would take {format_bytes(80_000 * bags.n_features)}. Reduce them first, with PCA say."
+        )
+    if (bags._label_codes < 0).all():
+        raise InputError("Every label of every bag is blank. Fill in 0 or 1 where the label is known.")
+
+
+def confounders(bags: Bags, adjust_for: str | Sequence[str] | None) -> tuple[list[str], pd.DataFrame]:
+    """The names and values of the metadata columns to adjust for. Text and small sets of codes are categories."""
+    names = [] if adjust_for is None else [adjust_for] if isinstance(adjust_for, str) else list(adjust_for)
+    if not names:
+        return [], pd.DataFrame(index=range(len(bags)))
+    metadata = bags.metadata
+    if absent := [name for name in names if not isinstance(name, str) or name not in metadata]:
+        raise InputError(
+            f"adjust_for names {listed(absent)}, but the bags' metadata has {listed(metadata.columns, 20) or 'no column'}"
+            ". Name its columns, or add them when you read the bags."
+        )
+    return names, pd.DataFrame({name: _confounder(metadata[name]) for name in names})
+
+
+def _confounder(column: pd.Series) -> pd.Series:
+    if (blank := column.isna() | column.isin([np.inf, -np.inf])).any():
+        raise InputError(
+            f"adjust_for column {column.name!r} is blank for {listed(column.index[blank])}. "
+            "Fill it in, with 'unknown' if need be, or leave those bags out."
+        )
+    if pd.api.types.is_datetime64_any_dtype(column):
+        column = (column - column.min()).dt.total_seconds()
+    n_values = column.nunique()
+    if pd.api.types.is_numeric_dtype(column) and n_values > np.clip(len(column) // 20, 2, 30):
+        return column.astype(float)
+    if n_values > MAX_SITES:
+        raise InputError(
+            f"adjust_for column {column.name!r} has {n_values:,} different values, over the limit of {MAX_SITES}. "
+            "If it is an id, such as a patient's, give it as groups= when you read the bags."
+        )
+    return column.astype(str).astype("category")
+
+
+def matched(bags: Bags, n_features: int, names: Sequence[str] | None) -> Source:
+    """Line the bags' features up with the model's: by name if both have names, or else by position."""
+    own = bags.feature_names
+    if names is None or own is None or list(names) == own:
+        if bags.n_features != n_features:
+            raise InputError(
+                f"The model was fitted on {n_features:,} features, but these bags have {bags.n_features:,}. "
+                "Give the same features, from the same encoder."
+            )
+        return Source(bags, None)
+    wanted, given = pd.Index(names), pd.Index(own)
+    if len(wanted.difference(given)):  # A file saved again may have changed the letter case or the spaces.
+        loose = [index.str.strip().str.casefold() for index in (wanted, given)]
+        wanted, given = loose if all(index.is_unique for index in loose) else (wanted, given)
+    missing, extra = pd.Index(names)[~wanted.isin(given)], pd.Index(own)[~given.isin(wanted)]
+    if len(missing) or len(extra):
+        sides = [("lack", missing), ("have in addition", extra)]
+        raise InputError(
+            "The features differ from the model's: these bags "
+            + " and ".join(f"{verb} {listed(found)}" for verb, found in sides if len(found))
+            + ". Rename or drop columns so that they match."
+        )
+    return Source(bags, given.get_indexer(wanted))
+
+
+def prototype_numbers(name: str, value: Any, n_prototypes: int) -> NDArray:
+    values = [] if value is None else list(value) if pd.api.types.is_list_like(value) else [value]
+    if bad := [v for v in values if not isinstance(v, Integral) or not 0 <= int(v) < n_prototypes]:
+        raise InputError(
+            f"{name} has {listed(bad)}, but the prototypes are numbered 0 to {n_prototypes - 1}."
+        )
+    return np.unique(np.array(values, np.intp))
+
+
+def warn_of(notes: list[str]) -> None:
+    for note in notes:
+        warnings.warn(note, DaskcausWarning, stacklevel=3)

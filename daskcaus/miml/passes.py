@@ -1,0 +1,106 @@
+"""What a fitted model computes from each block of a collection."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..bags import Bags, Block
+from ..cluster import fan_out_iter, share
+from .predictor import Predictor
+from .prototypes import Prototypes
+from .ragged import Ragged, pieces
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A collection, and where in it the model's features stand, if not in the model's own order."""
+
+    bags: Bags
+    columns: NDArray | None
+
+    def each_block(
+        self, function: Callable[..., T], model: Any, *arguments: Any, stage: str
+    ) -> Iterator[tuple[NDArray, T]]:
+        """The positions of each block's bags, and ``function(its bags, model, *arguments)``."""
+        blocks, shared = self.bags._blocks(), share(model)
+        jobs = [(function, block, self.columns, shared, *arguments) for block in blocks]
+        for result, block in zip(fan_out_iter(_on_block, jobs, stage=stage), blocks, strict=True):
+            yield block.positions, result
+
+    def per_bag(
+        self, function: Callable[..., NDArray], model: Any, *arguments: Any, out: NDArray, stage: str
+    ) -> NDArray:
+        for positions, rows in self.each_block(function, model, *arguments, stage=stage):
+            out[positions] = rows
+        return out
+
+
+def _on_block(function: Callable[..., T], block: Block, columns: NDArray | None, *arguments: Any) -> T:
+    instances = block.read()
+    return function(
+        Ragged.whole(instances if columns is None else instances[:, columns], block.offsets), *arguments
+    )
+
+
+def pooled(bags: Ragged, prototypes: Prototypes, pooling: str) -> NDArray:
+    return prototypes.maxima(bags)[0] if pooling == "max" else prototypes.table(bags)[0].fractions
+
+
+def probabilities(bags: Ragged, predictor: Predictor) -> NDArray:
+    return predictor.probabilities(bags)
+
+
+def instance_scores(bags: Ragged, predictor: Predictor) -> NDArray:
+    return predictor.instance_scores(bags.instances)
+
+
+def edited_probabilities(bags: Ragged, predictor: Predictor, removed: NDArray, inserted: NDArray) -> NDArray:
+    """Probabilities once the cells of the `removed` prototypes are emptied and the `inserted` rows added."""
+    if len(removed):
+        bags = bags.where(~np.isin(predictor.prototypes.cells(bags.instances), removed))
+    return predictor.probabilities(bags.with_added(inserted) if len(inserted) else bags)
+
+
+@dataclass(frozen=True)
+class Keys:
+    """A block's probabilities, and its key instances: `bag` and `rank` are (n,), the others (n, labels)."""
+
+    probabilities: NDArray
+    bag: NDArray
+    rank: NDArray
+    position: NDArray
+    score: NDArray
+    prototype: NDArray
+
+
+def key_instances(bags: Ragged, predictor: Predictor, top: int) -> Keys:
+    hazards = predictor.hazards(bags.instances)
+    table, cells = predictor.prototypes.table(bags)
+    scores = predictor.instance_scores(bags.instances, hazards)
+    best = [bags.best_rows(column, top) for column in scores.T]
+    rows, ranks = np.column_stack([rows for rows, _ in best]), best[0][1]
+    return Keys(
+        predictor.combine(table, bags.summing @ hazards),
+        bags.owners[rows[:, 0]],
+        ranks,
+        bags.places[rows].astype(np.int32),
+        np.take_along_axis(scores, rows, axis=0),
+        cells[rows].astype(np.int32),
+    )
+
+
+def nearest_instances(
+    bags: Ragged, prototypes: Prototypes, prototype: int, n: int
+) -> tuple[NDArray, NDArray, NDArray]:
+    """The bag, position and distance of the `n` instances nearest to a prototype."""
+    distances = np.empty(len(bags.instances))
+    for rows in pieces(len(distances)):
+        gaps = prototypes.scaler(bags.instances[rows]) - prototypes.centres[prototype]
+        distances[rows] = np.linalg.norm(gaps, axis=1)
+    nearest = np.argsort(distances, kind="stable")[:n]
+    return bags.owners[nearest], bags.places[nearest], distances[nearest]

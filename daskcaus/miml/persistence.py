@@ -1,0 +1,83 @@
+"""Saving and opening a fitted model: arrays and JSON, never a pickle."""
+
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..bags import Bags
+from ..errors import StoreError
+from ..storage import PathLike, load_arrays, save_arrays
+from .fitting import Fitted
+from .records import flatten, rebuild
+
+KIND = "mimlcausal"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a model was fitted on, and how. `classes` is set only after a 1-D ``y``."""
+
+    parameters: dict[str, Any]
+    adjust_for: list[str]
+    label_names: list[str]
+    feature_names: list[str] | None
+    classes: list[Any] | None
+    n_bags: int
+    n_instances: int
+    positives: list[int]
+    grouped: bool
+    fingerprint: str
+    version: str
+    notes: list[str]
+
+    @classmethod
+    def of(
+        cls,
+        bags: Bags,
+        parameters: dict[str, Any],
+        adjust_for: list[str],
+        classes: NDArray | None,
+        notes: list[str],
+    ) -> "Provenance":
+        return cls(
+            {
+                name: value.item() if isinstance(value, np.generic) else value
+                for name, value in parameters.items()
+            },
+            adjust_for,
+            bags._label_names,
+            bags.feature_names,
+            None if classes is None else classes.tolist(),
+            len(bags),
+            bags.n_instances,
+            (bags._label_codes == 1).sum(axis=0).tolist(),
+            bags.groups is not None,
+            bags._fingerprint,
+            version("daskcaus"),
+            notes,
+        )
+
+
+def save(path: PathLike, fitted: Fitted, provenance: Provenance, overwrite: bool) -> None:
+    save_arrays(
+        path,
+        kind=KIND,
+        format_version=FORMAT_VERSION,
+        arrays=flatten(fitted),
+        attributes=asdict(provenance),
+        overwrite=overwrite,
+    )
+
+
+def load(path: PathLike) -> tuple[Fitted, Provenance]:
+    arrays, attributes, _ = load_arrays(path, kind=KIND, format_version=FORMAT_VERSION)
+    try:
+        return rebuild(Fitted, arrays), Provenance(**attributes)
+    except (KeyError, TypeError) as error:
+        raise StoreError(
+            f"{path} is not a whole model ({error}). Restore it from a copy, or fit it again."
+        ) from None

@@ -1,0 +1,96 @@
+"""The two classifiers, joined and calibrated."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logit
+
+from .bag_model import BagModel, fit_bag_model
+from .calibration import calibrate, prevalence_of, probabilities_of, thresholds_for, varying
+from .instance_model import LEAST_HAZARD, InstanceModel
+from .instance_tuning import TunedModel
+from .prototypes import Prototypes, Table
+from .ragged import Ragged, pieces
+from .sampling import Targets
+
+# Brings the bag model's scores, which lie near 0 and 1, to the scale of logits.
+_BAG_SCORE_SCALE = 4.0
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Everything that prediction needs. The paper's method has no instance model."""
+
+    prototypes: Prototypes
+    instance_model: InstanceModel | None
+    bag_model: BagModel
+    usual_log_size: float
+    coefficients: NDArray
+    thresholds: NDArray
+
+    def hazards(self, instances: NDArray) -> NDArray:
+        """Shape (instances, labels)."""
+        if self.instance_model is None:
+            return np.zeros((len(instances), len(self.thresholds)), np.float32)
+        return _gated(self.instance_model.hazards(instances), instances, self.prototypes, self.bag_model.used)
+
+    def combine(self, table: Table, bag_hazards: NDArray) -> NDArray:
+        """Probabilities (bags, labels) from the table and the sums of the instances' hazards."""
+        scores = _stacked(bag_hazards, self.bag_model.scores(table), table.sizes, self.usual_log_size)
+        return probabilities_of(scores, self.coefficients)
+
+    def probabilities(self, bags: Ragged, hazards: NDArray | None = None) -> NDArray:
+        hazards = self.hazards(bags.instances) if hazards is None else hazards
+        return self.combine(self.prototypes.table(bags)[0], bags.summing @ hazards)
+
+    def instance_scores(self, instances: NDArray, hazards: NDArray | None = None) -> NDArray:
+        """The chance that each instance sets off each label. The paper's method asks a bag of it alone."""
+        if self.instance_model is not None:
+            return -np.expm1(-(self.hazards(instances) if hazards is None else hazards))
+        scores = np.empty((len(instances), len(self.thresholds)), np.float32)
+        for rows in pieces(len(instances)):
+            scores[rows] = self.probabilities(Ragged.whole(instances[rows], np.arange(len(scores[rows]) + 1)))
+        return scores
+
+
+def _gated(hazards: NDArray, instances: NDArray, prototypes: Prototypes, used: NDArray) -> NDArray:
+    """Count an instance for a label only as far as it belongs to the prototypes that the label uses."""
+    if not used.all():
+        gates = used.T.astype(np.float32)
+        for rows in pieces(len(instances)):
+            hazards[rows] *= prototypes.memberships(prototypes.distances(instances[rows])) @ gates
+    return hazards
+
+
+def _stacked(bag_hazards: NDArray, bag_scores: NDArray, sizes: NDArray, usual_log_size: float) -> NDArray:
+    # With the bag's size beside the sum of hazards, the calibration can turn that sum into a mean.
+    log_sizes = np.broadcast_to((np.log1p(sizes) - usual_log_size)[:, None], bag_scores.shape)
+    return np.stack([np.log(bag_hazards + LEAST_HAZARD), _BAG_SCORE_SCALE * bag_scores, log_sizes], axis=2)
+
+
+def fit_predictor(
+    bags: Ragged,
+    table: Table,
+    targets: Targets,
+    prototypes: Prototypes,
+    tuned: TunedModel | None,
+    used: NDArray,
+    seed: int,
+) -> Predictor:
+    """Fit the bag model on the `used` (labels, prototypes), and calibrate both models on held-out scores."""
+    labels = targets.labels
+    bag_model, bag_scores = fit_bag_model(
+        table, labels, targets.folds, used, with_fractions=tuned is not None, seed=seed
+    )
+    bag_hazards = np.zeros(labels.shape)
+    if tuned is not None:
+        hazards = tuned.held_out_hazards(bags, targets.folds)
+        bag_hazards = bags.summing @ _gated(hazards, bags.instances, prototypes, used)
+    usual_log_size = float(np.log1p(table.sizes).mean())
+    scores = _stacked(bag_hazards, bag_scores, table.sizes, usual_log_size)
+    coefficients = calibrate(scores, labels, n_rising=2)
+    # The sample is richer in rare labels than the collection is.
+    coefficients[:, -1] += varying(labels) * (logit(targets.prevalence) - logit(prevalence_of(labels)))
+    thresholds = thresholds_for(probabilities_of(scores, coefficients), labels, targets.prevalence)
+    return Predictor(prototypes, tuned and tuned.model, bag_model, usual_log_size, coefficients, thresholds)

@@ -1,0 +1,36 @@
+"""How often each cause is found again in half of the bags."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..cluster import fan_out, share
+from .discovery import select, weigh
+from .fitting import Fitted, Recipe, Sample
+from .instance_tuning import tune
+from .prototypes import Table
+from .ragged import Ragged
+from .sampling import Targets, shuffled_units
+
+
+def _found_again(
+    bags: Ragged, table: Table, targets: Targets, fitted: Fitted, recipe: Recipe, refit: int
+) -> NDArray:
+    """For each row of the findings, whether a refit names a prototype of its group, with the same sign."""
+    rng = np.random.default_rng([recipe.seed, 3, refit])
+    units, seed = shuffled_units(len(bags), targets.groups, rng), int(rng.integers(2**31))
+    half = np.flatnonzero(units <= units.max() // 2)
+    some, table, targets = share(bags.take(half)), table.take(half), targets.take(half)
+    tuned = fitted.classifier and tune(some, targets, [fitted.classifier], seed)
+    selection = select(table, targets, recipe.method, recipe.alpha, seed)
+    new, _ = weigh(some, table, targets, fitted.predictor.prototypes, tuned, selection, seed)
+    old = fitted.findings
+    alike = (old.label[:, None] == new.label) & (np.sign(old.effect)[:, None] == np.sign(new.effect))
+    overlapping = old.members[:, new.prototype] | new.members[:, old.prototype].T
+    return (alike & overlapping & (new.verdict == "cause")).any(axis=1)
+
+
+def stability_of(sample: Sample, fitted: Fitted, recipe: Recipe, n_refits: int) -> NDArray:
+    """The share of refits that find each row of the findings. Each refit is a task, with the same prototypes."""
+    shared = (sample.bags, share(sample.table), share(sample.targets), share(fitted), recipe)
+    jobs = [(*shared, refit) for refit in range(n_refits)]
+    return np.mean(fan_out(_found_again, jobs, stage="stability"), axis=0)

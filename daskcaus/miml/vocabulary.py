@@ -1,0 +1,117 @@
+"""Choosing and building the prototypes: their scaling, number, similarity and width."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.linear_model import RidgeCV
+
+from ..bags import Block
+from ..cluster import Shared, fan_out
+from .calibration import varying
+from .clustering import fine_clusters, merged_clusters
+from .lloyd import settle_centres
+from .prototypes import Prototypes, Table, cluster_radii
+from .ragged import Ragged
+from .scaling import constant_features, fit_scaler, likely_scaling
+
+SCALINGS = ("none", "standard", "rank")
+# The first width of each similarity is its usual one.
+WIDTHS = {"relative": (1.0, 0.6), "paper": (1.5, 1.0, 2.5)}
+_MOST_AUTOMATIC = 128
+_FEWEST_PER_CLUSTER = 8
+_FINE_CLUSTERS = 192
+# Each departure from the usual settings must explain this much more of the labels' variance.
+_DEPARTURE_COST = 0.015
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user has fixed. None leaves the choice open."""
+
+    n_prototypes: int | None
+    scaling: str | None
+    similarity: str | None
+    width: float | None
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    prototypes: Prototypes
+    constant_features: NDArray
+
+
+def _survey(pilot: Ragged) -> tuple[str, NDArray]:
+    return likely_scaling(pilot.instances), constant_features(pilot.instances)
+
+
+def _counts(options: Options, n_instances: int, n_labels: int) -> list[int]:
+    """Numbers of prototypes to try, the usual one first."""
+    if options.n_prototypes is not None:
+        return [options.n_prototypes]
+    most = int(np.clip(n_instances // _FEWEST_PER_CLUSTER, 2, _MOST_AUTOMATIC))
+    usual = min(max(32, 4 * n_labels), most)
+    return list(dict.fromkeys([usual, max(2, usual // 2), min(2 * usual, most), min(4 * usual, most)]))
+
+
+def _similarities(options: Options) -> list[tuple[str, float]]:
+    kinds = [options.similarity] if options.similarity else list(WIDTHS)
+    return [(kind, width) for kind in kinds for width in ([options.width] if options.width else WIDTHS[kind])]
+
+
+def _explained(table: Table, labels: NDArray) -> float:
+    """The share of the labels' variance that ridge regression on the table explains in bags left out."""
+    centred = np.nan_to_num(labels - np.nanmean(labels, axis=0))
+    features = np.hstack([table.maxima, np.sqrt(table.fractions)], dtype=np.float64)
+    features /= np.sqrt(features.var(axis=0).sum()) + 1e-9
+    ridge = RidgeCV(np.logspace(-1.5, 2.5, 5), gcv_mode="svd").fit(features, centred)
+    return 1 + ridge.best_score_ / np.mean(centred**2)
+
+
+def _best_with_scaling(
+    pilot: Ragged, labels: NDArray, scaling: str, options: Options, seed: int
+) -> tuple[float, Prototypes]:
+    """The best prototypes under one scaling, and their merit. With no labels, the usual ones."""
+    rng, scaler = np.random.default_rng(seed), fit_scaler(pilot.instances, scaling)
+    scaled = scaler(pilot.instances)
+    choosing = np.flatnonzero(np.isfinite(labels).any(axis=1))
+    bags, judged = pilot.take(choosing), labels[choosing][:, varying(labels)]
+    counts = _counts(options, len(scaled), labels.shape[1])[: None if judged.size else 1]
+    fine = fine_clusters(scaled, max(_FINE_CLUSTERS, 2 * counts[0]), rng)
+    scored = []
+    for count_place, count in enumerate(counts):
+        centres = merged_clusters(scaled, *fine, count, rng)
+        radii = cluster_radii(scaled, centres)
+        for place, (similarity, width) in enumerate(_similarities(options)):
+            prototypes = Prototypes(scaler, centres, radii, similarity, width)
+            merit = _explained(prototypes.table(bags)[0], judged) if judged.size else 0.0
+            scored.append((merit - _DEPARTURE_COST * (bool(count_place) + bool(place)), prototypes))
+    return max(scored, key=lambda pair: pair[0])
+
+
+def _with_radii(pilot: Ragged, prototypes: Prototypes) -> Prototypes:
+    return replace(prototypes, radii=cluster_radii(prototypes.scaler(pilot.instances), prototypes.centres))
+
+
+def leaves_a_choice(options: Options) -> bool:
+    return None in vars(options).values()
+
+
+def build_vocabulary(
+    blocks: Sequence[Block], pilot: Shared[Ragged], labels: NDArray, options: Options, seed: int
+) -> Vocabulary:
+    """Choose settings on the pilot sample, then settle the centres on the whole collection.
+
+    `labels` are the pilot's, with NaN for every bag that will be tested.
+    """
+    ((usual, constant),) = fan_out(_survey, [(pilot,)], stage="prototypes")
+    scalings = [options.scaling or usual]
+    if options.scaling is None and varying(labels).any():
+        scalings += [scaling for scaling in SCALINGS if scaling != usual]
+    jobs = [(pilot, labels, scaling, options, seed) for scaling in scalings]
+    scored = fan_out(_best_with_scaling, jobs, stage="prototypes")
+    merits = [merit - _DEPARTURE_COST * bool(place) for place, (merit, _) in enumerate(scored)]
+    best = scored[np.argmax(merits)][1]
+    best = replace(best, centres=settle_centres(blocks, best.scaler, best.centres))
+    return Vocabulary(fan_out(_with_radii, [(pilot, best)], stage="prototypes")[0], constant)
