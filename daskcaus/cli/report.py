@@ -1,0 +1,58 @@
+"""The report command."""
+
+from contextlib import nullcontext
+
+import click
+
+from ..errors import InputError
+from .options import Cluster, compute_options
+from .reading import DataOpener, reading_options
+
+
+@click.command()
+@click.argument("model_path", metavar="MODEL")
+@click.option(
+    "-o", "--output", default="report.html", show_default=True, metavar="FILE", help="Where to write."
+)
+@click.option("--data", metavar="BAGS", help="A store or file of bags, for typical and key instances.")
+@click.option(
+    "--folds",
+    type=click.IntRange(min=2),
+    metavar="N",
+    help="Add scores cross-validated on --data (N more fits).",
+)
+@click.option("--title", metavar="TEXT", help="The page's heading.")
+@click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
+@reading_options
+@compute_options
+def report(
+    model_path: str,
+    output: str,
+    data: str | None,
+    folds: int | None,
+    title: str | None,
+    overwrite: bool,
+    open_data: DataOpener,
+    seed: int,
+    cluster: Cluster,
+) -> None:
+    """Write the findings of a saved model, of either kind, as one HTML file that needs no network."""
+    from ..loading import load
+    from ..report import report as write_report
+    from ..storage import check_file_writable, stored_kind
+
+    check_file_writable(output, overwrite)
+    model = load(model_path)
+    takes_bags = stored_kind(model_path) == "mimlcausal"
+    if folds is not None and not (takes_bags and data):
+        raise InputError("--folds cross-validates a model from 'daskcaus fit', and needs its bags as --data.")
+    bags = open_data(data, labels_needed=folds is not None) if takes_bags and data else None
+    with nullcontext() if bags is None else cluster():
+        evaluation = None
+        if folds is not None:
+            from ..miml.evaluation import evaluate
+
+            adjust_for = model.settings_["adjust_for"]
+            evaluation = evaluate(model, bags, folds, adjust_for=adjust_for, random_state=seed)
+        write_report(model, output, bags, evaluation=evaluation, title=title, overwrite=overwrite)
+    click.echo(output)

@@ -1,0 +1,142 @@
+"""Plots of the instances behind a MIMLCausal model's findings."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from daskcaus.bags import Bags
+from daskcaus.errors import InputError
+
+from .cause_plots import chosen_labels
+from .style import AS_TYPED, BLUE, GREY, PALE, axes_or_new, open_frame, require, short
+
+if TYPE_CHECKING:
+    from daskcaus.miml.estimator import MIMLCausal
+
+Draw = Callable[[NDArray, Axes], object]
+
+
+def draw_profile(instance: NDArray, ax: Axes) -> None:
+    """An instance's features, in order."""
+    ax.fill_between(np.arange(len(instance) + 1), [*instance, 0], step="post", color=BLUE, lw=0)
+
+
+def draw_tiles(
+    ax: Axes, instances: NDArray, captions: Sequence[str] | None, draw: Draw, n_across: int
+) -> None:
+    """Fill the axes with a grid of small ones, and draw an instance in each."""
+    n_down = math.ceil(len(instances) / n_across)
+    filled = 0.92 if captions is None else 0.76
+    for place, instance in enumerate(instances):
+        down, across = divmod(place, n_across)
+        box = (
+            (across + 0.04) / n_across,
+            1 - (down + 0.04 + filled) / n_down,
+            0.92 / n_across,
+            filled / n_down,
+        )
+        tile = ax.inset_axes(box)
+        draw(instance.astype(np.promote_types(instance.dtype, np.float32)), tile)
+        tile.set(xticks=[], yticks=[])
+        if captions is not None:
+            tile.set_xlabel(captions[place], size=7, color=GREY, labelpad=2, **AS_TYPED)
+        tile.spines[:].set_color(PALE)
+    ax.set_axis_off()
+
+
+def exemplars(
+    model: "MIMLCausal",
+    bags: Bags,
+    prototype: int,
+    draw: Draw | None = None,
+    n: int = 9,
+    ax: Axes | None = None,
+) -> Axes:
+    """The ``n`` instances nearest to a prototype, each captioned with its bag and position.
+
+    ``draw(instance, ax)`` draws one, such as ``lambda row, ax: ax.imshow(row.reshape(8, 8))``. Without it,
+    an instance is shown as the profile of its features.
+    """
+    require(model, "MIMLCausal", "exemplars")
+    bags = model._source(bags).bags
+    nearest = model.exemplars(bags, prototype, n)
+    n_across = max(1, min(len(nearest), 9))
+    ax = axes_or_new(ax, max(3, 0.95 * n_across), 0.45 + 1.15 * math.ceil(len(nearest) / n_across))
+    box = ax.bbox
+    n_across = max(n_across if box.width > 2 * box.height else 1, math.ceil(math.sqrt(len(nearest))))
+    captions = [
+        f"{short(bag, 11)}: {at}" for bag, at in zip(nearest["bag"], nearest["position"], strict=True)
+    ]
+    draw_tiles(ax, instances_at(bags, nearest), captions, draw or draw_profile, n_across)
+    ax.set_title(f"Nearest to prototype {prototype} (bag: position)", loc="left", size=10)
+    return ax
+
+
+def instances_at(bags: Bags, places: pd.DataFrame) -> NDArray:
+    """The features of the instances that a frame names by bag and position."""
+    positions = pd.Series(np.arange(len(bags)), bags.ids)
+    return bags._take(positions[~bags.ids.duplicated()].loc[places["bag"]], places["position"])
+
+
+def instance_scores(
+    model: "MIMLCausal", bags: Bags, bag: int | str, label: Any = None, ax: Axes | None = None
+) -> Axes:
+    """How likely each instance of one bag is to set off a label: a map if it has coordinates, or else bars.
+
+    ``bag`` is a position or an id. ``label`` defaults to the bag's likeliest.
+    """
+    require(model, "MIMLCausal", "instance_scores")
+    bags = model._source(bags).bags
+    one = (bags.loc[[bag]] if isinstance(bag, str) else bags[[bag]])[:1]
+    if not one.n_instances:
+        raise InputError(f"The bag {one.ids[0]!r} is empty, so it has no scores to draw. Choose another.")
+    chances = pd.Series(
+        np.asarray(model.predict_proba(one))[0, -len(model.label_names_) :], model.label_names_
+    )
+    label = chances.idxmax() if label is None else chosen_labels(model, [label])[0]
+    scores = model.instance_scores(one)[label].to_numpy()
+    columns = one._instance_columns(np.zeros(len(scores)), np.arange(len(scores)))
+    places = columns.reindex(columns=["x", "y"]).apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    if np.isfinite(places).all():
+        ax = axes_or_new(ax, 6.5, 5)
+        _draw_map(ax, places, scores)
+    else:
+        ax = axes_or_new(ax, 6.5, 2.6)
+        _draw_scores(ax, scores)
+    title = f"{short(label)} in the bag {short(one.ids[0])}: probability {chances[label]:.2f}"
+    ax.set_title(title, loc="left", size=10, **AS_TYPED)
+    return ax
+
+
+def _draw_scores(ax: Axes, scores: NDArray) -> None:
+    # Lines keep their width, so one key instance among ten thousand still shows.
+    ax.vlines(np.arange(len(scores)), 0, scores, color=BLUE, lw=float(np.clip(250 / len(scores), 1, 14)))
+    ax.set(xlabel="Position of the instance", ylabel="Score", ylim=(0, 1))
+    ax.set_xlim(-0.5 - len(scores) / 100, len(scores) * 1.01 - 0.5)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    open_frame(ax, "left", "bottom")
+
+
+def _draw_map(ax: Axes, places: NDArray, scores: NDArray) -> None:
+    from matplotlib.collections import PolyCollection
+    from scipy.spatial import KDTree
+
+    distinct = np.unique(places, axis=0)
+    side = np.median(KDTree(distinct).query(distinct, 2)[0][:, 1]) if len(distinct) > 1 else 1.0
+    side = max(side, np.ptp(places, axis=0).max() / 300)
+    order = np.argsort(scores)  # the highest on top, where tiles overlap
+    squares = places[order, None] + side / 2 * np.array([[-1, -1], [-1, 1], [1, 1], [1, -1]])
+    tiles = PolyCollection(list(squares), array=scores[order], cmap="cividis", clim=(0, 1), lw=0)
+    tiles.set(antialiased=False, rasterized=len(scores) > 500)
+    ax.add_collection(tiles)
+    ax.autoscale_view()
+    ax.set(aspect="equal", xlabel="x", ylabel="y")
+    ax.yaxis.set_inverted(True)  # as in an image
+    open_frame(ax, "left", "bottom")
+    open_frame(ax.figure.colorbar(tiles, ax=ax, shrink=0.6, label="Score").ax)

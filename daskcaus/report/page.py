@@ -1,0 +1,62 @@
+"""Filling in the report's templates, and writing the file."""
+
+import os
+import platform
+import warnings
+from importlib.metadata import version
+from typing import Any
+
+import jinja2
+import matplotlib.style
+
+from daskcaus.errors import InputError
+from daskcaus.loading import load
+from daskcaus.storage import PathLike, check_file_writable, write_file
+
+from .parts import counted
+from .style import is_a, offscreen
+
+_LIBRARIES = ["daskcaus", "dask", "dask-ml", "numba", "numpy", "pandas", "scikit-learn", "scipy", "zarr"]
+_FIGURE_STYLE = {
+    "svg.fonttype": "none",  # The browser sets the text, in any script.
+    "svg.hashsalt": "daskcaus",  # One model gives one file.
+    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "font.size": 9,
+}
+
+
+def write_report(
+    model: Any, path: PathLike, data: Any, *, title: str | None, overwrite: bool, **more: Any
+) -> str:
+    check_file_writable(path, overwrite)
+    model = load(model) if isinstance(model, str | os.PathLike) else model
+    with offscreen(), matplotlib.style.context(["default", _FIGURE_STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        template, contents = _contents(model, data, **more)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("daskcaus.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["counted"] = counted
+    versions = {"Python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+    page = environment.get_template(template).render(contents, title=title, versions=versions)
+    write_file(path, page.encode(errors="replace"), overwrite)
+    return os.fspath(path)
+
+
+def _contents(model: Any, data: Any, *, evaluation: Any, draw: Any) -> tuple[str, dict[str, Any]]:
+    if is_a(model, "MIMLCausal"):
+        from .miml_page import miml_contents
+
+        model._require_fitted()
+        return "miml.html", miml_contents(model, data, evaluation, draw)
+    if not is_a(model, "CrossCat"):
+        raise InputError(f"A report is on a MIMLCausal or a CrossCat, not on a {type(model).__name__}.")
+    if evaluation is not None:
+        raise InputError("Cross-validated scores are for a MIMLCausal, but this model is a CrossCat.")
+    from .crosscat_page import crosscat_contents
+
+    return "crosscat.html", crosscat_contents(model)
