@@ -93,7 +93,7 @@ def write_matlab(folder, bags, labels):
 
 
 def slides(bags, labels):
-    """The first few recordings, passed off as slides: name, features, coordinates, and whether it is a tumour."""
+    """The first few recordings as slides: name, features, coordinates, and whether it is a tumour."""
     for number, (name, rows) in enumerate(list(bags.items())[:N_SLIDES]):
         coords = 256 * np.column_stack(np.divmod(np.arange(len(rows)), 2))
         yield f"{number:03}", rows, coords, labels.loc[name, "wren"]

@@ -3,6 +3,7 @@
 from .appender import Appender
 from .checkpoint import Checkpoint
 from .digest import digest
+from .files import check_file_writable, write_file
 from .location import PathLike
 from .reader import StoreReader, load_arrays, stored_kind
 from .shards import ShardedRows, checksum
@@ -15,10 +16,12 @@ __all__ = [
     "ShardedRows",
     "StoreReader",
     "StoreWriter",
+    "check_file_writable",
     "check_writable",
     "checksum",
     "digest",
     "load_arrays",
     "save_arrays",
     "stored_kind",
+    "write_file",
 ]

@@ -125,11 +125,14 @@ class Location:
 
     def write(self, key: str, *parts: bytes | memoryview, durable: bool = False) -> None:
         """Write a file. A durable one has reached the disk on return, as any S3 object has."""
+        if self.is_local:
+            self._write_local(Path(self._path(key)), parts, durable)
+            return
         with self._explained("write"):
-            if not self.is_local:
-                self._fs.pipe_file(self._path(key), b"".join(parts))
-                return
-            path = Path(self._path(key))
+            self._fs.pipe_file(self._path(key), b"".join(parts))
+
+    def _write_local(self, path: Path, parts: Iterable[bytes | memoryview], durable: bool) -> None:
+        with self._explained("write"):
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("wb") as file:
                 file.writelines(parts)
@@ -142,9 +145,14 @@ class Location:
         if not self.is_local:
             self.write(key, data)
             return
-        self.write(f"{key}.partial", data, durable=durable)
-        with self._explained("write"):
-            Path(self._path(f"{key}.partial")).replace(self._path(key))
+        partial = Path(f"{self._path(key)}.partial")
+        try:
+            self._write_local(partial, [data], durable)
+            with self._explained("write"):
+                partial.replace(self._path(key))
+        finally:
+            with suppress(OSError):
+                partial.unlink()
 
     def delete(self, key: str) -> None:
         with self._explained("write"), suppress(FileNotFoundError):

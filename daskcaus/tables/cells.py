@@ -34,8 +34,10 @@ def escape_formulas(text: pa.Array) -> pa.Array:
 
 def tidy(text: str) -> str:
     """Remove padding, settle how accents and spaces are encoded, and undo `escape_formulas`."""
-    text = unicodedata.normalize("NFC", text).translate(_PLAIN_SPACES).strip(_PADDING)
-    return text[1:] if re.match(f"'{_FORMULA}", text) else text
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_PLAIN_SPACES)
+    text = text.strip(_PADDING)
+    return text[1:] if text.startswith("'") and re.match(f"'{_FORMULA}", text) else text
 
 
 def tidy_column(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -51,7 +53,7 @@ def tidy_column(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
 
 
 def is_list(kind: pa.DataType) -> bool:

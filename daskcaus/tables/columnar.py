@@ -15,9 +15,10 @@ from daskcaus.errors import InputError
 from daskcaus.tables.cells import as_text, is_text, tidy
 from daskcaus.tables.files import locate
 from daskcaus.tables.layout import unique_names
+from daskcaus.tables.names import listed
 from daskcaus.tables.source import SAMPLE_ROWS, Batch, Table, TableOptions
 
-BATCH_CELLS = 2 << 20
+BATCH_BYTES = 16 << 20
 
 
 class _TypedTable(Table):
@@ -31,7 +32,9 @@ class _TypedTable(Table):
         self._stored_names = first.column_names
         self.columns = unique_names([tidy(column) for column in first.column_names], name)
         self.sample = self._batch(first, 1)
-        self._batch_rows = max(1, 8 * BATCH_CELLS * len(first) // max(first.nbytes, 8 * len(first)))
+        n_rows = BATCH_BYTES * len(first) // max(first.nbytes, 64 * len(first))
+        # Columns whose length is a power of two fight for the same cache lines when they become rows.
+        self._batch_rows = n_rows // 32 * 32 + 16
 
     @abstractmethod
     def _parts(self, n_rows: int) -> Iterator[pa.Table]: ...
@@ -44,16 +47,23 @@ class _TypedTable(Table):
             line += len(part)
 
     def _batch(self, part: pa.Table, line: int) -> Batch:
-        if sorted(part.column_names) != sorted(self._stored_names):
-            odd = sorted(set(part.column_names) ^ set(self._stored_names))
-            raise InputError(
-                f"{self.place(line)} starts a part with other columns than the first: {odd[:5]}."
-            )
-        if part.column_names != self._stored_names:
+        if (names := part.column_names) != self._stored_names:
+            if odd := sorted(set(names) ^ set(self._stored_names)):
+                raise InputError(
+                    f"{self.place(line)} starts a part whose columns differ from the first's in "
+                    f"{listed(odd)}. Give every part the same columns."
+                )
             part = part.select(self._stored_names)
-        columns = [c.cast(c.type.value_type) if pa.types.is_dictionary(c.type) else c for c in part.columns]
-        columns = [as_text(column) if is_text(column.type) else column for column in columns]
-        return Batch(pa.table(columns, names=self.columns), np.arange(line, line + len(part)))
+        cells = part if self._stored_names == self.columns else part.rename_columns(self.columns)
+        if any(pa.types.is_dictionary(kind) or is_text(kind) for kind in set(cells.schema.types)):
+            cells = pa.table([_tidied(column) for column in cells.columns], names=self.columns)
+        return Batch(cells, np.arange(line, line + len(part)))
+
+
+def _tidied(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    if pa.types.is_dictionary(kind := column.type):
+        column, kind = column.cast(kind.value_type), kind.value_type
+    return as_text(column) if is_text(kind) else column
 
 
 class ParquetTable(_TypedTable):

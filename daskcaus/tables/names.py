@@ -5,13 +5,19 @@ import sys
 import unicodedata
 import warnings
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from daskcaus.errors import DaskcausWarning, InputError
 
 
 def fold_name(name: object) -> str:
     """The form in which names are compared: ``Bag ID``, ``bag-id`` and ``bag_id`` are one name."""
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", str(name)).strip().casefold())
+    return _folded(str(name))
+
+
+@lru_cache(maxsize=1 << 16)
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 def match_column(name: object, columns: Iterable[str]) -> str | None:

@@ -14,6 +14,8 @@ _SPELLED = re.compile(
     rf"(?P<digits>[.,]?[0-9]+(?:[.,' ][0-9]+)*\.?)(?P<exponent>[eE][+-]?[0-9]+)?"
     rf"(?P<last_sign>-?)(?P<suffix>{_UNIT})?"
 )
+# Most cells are like this. With three decimals, the point could be a mark between thousands.
+_PLAIN = re.compile(r"-?[0-9]+(?P<fraction>\.(?![0-9]{3}$)[0-9]+)?")
 _GRAMMARS = {
     ".": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:[,' ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d*)?"),
     ",": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d+)?"),
@@ -43,6 +45,8 @@ class Number(NamedTuple):
 
 def read_number(text: str) -> Number | None:
     """Both readings of a cell, or None if it is no number."""
+    if plain := _PLAIN.fullmatch(text):
+        return Number(float(text), None if plain["fraction"] else float(text), "")
     text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
     if _INFINITE.fullmatch(text):
         return Number(float(text), float(text), "")

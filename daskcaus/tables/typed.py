@@ -5,6 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -43,9 +44,10 @@ def infer_types(frame: pd.DataFrame, *, text_columns: Collection[object] = ()) -
 
 def table_decimal(cells: pa.Table) -> str | None:
     """The decimal mark that the first rows of a table show, if they do."""
-    columns = [column[:SAMPLE_ROWS].drop_null() for column in cells.columns if is_text(column.type)]
-    columns = [column.filter(pc.match_substring_regex(column, r"\d[.,]\d"))[:20] for column in columns]
-    return evident_decimal(read_number(text) for column in columns for text in column.to_pylist())
+    columns = (column[:SAMPLE_ROWS].drop_null() for column in cells.columns if is_text(column.type))
+    marked = (column.filter(pc.match_substring_regex(column, r"\d[.,]\d"))[:20] for column in columns)
+    texts = islice((text for column in marked for text in column.to_pylist()), 2000)
+    return evident_decimal(map(read_number, texts))
 
 
 def choose_decimal(

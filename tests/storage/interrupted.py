@@ -31,22 +31,22 @@ def read(path):
 
 def copy_at_each_step(store, copies):
     steps = itertools.count()
-    whole_write, whole_delete = Location.write, Location.delete
+    whole_write, whole_delete = Location._write_local, Location.delete
 
     def copy():
         shutil.copytree(store, copies / f"{next(steps):03}")
 
-    def write_in_halves(location, key, *parts, **options):
+    def write_in_halves(location, path, parts, durable):
         data = b"".join(parts)
         for part in data[: len(data) // 2], data:
-            whole_write(location, key, part, **options)
+            whole_write(location, path, [part], durable)
             copy()
 
     def delete(location, key):
         whole_delete(location, key)
         copy()
 
-    with patch.multiple(Location, write=write_in_halves, delete=delete):
+    with patch.multiple(Location, _write_local=write_in_halves, delete=delete):
         write(store, 2)
 
 

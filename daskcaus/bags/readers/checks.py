@@ -19,14 +19,15 @@ _FIRST_LOOK_ROWS = 512
 
 def reading_warnings(bags: Bags) -> Iterator[str]:
     """The findings that call for reading the files again with other settings."""
-    if len(empty := bags.ids[bags.sizes == 0]):
+    if not bags.sizes.all():
+        empty = bags.ids[bags.sizes == 0]
         yield f"Empty bags, which have no instances: {len(empty):,} ({listed(empty, 10)})."
     if bags.groups is None and bags._label_names:
         for name in bags.metadata.columns:
             if named(words.PATIENT, name):
                 yield (
-                    f"The column {name!r} looks like a patient's id. Name it with {option('groups')}, so "
-                    "that a patient's bags are not taken as independent or split between training and testing."
+                    f"The column {name!r} looks like a patient's id. Name it with {option('groups')} so "
+                    "that a patient's bags are not taken as independent or split across folds."
                 )
                 break
     names = bags.feature_names

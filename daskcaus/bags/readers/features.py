@@ -60,11 +60,13 @@ class FeatureReader:
         ]
 
     def read(self, batch: Batch) -> NDArray:
-        parts = [
-            self._vector(batch, name) if name in self._vectors else self.numbers(batch, name)
-            for name in self._columns
-        ]
-        rows = np.column_stack(parts) if self._vectors and len(parts) > 1 else _as_matrix(parts)
+        rows = _plain_matrix(batch.cells.select(self._columns))
+        if rows is None:
+            parts = [
+                self._vector(batch, name) if name in self._vectors else self.numbers(batch, name)
+                for name in self._columns
+            ]
+            rows = parts[0] if len(parts) == 1 and self._vectors else np.column_stack(parts)
         require_finite(rows, lambda row, column: self._table.place(batch.lines[row], self._owners[column]))
         return rows
 
@@ -145,7 +147,14 @@ def _usual_length(lists: pa.Array) -> int:
     return max(1, int(np.bincount(pc.list_value_length(lists).drop_null().to_numpy(), minlength=1).argmax()))
 
 
-def _as_matrix(parts: list[NDArray]) -> NDArray:
-    if parts[0].ndim == 2:
-        return parts[0]
-    return np.ascontiguousarray(np.array(parts).T)
+def _plain_matrix(cells: pa.Table) -> NDArray | None:
+    """All the columns at once, if they are floats of one type. A null becomes NaN."""
+    kinds = set(cells.schema.types)
+    if kinds not in ({pa.float32()}, {pa.float64()}):
+        return None
+    rows, start = np.empty(cells.shape, kinds.pop().to_pandas_dtype()), 0
+    for part in filter(len, cells.to_batches()):
+        # NumPy turns the matrix several times faster than Arrow does.
+        rows[start : start + len(part)] = part.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+        start += len(part)
+    return rows

@@ -1,6 +1,7 @@
 """Tables with a row per instance and a column that names its bag."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -51,7 +52,7 @@ class LongTable(Source):
         self._about_bags = []
         numbers = [*self._features.scalars, *self._numeric_extras]
         last = None
-        for batch in self._table.batches(numbers, self._features.decimal or "."):
+        for batch in _read_ahead(self._table.batches(numbers, self._features.decimal or ".")):
             if not len(batch.lines):
                 continue
             starts, ids = self._runs(batch)
@@ -114,6 +115,15 @@ class LongTable(Source):
             warn(f"{self.name}: {listed(varying)} left out, since the rows of one bag differ there.")
         batch = Batch(cells.drop_columns(varying), rows["line_min"].to_numpy())
         return HeldTable(self.name, batch, self._table.row_word)
+
+
+def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Parse the next batch while the last is being stored."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
 
 
 def _whole_if_possible(numbers: NDArray) -> NDArray:

@@ -45,8 +45,10 @@ def regrouped(pieces: Iterable[Piece]) -> Iterator[Piece]:
 
 def _write_run(path: Path, bags: NDArray[np.int64], piece: Piece) -> None:
     order = np.argsort(bags, kind="stable")
-    extras = [_to_arrow(values[order]) for values in piece.columns.values()]
-    table = pa.table([bags[order], _to_arrow(piece.rows[order]), *extras], names=["", "", *piece.columns])
+    extras = [_to_arrow(values.take(order, axis=0)) for values in piece.columns.values()]
+    table = pa.table(
+        [bags[order], _to_arrow(piece.rows.take(order, axis=0)), *extras], names=["", "", *piece.columns]
+    )
     try:
         with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
             writer.write_table(table.combine_chunks())
@@ -67,7 +69,7 @@ def _collect(runs: list[Path], start: int, stop: int) -> tuple[NDArray, Columns]
             parts.append([_to_numpy(column[low:high]).copy() for column in batch.columns])
     bags, *arrays = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(bags, kind="stable")
-    rows, *columns = (values[order] for values in arrays)
+    rows, *columns = (values.take(order, axis=0) for values in arrays)
     return rows, dict(zip(batch.schema.names[2:], columns, strict=True))
 
 
