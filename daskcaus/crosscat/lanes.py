@@ -48,7 +48,9 @@ def helper(function: Callable[..., Any]) -> Any:
 def _operator(instruction: str, reflected: bool = False) -> Callable[[Lanes, Lanes | float], Lanes]:
     def apply(self: Lanes, other: Lanes | float) -> Lanes:
         operands = [self.value, self.like(other).value]
-        return Lanes(self.builder, getattr(self.builder, instruction)(*operands[:: -1 if reflected else 1]))
+        emit = getattr(self.builder, instruction)
+        # "contract" lets a multiplication and an addition fuse.
+        return Lanes(self.builder, emit(*operands[:: -1 if reflected else 1], flags=["contract"]))
 
     return apply
 

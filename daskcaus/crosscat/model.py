@@ -87,14 +87,13 @@ class Table:
 
 @dataclass(frozen=True)
 class Concentration:
-    """A prior on a grid for the concentration of a Chinese restaurant process."""
+    """The prior for the concentration of a Chinese restaurant process: Gamma(1, 1), on a geometric grid."""
 
     grid: NDArray = field(default_factory=lambda: np.geomspace(0.01, 100, 41))
-    log_scale: float = 1.5
 
     @cached_property
     def log_weights(self) -> NDArray:
-        log_density = -0.5 * (np.log(self.grid) / self.log_scale) ** 2
+        log_density = np.log(self.grid) - self.grid
         return log_density - logsumexp(log_density)
 
     @cached_property
