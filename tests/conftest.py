@@ -7,6 +7,8 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
+os.environ["MPLBACKEND"] = "agg"  # No test opens a window.
+
 
 @pytest.fixture(scope="session")
 def public_data():
@@ -21,7 +23,9 @@ def two_workers():
     """One multi-process cluster for the whole run, since starting workers is slow."""
     from distributed import LocalCluster
 
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+    # Even with no dashboard the scheduler serves HTTP, by default on every interface.
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster:
         yield cluster
 
 

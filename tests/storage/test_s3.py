@@ -8,7 +8,6 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 import s3fs
-from distributed import Client, LocalCluster
 from moto.server import ThreadedMotoServer
 
 import daskcaus as dc
@@ -99,7 +98,6 @@ def test_checkpoints(url):
 def test_workers_read_several_shards_with_keys_from_their_environment(url):
     values = np.random.default_rng(0).random((40, 1000, 256), np.float32)
     bags = dc.Bags.from_iterable(values, url)
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(**options) as cluster, Client(cluster):
+    with dc.connect(workers=2):  # Started now, so that they inherit the keys.
         np.testing.assert_array_equal(bags.instances.max(axis=1).compute(), values.max(axis=2).ravel())
         np.testing.assert_array_equal(bags[::-7].instances.compute(), np.concatenate(values[::-7]))
