@@ -18,6 +18,9 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "fit": ("miml:fit", "Find which kinds of instance cause each label, and save the model."),
     "predict": ("miml:predict", "Write each bag's probabilities, decisions and key instances."),
     "evaluate": ("miml:evaluate", "Cross-validate the predictions."),
+    "crosscat": ("crosscat:crosscat", "Find which columns of a table share a cause."),
+    "impute": ("crosscat:impute", "Fill in the blanks of a table."),
+    "surprises": ("crosscat:surprises", "List the cells of a table that look wrong."),
     "second-opinion": ("miml:second_opinion", "Ask CrossCat whether each cause goes with its label."),
     "report": ("report:report", "Write a model's findings as one HTML page."),
 }

@@ -1,6 +1,6 @@
 """A fitted model's findings as frames and text. Each is computed on first use."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from html import escape
 from typing import Any
@@ -55,6 +55,11 @@ class Fitted:
     table: Table
     plan: Plan
     chains: list[Chain]
+    threshold: float = DEFAULT_THRESHOLD
+
+    def at(self, threshold: float) -> "Fitted":
+        """The same fit, with its columns grouped at another threshold."""
+        return self if threshold == self.threshold else replace(self, threshold=threshold)
 
     @cached_property
     def _started(self) -> list[Chain]:
@@ -113,7 +118,7 @@ class Fitted:
 
     @cached_property
     def groups(self) -> list[NDArray]:
-        return self.groups_above(DEFAULT_THRESHOLD)
+        return self.groups_above(self.threshold)
 
     def clustering_for(self, columns: NDArray) -> NDArray:
         """The most central of the clusterings that the samples give to most of these columns."""
@@ -197,6 +202,9 @@ class Fitted:
         named["set aside"] = [f"{name} ({reason})" for name, reason in aside.reason.items()]
         return {status.capitalize(): names for status, names in named.items() if names}
 
+    def title(self) -> str:
+        return "CrossCat on {:,} rows and {:,} columns".format(*self.frame.shape)
+
     def lines(self) -> list[tuple[str, str]]:
         """The findings, as headings with their text."""
         groups = [
@@ -211,10 +219,7 @@ class Fitted:
         rows = "".join(
             f"<tr>{cell('th', escape(name))}{cell('td', escape(text))}</tr>" for name, text in self.lines()
         )
-        title = "CrossCat on {:,} rows and {:,} columns".format(*self.frame.shape)
-        return (
-            f"<div><p><b>{title}</b></p><table>{rows}</table><p>{escape(self.diagnosis.in_words())}</p></div>"
-        )
+        return f"<div><p><b>{self.title()}</b></p><table>{rows}</table><p>{escape(self.diagnosis.in_words())}</p></div>"
 
 
 def _typical(column: Column, frame: pd.DataFrame, values: NDArray, clusters: NDArray) -> pd.Series:
