@@ -70,7 +70,9 @@ def row_clusters(model: "CrossCat", group: Any = 0, ax: Axes | None = None) -> A
     places, clusters = fitted.groups[number], model.row_clusters_[number].to_numpy()
     ranks = pd.DataFrame(np.transpose([fitted.table.by_column[place] for place in places])).rank()
     ranks = (ranks - ranks.min()) / (ranks.max() - ranks.min())
-    order = np.lexsort([ranks.mean(axis=1), clusters])
+    level = ranks.mean(axis=1)
+    # Categories from low to high, so that one trend cut into many reads as a trend.
+    order = np.lexsort([level, clusters, level.groupby(clusters).transform("mean").fillna(2)])
     order = order[np.linspace(0, len(order) - 1, min(len(order), _MOST_ROWS_DRAWN)).astype(int)]
     ax = axes_or_new(ax, 8.5, float(np.clip(1.1 + 0.19 * len(places), 1.9, 14)))
     colours = colormaps["cividis"].with_extremes(bad="white")
@@ -102,9 +104,9 @@ def _group_number(model: "CrossCat", group: Any) -> int:
 
 def _mark_categories(ax: Axes, clusters: NDArray) -> None:
     numbers, starts, sizes = np.unique(clusters, return_index=True, return_counts=True)
-    for start in starts[1:]:
+    for start in starts[starts > 0]:
         ax.axvline(start - 0.5, color="white", lw=2 if len(starts) < 20 else 0.8)
-    wide = sizes >= len(clusters) / 50
+    wide = sizes >= len(clusters) / 35
     ax.set_xticks((starts + sizes / 2 - 0.5)[wide], map(str, numbers[wide]), fontsize=8)
     ax.tick_params(length=0)
 

@@ -8,19 +8,20 @@ import pandas as pd
 
 from daskcaus.bags import Bags
 from daskcaus.bags.blocks import block_rows
-from daskcaus.bags.per_instance import INSTANCE_LABEL
+from daskcaus.bags.per_instance import COORDS, INSTANCE_LABEL
 from daskcaus.errors import InputError
 from daskcaus.miml.estimator import MIMLCausal
 from daskcaus.miml.evaluation import Evaluation, held_out
 
 from . import cause_plots
-from .instance_plots import Draw, draw_tiles, instances_at
+from .instance_plots import Draw, draw_tiles, instance_scores, instances_at
 from .parts import Table, call_text, cell, picture
 from .style import axes_or_new
 
 _MOST_ILLUSTRATED = 80
 _N_EXEMPLARS = 8
 _N_KEY_BAGS = 3
+_MOST_MAPS = 6
 _METRICS = {
     "average_precision": "How far a bag's true labels are ranked above its others. Best: 1.",
     "roc_auc": "The chance that a positive bag scores above a negative one. Chance: 0.5; best: 1.",
@@ -47,6 +48,9 @@ def miml_contents(model: MIMLCausal, data: Any, evaluation: Any, draw: Draw | No
     kinds = _kinds(model, groups, shown, draw)
     keys = None if shown is None else model.key_instances(shown)
     labels = [_label(model, name, groups, keys) for name in model.label_names_]
+    if shown is not None and COORDS in shown._source.attributes["instance_columns"]:
+        for label in [label for label in labels if label["surest_bag"] is not None][:_MOST_MAPS]:
+            label["map"] = picture(instance_scores(model, shown, label["surest_bag"], label["name"]))
     parameters = model._provenance.parameters | {"predictors": model.predictors}
     fit = f"bags, adjust_for={chosen['adjust_for']!r}" if chosen["adjust_for"] else "bags"
     is_training = bags is not None and _is_training(model, bags)
@@ -58,7 +62,7 @@ def miml_contents(model: MIMLCausal, data: Any, evaluation: Any, draw: Draw | No
         "labels": labels,
         "kinds": kinds,
         "causes_picture": picture(cause_plots.causes(model)),
-        "graph_picture": picture(cause_plots.graph(model)) if len(model.causes_) else None,
+        "graph_picture": picture(cause_plots.graph(model)) if _is_a_web(model) else None,
         "n_pruned": int((model.candidates_["verdict"] == "pruned").sum()),
         "n_given": None if bags is None else len(bags),
         "n_shown": None if shown is None else len(shown),
@@ -95,6 +99,12 @@ def _is_training(model: MIMLCausal, bags: Bags) -> bool:
     return same_labels and (len(bags), bags.n_instances) == (chosen["n_bags"], chosen["n_instances"])
 
 
+def _is_a_web(model: MIMLCausal) -> bool:
+    """Whether the graph would show more than the bars do: a shared cause, or a link between causes."""
+    groups = model.causes_.drop_duplicates(["label", "group"])["group"].to_numpy(int)
+    return len(set(groups)) < len(groups) or bool(model.causal_matrix_[np.ix_(groups, groups)].any())
+
+
 def _label(model: MIMLCausal, name: str, groups: pd.DataFrame, keys: pd.DataFrame | None) -> dict[str, Any]:
     own = groups[groups["label"] == name].astype({"companion": object})
     own["companion"] = own["companion"].where(own["companion"].notna(), None)
@@ -102,11 +112,13 @@ def _label(model: MIMLCausal, name: str, groups: pd.DataFrame, keys: pd.DataFram
     found: dict[str, Any] = {
         verdict: own[own["verdict"] == verdict].to_dict("records") for verdict in verdicts
     }
-    found |= {"name": name, "positives": model.settings_["positives"][name], "key_instances": None}
+    found |= {"name": name, "positives": model.settings_["positives"][name]}
+    found |= dict.fromkeys(["key_instances", "surest_bag", "map"])
     if keys is not None:
         likely = keys[(keys["label"] == name) & (keys["probability"] > model.thresholds_[name])]
         surest = likely.nlargest(_N_KEY_BAGS, ["probability", "score"]).drop(columns=["label", "rank"])
         found["key_instances"] = _instance_table(surest, {"score": "{:.2f}", "probability": "{:.2f}"})
+        found["surest_bag"] = next(iter(surest["bag"]), None)
     return found
 
 
@@ -128,9 +140,12 @@ def _kinds(
             nearest = model.exemplars(bags, prototype, _N_EXEMPLARS)
             instances = instances_at(bags, nearest)
         drawn = draw is not None and place < _MOST_ILLUSTRATED
+        traits = {} if drawn else _traits(model, prototype)
+        mark, n_marked = _usual_mark(nearest)
         kinds[prototype] = {
-            "traits": None if drawn else _traits(model, prototype),
-            "known_as": _known_as(nearest),
+            "gist": f"mostly {cell(mark)}" if mark else ", ".join(list(traits)[:2]),
+            "traits": [f"{trait} ({values})" for trait, values in traits.items()],
+            "known_as": mark and f"{n_marked} of its {len(nearest)} nearest instances are marked {mark}",
             "nearest": _instance_table(nearest.head(3), {}),
             "strip": _strip(instances, draw) if draw and drawn else None,
             "thumbnail": _strip(instances[:1], draw) if draw and drawn else None,
@@ -146,28 +161,29 @@ def _strip(instances: np.ndarray, draw: Draw) -> str:
     return picture(ax)
 
 
-def _traits(model: MIMLCausal, prototype: int, most: int = 3) -> list[str]:
-    """The features in which a prototype stands furthest from the others."""
+def _traits(model: MIMLCausal, prototype: int, most: int = 3) -> dict[str, str]:
+    """The features in which a prototype stands furthest from the others, with their values."""
     centres = model.prototypes_.astype(float)
     usual, spread = np.median(centres, axis=0), centres.std(axis=0)
     deviations = (centres[prototype] - usual) / np.where(spread > 0, spread, np.inf)
     names = getattr(model, "feature_names_in_", [f"feature {i}" for i in range(len(usual))])
-    return [
-        f"{'high' if deviations[i] > 0 else 'low'} {names[i]} "
-        f"({cell(centres[prototype, i])}; usually {cell(usual[i])})"
+    return {
+        f"{'high' if deviations[i] > 0 else 'low'} {names[i]}": (
+            f"{cell(centres[prototype, i])}; usually {cell(usual[i])}"
+        )
         for i in np.argsort(-np.abs(deviations), kind="stable")[:most]
         if deviations[i]
-    ]
+    }
 
 
-def _known_as(nearest: pd.DataFrame) -> str | None:
-    """The instance label that most of a prototype's nearest instances carry, if there is one."""
+def _usual_mark(nearest: pd.DataFrame) -> tuple[str, int]:
+    """The instance label that most of a prototype's nearest instances carry, if any, and how many do."""
     if INSTANCE_LABEL not in nearest or pd.api.types.is_numeric_dtype(nearest[INSTANCE_LABEL]):
-        return None
+        return "", 0
     counts = nearest[INSTANCE_LABEL].value_counts()
-    if counts.empty or 2 * counts.iloc[0] <= counts.sum():
-        return None
-    return f"{counts.iloc[0]} of its {len(nearest)} nearest instances are marked {counts.index[0]}"
+    if counts.empty or 2 * counts.iloc[0] <= len(nearest):
+        return "", 0
+    return str(counts.index[0]), counts.iloc[0]
 
 
 def _metric_table(scores: pd.DataFrame) -> Table:
