@@ -16,7 +16,11 @@ from sklearn.impute import KNNImputer
 import daskcaus as dc
 from benchmarks.crosscat_lace import ask_lace
 
-TABLES = {"satellites": "satellites/satellites.csv", "dha": "dha/dha.csv", "animals": "animals/animals_50x85.csv"}
+TABLES = {
+    "satellites": "satellites/satellites.csv",
+    "dha": "dha/dha.csv",
+    "animals": "animals/animals_50x85.csv",
+}
 LACE_LEVELS = 256
 
 
@@ -27,7 +31,9 @@ def prepare(path, seed):
     """
     truth = dc.read_table(path).iloc[:, 1:]
     truth = truth.apply(lambda cells: cells.astype(str) if cells.nunique() == 2 else cells)
-    truth = truth[[name for name, cells in truth.items() if is_number(cells) or cells.nunique() < LACE_LEVELS]]
+    truth = truth[
+        [name for name, cells in truth.items() if is_number(cells) or cells.nunique() < LACE_LEVELS]
+    ]
     truth = truth.apply(lambda cells: cells.astype(float) if is_number(cells) else cells)
     table = truth.mask(np.random.default_rng(seed).random(truth.shape) < 0.1)
     for name in (name for name in truth if not is_number(truth[name])):
@@ -48,7 +54,11 @@ def errors(guesses, table, truth):
             gaps += list((guessed.astype(float) - true) / cells.std())
         else:
             wrong += list(guessed != true)
-    result = {"mean absolute": np.abs(gaps).mean(), "root mean square": np.sqrt(np.square(gaps).mean())} if gaps else {}
+    result = (
+        {"mean absolute": np.abs(gaps).mean(), "root mean square": np.sqrt(np.square(gaps).mean())}
+        if gaps
+        else {}
+    )
     return result | ({"wrong levels": np.mean(wrong)} if wrong else {})
 
 
@@ -60,17 +70,25 @@ def ours(table, truth, seed, n_iter):
     for name in table:
         rows = hidden[name]
         # One hidden cell is put back at a time, and its row is asked about as a new one.
-        densities += list(model.logpdf(table[rows].assign(**{name: truth[name][rows]})) - model.logpdf(table[rows]))
+        densities += list(
+            model.logpdf(table[rows].assign(**{name: truth[name][rows]})) - model.logpdf(table[rows])
+        )
         if is_number(truth[name]):
             ends = model.predict_interval(name)[rows]
             covered += list(truth[name][rows].between(ends.lower, ends.upper))
     figures = errors({name: filled[name][hidden[name]] for name in table}, table, truth)
-    return figures | {"log density": np.mean(densities), "coverage": np.mean(covered or np.nan), "seconds": spent}
+    return figures | {
+        "log density": np.mean(densities),
+        "coverage": np.mean(covered or np.nan),
+        "seconds": spent,
+    }
 
 
 def lace(python, table, truth, seed, seconds):
     answer = ask_lace(python, "impute", {"table": table, "truth": truth}, seed=seed, seconds=seconds)
-    densities = [np.concatenate([each[way] for each in answer.values()]).mean() for way in ("as_new_row", "in_own_row")]
+    densities = [
+        np.concatenate([each[way] for each in answer.values()]).mean() for way in ("as_new_row", "in_own_row")
+    ]
     figures = errors({name: each["guess"] for name, each in answer.items()}, table, truth)
     return figures | {"log density": max(densities), "seconds": seconds}
 
@@ -87,7 +105,11 @@ def neighbours(table, truth):
     blocks, guesses = np.split(filled, np.cumsum([part.shape[1] for part in parts.values()])[:-1], axis=1), {}
     for (name, cells), block in zip(table.items(), blocks, strict=True):
         block = block[cells.isna() & truth[name].notna()]
-        guesses[name] = block[:, 0] * cells.std() + cells.mean() if is_number(cells) else parts[name].columns[block.argmax(axis=1)]
+        guesses[name] = (
+            block[:, 0] * cells.std() + cells.mean()
+            if is_number(cells)
+            else parts[name].columns[block.argmax(axis=1)]
+        )
     return errors(guesses, table, truth)
 
 

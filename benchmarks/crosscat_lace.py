@@ -66,7 +66,9 @@ def impute(folder, seed, seconds):
         rows = np.flatnonzero(table[name].isna() & truth[name].notna()).tolist()
         values, as_new = truth[name].iloc[rows].tolist(), []
         for row, value in zip(rows, values, strict=True):
-            as_new.append(engine.logp(pd.Series([value], name=name), given=table.iloc[row].dropna().to_dict()))
+            as_new.append(
+                engine.logp(pd.Series([value], name=name), given=table.iloc[row].dropna().to_dict())
+            )
         surprisal = engine.surprisal(name, rows=rows, values=values)["surprisal"].to_list()
         answer[name] = {
             "guess": engine.impute(name, rows=rows, with_uncertainty=False)[name].to_list(),

@@ -18,13 +18,21 @@ GOAL = 0.95
 TABLES = {
     "512x512": {"n_rows": 512, "n_columns": 512, "n_views": 4, "n_clusters": 8, "types": "binary"},
     "4273x74": {"n_rows": 4273, "n_columns": 74, "n_views": 5, "n_clusters": 8, "missing": 0.1},
-    "100000x20": {"n_rows": 100_000, "n_columns": 20, "n_views": 3, "n_clusters": 6, "types": ["binary", "continuous"]},
+    "100000x20": {
+        "n_rows": 100_000,
+        "n_columns": 20,
+        "n_views": 3,
+        "n_clusters": 6,
+        "types": ["binary", "continuous"],
+    },
 }
 
 
 def chain_scores(model, planted):
     last = model.samples_[-model.n_chains :]
-    return np.array([adjusted_rand_score(planted.views[each.column_views.index], each.column_views) for each in last])
+    return np.array(
+        [adjusted_rand_score(planted.views[each.column_views.index], each.column_views) for each in last]
+    )
 
 
 def our_time(planted, seed):
@@ -50,7 +58,9 @@ def main():
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--limit", type=float, default=60, help="seconds that Lace is given")
-    parser.add_argument("--starts", type=int, metavar="SWEEPS", help="instead, count the right chains from each start")
+    parser.add_argument(
+        "--starts", type=int, metavar="SWEEPS", help="instead, count the right chains from each start"
+    )
     options = parser.parse_args()
     warnings.simplefilter("ignore", dc.DaskcausWarning)
     began = time.perf_counter()
@@ -61,8 +71,12 @@ def main():
             planted = make_planted_table(**TABLES[name], random_state=seed)
             if options.starts:
                 for init in ("together", "apart"):
-                    model = dc.CrossCat(N_CHAINS, options.starts, random_state=seed, init=init).fit(planted.table)
-                    print(f"{name} seed {seed} from {init}: {chain_scores(model, planted).round(3)}", flush=True)
+                    model = dc.CrossCat(N_CHAINS, options.starts, random_state=seed, init=init).fit(
+                        planted.table
+                    )
+                    print(
+                        f"{name} seed {seed} from {init}: {chain_scores(model, planted).round(3)}", flush=True
+                    )
                 continue
             spent, score = our_time(planted, seed)
             line = f"{name} seed {seed}: {score:.2f} in {spent:.2f} s"

@@ -55,8 +55,9 @@ def make_planted_table(
         `n_columns` does not count noise and constant columns; `n_clusters` is per view.
     types : str or list of str
         The types that each view's columns take in turn. Per cluster, a "continuous" column draws a mean from
-        N(0, 2²) and adds unit noise; a "binary" one draws a rate from Beta(0.5, 0.5); a "categorical" one draws
-        the chances of five levels from Dirichlet(0.3); a "count" draws a Poisson rate from Gamma(1.5, scale 4).
+        N(0, 2²) and adds unit noise; a "binary" one draws a rate from Beta(0.5, 0.5); a "categorical" one
+        draws the chances of five levels from Dirichlet(0.3); a "count" draws a Poisson rate from
+        Gamma(1.5, scale 4).
     missing : float
         The share of cells left blank, at random.
     n_noise, n_constant : int
@@ -68,8 +69,9 @@ def make_planted_table(
         raise InputError(f"types is {types}, but each must be one of {', '.join(_TYPES)}.")
     if not 1 <= n_views <= n_columns or min(n_rows, n_clusters) < 1 or not 0 <= missing < 1:
         raise InputError(
-            f"Can't plant {n_views} views of {n_clusters} clusters in {n_rows} rows by {n_columns} columns with "
-            f"missing={missing}. Each view needs a column, a row and a cluster, and missing must be in [0, 1)."
+            f"Can't plant {n_views} views of {n_clusters} clusters in {n_rows} rows by {n_columns} columns "
+            f"with missing={missing}. Each view needs a column, a row and a cluster, and missing must be "
+            "in [0, 1)."
         )
     rng = np.random.default_rng(random_state)
     clusters = rng.integers(n_clusters, size=(n_views, n_rows))

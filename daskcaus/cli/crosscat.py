@@ -295,8 +295,8 @@ def surprises(
 ) -> None:
     """List the cells that the rest of their rows explain worst, in MODEL's own table or in new ROWS.
 
-    MODEL may also be a table, which is then fitted first. Rows count from 0, below the header. The surprise is
-    how far a cell's log density falls below the mean for its column.
+    MODEL may also be a table, which is then fitted first. Rows count from 0, below the header. The surprise
+    is how far a cell's log density falls below the mean for its column.
     """
     from ..tables.writing import check_table_output, write_table
 

@@ -1,4 +1,4 @@
-"""A quick measure of dependence between pairs of columns. It guides proposals, and is no part of the model."""
+"""A quick measure of dependence between columns. It guides proposals, and is no part of the model."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ _CHANCE = 2.0
 
 
 def column_affinity(table: Table) -> NDArray:
-    """Each pair's chi-square statistic on binned cells, in standard deviations beyond chance; zero if none."""
+    """Each pair's chi-square statistic on binned cells, in standard deviations beyond chance, or zero."""
     n_rows = int(np.clip(_OPERATIONS / ((_BINS - 1) * table.n_columns) ** 2, _LEAST_ROWS, _MOST_ROWS))
     rows = np.sort(np.random.default_rng(0).permutation(table.n_rows)[:n_rows])
     contrasts = [
@@ -38,7 +38,7 @@ def column_affinity(table: Table) -> NDArray:
 
 
 def _contrasts(cells: NDArray, kind: int) -> NDArray:
-    """Uncorrelated, standardised functions of a column's bins, of shape (bins - 1, rows); zero where missing."""
+    """Orthonormal functions of a column's bins, of shape (bins - 1, rows); zero where missing."""
     present = ~np.isnan(cells)
     values = cells[present]
     if kind in (BINARY, CATEGORICAL):

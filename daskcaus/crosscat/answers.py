@@ -68,7 +68,7 @@ class Answers:
         column = self.schema.modelled[place]
         if not column.has_levels:
             raise InputError(
-                f"{target!r} is modelled as {column.type}, so it has no levels to give probabilities for. Use "
+                f"{target!r} is modelled as {column.type}, so it has no levels. Use "
                 f"predict_interval({target!r}), or fit with column_types={{{target!r}: 'categorical'}}."
             )
         frame, cells, positions = self._rows(table, ignored=target)

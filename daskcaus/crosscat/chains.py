@@ -32,7 +32,7 @@ class Plan:
         return int(n_sweeps * self.burn_in)
 
     def thinned(self, by_sweep: dict[int, Any], n_sweeps: int, most: int) -> dict[int, Any]:
-        """Up to `most` evenly spaced sweeps after burn-in. What is dropped is never wanted by a longer run."""
+        """Up to `most` evenly spaced sweeps after burn-in. What is dropped no longer run would keep."""
         burnt = self.n_burnt(n_sweeps)
         stride = 1 << ((n_sweeps - burnt - 1) // most).bit_length()
         return {number: kept for number, kept in by_sweep.items() if number > burnt and number % stride == 0}
@@ -40,7 +40,7 @@ class Plan:
 
 @dataclass
 class Chain:
-    """A chain after ``len(log_scores)`` sweeps. `views` and `samples` are thinned, by sweep counted from 1."""
+    """A chain after ``len(log_scores)`` sweeps. `views` and `samples` are thinned, by sweep, from 1."""
 
     number: int
     state: State | None = None

@@ -47,9 +47,9 @@ def reassign_columns(
 ) -> int:
     """Draw the view of each column in `layout`, from `start` on, given the others.
 
-    A new view is offered as in Neal's algorithm 8 with one auxiliary view, which is kept from column to column
-    until it is taken (Favaro and Teh 2013). A column that is alone is offered its own view instead. Views with
-    no blocks are spare: their concentrations are draws from the prior, and their partitions are drawn here.
+    A new view is offered as in Neal's algorithm 8 with one auxiliary view, which is kept from column to
+    column until it is taken. A column that is alone is offered its own view instead. Views with no blocks are
+    spare: their concentrations are draws from the prior, and their partitions are drawn here.
 
     Returns the position at which the spare views ran out, or the number of columns.
     """

@@ -16,14 +16,9 @@ TYPES = (*KINDS, "id", "text", "ignore")
 MAX_LEVELS = 2_000
 _MOST_NUMERIC_LEVELS = 10
 _LARGEST_INFERRED_COUNT = 200
-# The shares of cells that must be numbers for the rest to be strays, and distinct for a column to name its rows.
+# The shares of cells that must be numbers for the rest to be strays, and distinct for a column of ids.
 _MOSTLY, _NEARLY_ALL = 0.6, 0.9
-_MISSING_CODES = [sign * (10**digits - 1) for digits in range(2, 8) for sign in (-1, 1)] + [
-    -1,
-    -9,
-    -888,
-    -998,
-]
+_MISSING_CODES = [-1, -9, -888, -998, *(sign * (10**n - 1) for n in range(2, 8) for sign in (-1, 1))]
 _ID_NAME = re.compile(r"(^|_)(id|index|key|uuid)$|^unnamed_?\d*$")
 
 
@@ -137,7 +132,7 @@ def _numbers(name: str | int, numbers: NDArray, declared: str | None, may_be_lev
 
 
 def _looks_counted(numbers: NDArray, distinct: NDArray, counts: NDArray) -> bool:
-    """Small whole numbers that trail off upwards and vary at least as a Poisson's do, unlike codes or scales."""
+    """Small whole numbers that trail off upwards and vary as much as a Poisson's, unlike codes or scales."""
     if len(distinct) < 5 or not 0 <= distinct[0] <= 2 or distinct[-1] > _LARGEST_INFERRED_COUNT:
         return False
     trails_off = counts[-1] <= max(1, 0.02 * len(numbers)) and numbers.mean() < 0.45 * distinct[-1]
@@ -171,7 +166,7 @@ def _continuous(name: str | int, numbers: NDArray, may_bend: bool = True) -> Col
 
 
 def _bend(column: Column, numbers: NDArray) -> None:
-    """Put skewed amounts on a log scale that also takes zeros, and pull in the tails of other wild columns."""
+    """Put skewed amounts on a log scale that also takes zeros, and pull in other columns' wild tails."""
     if len(numbers) < 10:
         return
     if column.lowest >= 0 and (skew := _skew(numbers)) > 1:
@@ -224,7 +219,8 @@ def _missing_codes(numbers: NDArray) -> list[str]:
         )
         if stands_apart or is_lone_negative:
             doubts.append(
-                f"{code:.0f} ({n_cells:,} cell{'s' * (n_cells > 1)}) looks like a code for a missing value, but is "
-                f"modelled as a number; if it is one, set missing_values=[{code:.0f}] (--missing={code:.0f})"
+                f"{code:.0f} ({n_cells:,} cell{'s' * (n_cells > 1)}) looks like a code for a missing "
+                f"value, but is modelled as a number; if it is one, set missing_values=[{code:.0f}] "
+                f"(--missing={code:.0f})"
             )
     return doubts

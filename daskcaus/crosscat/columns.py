@@ -86,8 +86,9 @@ class Column:
         unfit = (numbers < 0) | (numbers > LARGEST_COUNT) | (numbers % 1 > 0)
         if unfit.any():
             raise InputError(
-                f"Column {self.name!r} is modelled as a count, but holds {numbers[unfit][0]:g}, which is not a "
-                f"whole number from 0 to {LARGEST_COUNT:,}. Give it the type 'continuous' in column_types (--type)."
+                f"Column {self.name!r} is modelled as a count, but holds {numbers[unfit][0]:g}, which is "
+                f"not a whole number from 0 to {LARGEST_COUNT:,}. Give it the type 'continuous' in "
+                "column_types (--type)."
             )
         return numbers
 
@@ -99,8 +100,8 @@ class Column:
         if None in numbers:
             shown = ", ".join(map(repr, self.levels[:8])) + ", ..." * (len(self.levels) > 8)
             raise InputError(
-                f"Column {self.name!r} holds {seen.tolist()[numbers.index(None)]!r}, which is not one of its levels "
-                f"({shown}). Blank the cell, or declare every level before fitting: "
+                f"Column {self.name!r} holds {seen.tolist()[numbers.index(None)]!r}, which is not one of "
+                f"its levels ({shown}). Blank the cell, or declare every level before fitting: "
                 f"column_types={{{self.name!r}: [...]}} (--levels)."
             )
         return np.array([*numbers, np.nan], dtype=float)[codes]

@@ -1,4 +1,4 @@
-"""What the samples have in common: coassignment, groups of columns, and a clustering of the rows per group."""
+"""What the samples have in common: coassignment, groups of columns, and each group's clusters of rows."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,7 +48,7 @@ def groups_above(together: NDArray, eligible: NDArray, threshold: float) -> list
 
 
 def central_clustering(clusterings: list[NDArray]) -> NDArray:
-    """The clustering nearest to the others in variation of information, with the largest cluster numbered 0."""
+    """The clustering nearest to the others in variation of information, with its largest cluster first."""
     rows = np.random.default_rng(0).permutation(len(clusterings[0]))[:_ROWS_COMPARED]
     some = [clustering[rows].astype(np.int64) for clustering in clusterings]
     own = np.array([_entropy(each) for each in some])

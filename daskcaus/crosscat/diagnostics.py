@@ -111,8 +111,9 @@ class Diagnosis:
         if len(self.agreements) == 1:
             return f"Only one chain ran, so there is no telling whether it is stuck {after}."
         if self.n_sweeps < LEAST_SWEEPS:
-            return f"It is too early to tell whether the chains agree {after}; that takes {LEAST_SWEEPS} or more."
-        figures = f"agreement {self.agreements.mean():.2f}, least {self.agreements.min():.2f}; R-hat {self.r_hat:.2f}"
+            return f"It is too early to tell whether the chains agree {after}; that takes {LEAST_SWEEPS}."
+        mean, least = self.agreements.mean(), self.agreements.min()
+        figures = f"agreement {mean:.2f}, least {least:.2f}; R-hat {self.r_hat:.2f}"
         if self.converged:
             return f"The {len(self.agreements)} chains agree {after} ({figures})."
         if self.views_agree:
@@ -121,6 +122,6 @@ class Diagnosis:
                 f"({figures}). The groups are more reliable than the number of categories in each."
             )
         return (
-            f"The chains disagree on which columns go together {after} ({figures}). The groups show what most "
-            "of them share, and a probability between 0 and 1 may only reflect where they began."
+            f"The chains disagree on which columns go together {after} ({figures}). The groups show what "
+            "most of them share, and a probability between 0 and 1 may only reflect where they began."
         )

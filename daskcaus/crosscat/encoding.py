@@ -28,7 +28,7 @@ def warn(message: str) -> None:
 
 
 def as_frame(table: Any) -> pd.DataFrame:
-    """A DataFrame with distinct names that are text or integers, from a frame, an array, a mapping or a path."""
+    """A DataFrame whose names are distinct text or integers, from a frame, array, mapping or path."""
     if isinstance(table, str | os.PathLike):
         return read_table(table)
     if hasattr(table, "compute"):
@@ -38,7 +38,7 @@ def as_frame(table: Any) -> pd.DataFrame:
         frame = table.to_pandas() if hasattr(table, "to_pandas") else pd.DataFrame(table)
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"Expected a DataFrame, a 2-D array or the path of a table, not this {type(table).__name__}: {error}"
+            f"Expected a DataFrame, a 2-D array or a table's path, not this {type(table).__name__}: {error}"
         ) from error
     names = pd.Index([name if isinstance(name, str | int) else str(name) for name in frame.columns.tolist()])
     if names.has_duplicates:
@@ -52,16 +52,16 @@ def check_size(n_rows: int, n_columns: int = 1) -> None:
     n_cells = n_rows * n_columns
     if n_cells > MAX_CELLS:
         raise InputError(
-            f"The table has {n_rows:,} x {n_columns:,} = {n_cells:,} cells, and CrossCat's limit is {MAX_CELLS:,}. "
-            f"It would need about {n_cells * _BYTES_PER_CELL / 1e9:,.0f} GB, and "
+            f"The table has {n_rows:,} x {n_columns:,} = {n_cells:,} cells, and CrossCat's limit is "
+            f"{MAX_CELLS:,}. It would need about {n_cells * _BYTES_PER_CELL / 1e9:,.0f} GB, and "
             f"{n_cells * _SECONDS_PER_CELL:,.0f} s for each sweep of each chain. Fit a random sample of "
             f"{MAX_CELLS // n_columns:,} rows or fewer, and hand the rest to the queries as new rows."
         )
     if n_columns > MAX_COLUMNS:
         raise InputError(
             f"The table has {n_columns:,} columns, and CrossCat's limit is {MAX_COLUMNS:,}. Its matrices of "
-            f"column pairs would need about {n_columns**2 * _BYTES_PER_CELL / 1e9:,.1f} GB. Choose fewer columns, "
-            "or transpose the table if its rows are the variables."
+            f"column pairs would need about {n_columns**2 * _BYTES_PER_CELL / 1e9:,.1f} GB. Choose fewer "
+            "columns, or transpose the table if its rows are the variables."
         )
 
 
@@ -179,16 +179,15 @@ class Schema:
                 f"They have {list(frame.columns[:5])}."
             )
         if unknown:
-            warn(
-                f"The model does not know the column{'s' * (len(unknown) > 1)} {str(unknown[:10])[1:-1]}, and ignores it."
-            )
+            warn(f"The model ignores the columns that it does not know: {str(unknown[:10])[1:-1]}.")
         parsed = [column.name for column in self.modelled if not column.has_levels]
         frame = self._typed(frame, [name for name in frame.columns if name not in parsed])
         for name in frame.columns.intersection(parsed):
             read = to_days if self.modelled[self.names.get_loc(name)].type == "date" else to_numbers
             if len(strays := frame[name][np.isnan(read(frame[name]))].dropna()):
                 warn(
-                    f"Column {name!r} can't hold {strays.tolist()[0]!r}; {len(strays):,} such cell(s) are left out."
+                    f"Column {name!r} can't hold {strays.tolist()[0]!r}. "
+                    f"Such cells ({len(strays):,}) are left out as missing."
                 )
         return frame
 
@@ -269,5 +268,5 @@ def flag_inapplicable(schema: Schema, cells: NDArray) -> None:
         column.notes.append(f"blank whenever {name!r} is {value!r}")
         warn(
             f"Column {column.name!r} is {column.notes[-1]}. If it does not apply there, set "
-            f"not_applicable={ {column.name: {name: value}} } (--not-applicable), so that no value is invented."
+            f"not_applicable={ {column.name: {name: value}} } (--not-applicable), so that none is invented."
         )

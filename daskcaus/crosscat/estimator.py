@@ -91,8 +91,8 @@ class CrossCat(BaseEstimator):
     def fit(self, table: Any, y: None = None, *, checkpoint: PathLike | None = None) -> Self:
         """Sample from the posterior of a DataFrame, a 2-D array, or a file that `read_table` reads.
 
-        With a `checkpoint` folder, the same call after an interruption goes on from where the chains were, and
-        reaches the same answer. Warns if the chains do not agree.
+        With a `checkpoint` folder, the same call after an interruption goes on from where the chains were,
+        and reaches the same answer. Warns if the chains do not agree.
         """
         n_chains = _whole("n_chains", self.n_chains, 1, _MOST_CHAINS)
         sweeps, n_samples = _sweeps(self.n_iter, n_chains), _whole("n_samples", self.n_samples, 1)
@@ -121,7 +121,7 @@ class CrossCat(BaseEstimator):
         *,
         checkpoint: PathLike | None = None,
     ) -> Self:
-        """Give the chains of a fitted or loaded model more sweeps, exactly as if the first run had been longer."""
+        """Give a fitted or loaded model more sweeps, exactly as if the first run had been longer."""
         _check_time(max_time)
         return self._run(self._fitted, _sweeps(n_iter, len(self._fitted.chains)), max_time, checkpoint)
 
@@ -167,7 +167,7 @@ class CrossCat(BaseEstimator):
         )
 
     def consensus_groups(self, threshold: float = DEFAULT_THRESHOLD) -> list[list[Any]]:
-        """Groups of names in which every pair shares a view with probability above `threshold`, largest first.
+        """Groups of names, largest first, whose every pair shares a view with probability over `threshold`.
 
         A column that no other predicts is in no group.
         """
@@ -186,7 +186,7 @@ class CrossCat(BaseEstimator):
         return self._fitted.row_clusters.copy()
 
     def describe(self, group: Any) -> pd.DataFrame:
-        """What each category of rows is like: its size, and each column's median, share of ones or usual level.
+        """For each category of rows: its size, and each column's median, share of ones or usual level.
 
         `group` is a group's number, the name of one of its columns, or any list of columns.
         """
@@ -237,8 +237,8 @@ class CrossCat(BaseEstimator):
 
         Here and in every query, no `frame` means the fitted rows, and a frame is new rows.
 
-        With `return_confidence`, also gives a frame of probabilities: that a level is right, or that a number is
-        within half a standard deviation of its column (on the scale modelled). A cell that was given has 1.
+        With `return_confidence`, also gives a frame of probabilities: that a level is right, or that a
+        number is within half a standard deviation of its column (on the scale modelled). A given cell has 1.
         """
         filled, confidence = self._fitted.answers.impute(frame)
         return (filled, confidence) if return_confidence else filled
@@ -248,7 +248,7 @@ class CrossCat(BaseEstimator):
         return self._fitted.answers.predict_proba(target, frame)
 
     def predict_interval(self, target: Any, frame: Any = None, coverage: float = 0.9) -> pd.DataFrame:
-        """The lower end, median and upper end for a number or date in each row, whose own value is ignored."""
+        """The lower end, median and upper end for a number or date. The row's own value is ignored."""
         if not isinstance(coverage, numbers.Real) or not 0 < coverage < 1:
             raise InputError(f"coverage is {coverage!r}, but must be between 0 and 1, such as 0.9.")
         return self._fitted.answers.predict_interval(target, frame, coverage)
@@ -286,8 +286,8 @@ class CrossCat(BaseEstimator):
     def row_similarity(self, rows: Any, context: Any = None, top: int = 10) -> pd.DataFrame:
         """For each of `rows`, the fitted rows likeliest to share its cluster in the view of column `context`.
 
-        `rows` are labels of the index, values of the id column, or a frame of new rows. With no `context`, all
-        columns count equally. The result has the columns row, rank, neighbour and similarity.
+        `rows` are labels of the index, values of the id column, or a frame of new rows. With no `context`,
+        all columns count equally. The result has the columns row, rank, neighbour and similarity.
         """
         return self._fitted.answers.row_similarity(rows, context, _whole("top", top, 1))
 

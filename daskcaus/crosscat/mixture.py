@@ -17,7 +17,7 @@ _VALUES_PER_BLOCK = 2_000_000
 
 
 class ColumnModel(NamedTuple):
-    """One column in all samples. `clusters` lists its clusters' places in the mixture, sample after sample."""
+    """One column in all samples. `clusters` lists its clusters' places in the mixture, sample by sample."""
 
     views: NDArray  # per sample, the place of the column's view among all views
     starts: NDArray  # per sample, where its clusters begin in `clusters`
@@ -38,7 +38,7 @@ def _log_sums(log_values: NDArray, starts: NDArray) -> NDArray:
 def _sample_weights(log_evidence: NDArray) -> NDArray:
     """Normalised log weights of the samples for each row, given how well each explains the row.
 
-    Left alone, a wide row would give one sample all the weight. They are clipped, less so as samples are added.
+    Left alone, a wide row would give one sample all the weight. They are clipped, less so with more samples.
     """
     reach = np.log(len(log_evidence)) / 4
     clipped = np.clip(log_evidence - np.median(log_evidence, axis=0), -reach, reach)
@@ -150,7 +150,7 @@ class Rows:
         return _log_sums(self._log_rows + log_weights, np.zeros(1, int))[0]
 
     def _given_the_rest(self, column: int, rows: NDArray) -> tuple[NDArray, NDArray]:
-        """The log weight of each of a column's clusters, and its cells' log densities, given the other cells."""
+        """The log weights of a column's clusters, and its cells' log densities, given the other cells."""
         model = self.mixture.column(column)
         log_joint, log_rest = self._log_joint[model.clusters][:, rows], self._log_views[model.views][:, rows]
         log_cells = np.zeros_like(log_rest)

@@ -118,7 +118,7 @@ class Concentration:
 
 @dataclass(frozen=True)
 class Priors:
-    """`location` and `scale`, of shape (columns, N_HYPERS), give each column hyperparameter a normal prior."""
+    """`location` and `scale`, of shape (columns, N_HYPERS), give each hyperparameter a normal prior."""
 
     location: NDArray
     scale: NDArray

@@ -52,7 +52,7 @@ def unpack_chains(arrays: Mapping[str, NDArray]) -> list[Chain]:
 
 
 def pack_frame(frame: pd.DataFrame) -> NDArray:
-    """The bytes of a Parquet file, which keeps every column's type and the index. Names are kept elsewhere."""
+    """The bytes of a Parquet file, which keeps every column's type and the index. The names go elsewhere."""
     frame = frame.set_axis([f"column {place}" for place in range(frame.shape[1])], axis=1)
     if frame.index.nlevels == 1 and frame.index.inferred_type.startswith("mixed"):
         frame = frame.set_axis(frame.index.map(str))

@@ -90,7 +90,7 @@ class NegativeBinomial(NamedTuple):
 
 
 class Levels(NamedTuple):
-    """`weights` has shape (clusters, levels). Entry i is cluster ``rows[i]`` less one of level ``taken[i]``."""
+    """`weights` is clusters by levels. Entry i is cluster ``rows[i]`` less one of level ``taken[i]``."""
 
     weights: NDArray
     totals: NDArray
@@ -128,7 +128,7 @@ Predictive = Student | NegativeBinomial | Levels
 def predictive(
     table: Table, column: int, clusterings: list[NDArray], sizes: NDArray, hypers: NDArray
 ) -> Predictive:
-    """For each sample in turn, the predictive of its ``sizes[s]`` clusters, of which the last is a new one."""
+    """For each sample in turn, the predictive of its ``sizes[s]`` clusters, of which the last is new."""
     _, kind, first, width = table.layout[column]
     present = ~np.isnan(table.by_column[column])
     x = table.by_column[column][present].astype(float)

@@ -10,7 +10,7 @@ from ..cluster import fan_out, share, single_threaded
 from .mixture import Mixture, Rows
 from .model import CONTINUOUS, COUNT
 
-# A number's confidence is the probability that the truth is within this many of its column's standard deviations.
+# A number's confidence is the probability that the truth is within this many standard deviations.
 CONFIDENCE_REACH = 0.5
 _MOST_TASKS = 32
 

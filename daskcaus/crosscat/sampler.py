@@ -142,7 +142,7 @@ class Sampler:
         return likelihood + self._log_prior(state)
 
     def log_likelihood(self, state: State, columns: NDArray, view: int, rng: Generator) -> float:
-        """Of some columns, were they in `view`; like the weights of `grow`, without the counts' factorials."""
+        """Of some columns, were they in `view`; like the weights of `grow`, without counts' factorials."""
         views = np.full(self.table.n_columns, view)
         return self._update_hypers(state, self.table.layout[columns], views, self._held, rng)
 

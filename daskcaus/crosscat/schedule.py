@@ -46,8 +46,8 @@ def run_chains(
 ) -> list[Chain]:
     """Add `more_sweeps` to each chain or, if that is None, sweep until the chains agree.
 
-    The rounds, and so the sweep at which agreement is noticed, depend only on the table's shape. Once the time
-    limit has cut a chain short, chains go by the clock instead, and none waits for another to catch up.
+    The rounds, and so the sweep at which agreement is noticed, depend only on the table's shape. Once the
+    time limit has cut a chain short, chains go by the clock instead, and none waits for another to catch up.
     """
     table, shared = problem.table, share(problem)
     first = [chain.n_sweeps for chain in chains]

@@ -219,7 +219,8 @@ class Fitted:
         rows = "".join(
             f"<tr>{cell('th', escape(name))}{cell('td', escape(text))}</tr>" for name, text in self.lines()
         )
-        return f"<div><p><b>{self.title()}</b></p><table>{rows}</table><p>{escape(self.diagnosis.in_words())}</p></div>"
+        verdict = escape(self.diagnosis.in_words())
+        return f"<div><p><b>{self.title()}</b></p><table>{rows}</table><p>{verdict}</p></div>"
 
 
 def _typical(column: Column, frame: pd.DataFrame, values: NDArray, clusters: NDArray) -> pd.Series:

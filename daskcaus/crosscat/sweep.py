@@ -79,8 +79,8 @@ def _first_views(problem: Problem, how: str, rng: Generator) -> NDArray:
         return np.zeros(n_columns, np.int64)
     if how == "apart":
         return np.arange(n_columns)
-    # Views merge more easily than they split, so start with plenty: each column joins the most related of some
-    # random founders. Founders are drawn from among the columns least related to those drawn before.
+    # Views merge more easily than they split, so start with plenty: each column joins the most related of
+    # some random founders. Founders are drawn from among the columns least related to those drawn before.
     founders, closeness = [], np.zeros(n_columns)
     for _ in range(rng.integers(1, 3, endpoint=True) * int(np.sqrt(n_columns)) // 2 + 1):
         founders.append(np.argmax(rng.random(n_columns) / (1 + closeness)))

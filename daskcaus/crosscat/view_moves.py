@@ -25,7 +25,7 @@ _UNGUIDED_SHARE = 0.25
 def split_or_merge_views(
     sampler: Sampler, state: State, affinity: NDArray, redraw: bool, rng: Generator
 ) -> bool:
-    """Make one attempt, and say whether it was accepted. `affinity` guides it and must not depend on `state`."""
+    """Make one attempt, and say whether it was accepted. `affinity` must not depend on `state`."""
     first = int(rng.integers(len(state.views)))
     together = state.views == state.views[first]
     together[first] = False
