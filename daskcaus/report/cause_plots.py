@@ -152,7 +152,7 @@ def _effect_axis(ax: Axes, groups: pd.DataFrame, remark: str) -> None:
 def graph(
     model: "MIMLCausal", ax: Axes | None = None, *, labels: Any = None, names: Mapping[int, Any] | None = None
 ) -> Axes:
-    """Arrows from the causes to the labels, as wide as their effects, and arcs where one cause leads to another.
+    """Arrows from causes to labels, as wide as their effects, and arcs for `causal_matrix_`'s links.
 
     ``labels`` and ``names`` are as in `causes`. Prototypes that cause no label are left out.
     """
@@ -172,7 +172,7 @@ def graph(
         _arrow(ax, (0, left[edge.group]), (1, right[edge.row]), lw=0.6 + 3 * abs(edge.effect), **look)
     arcs = np.argwhere(model.causal_matrix_[np.ix_(nodes.astype(int), nodes.astype(int))])
     for cause, effect in nodes.to_numpy()[arcs]:
-        _arc(ax, left[cause], left[effect])
+        _arc(ax, left[cause], left[effect], alpha=max(0.25, min(1, 15 / len(arcs))))
     for group, y in left.items():
         name = short(_group_name([group], group, names), 20)
         ax.text(-0.2, y, name, ha="center", va="center", size=size, **AS_TYPED)
@@ -185,7 +185,7 @@ def graph(
     keys = [
         (Line2D([], [], color=BLUE, label="raises the label"), (edges["effect"] >= 0).any()),
         (Line2D([], [], color=VERMILION, ls="--", label="lowers it"), (edges["effect"] < 0).any()),
-        (Line2D([], [], color=GREY, lw=0.8, label="one cause leads to another"), len(arcs)),
+        (Line2D([], [], color=GREY, lw=0.8, label="link between prototypes"), len(arcs)),
     ]
     if handles := [handle for handle, is_drawn in keys if is_drawn]:
         ax.legend(
@@ -198,9 +198,9 @@ def _arrow(ax: Axes, start: tuple[float, float], end: tuple[float, float], **loo
     ax.add_patch(FancyArrowPatch(start, end, arrowstyle="-|>", mutation_scale=9, **look))
 
 
-def _arc(ax: Axes, start: float, end: float) -> None:
+def _arc(ax: Axes, start: float, end: float, alpha: float) -> None:
     """Half an ellipse, which stays inside the axes however tall they are."""
     angles = np.linspace(0, np.pi, 40)
     x = -0.42 - (0.08 + 0.28 * abs(end - start)) * np.sin(angles)
     y = (start + end) / 2 + (start - end) / 2 * np.cos(angles)
-    ax.plot(x, y, color=GREY, lw=0.8, marker=">", markevery=[-1], markersize=4)
+    ax.plot(x, y, color=GREY, lw=0.8, alpha=alpha, marker=">", markevery=[-1], markersize=4)

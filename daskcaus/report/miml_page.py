@@ -172,7 +172,7 @@ def _traits(model: MIMLCausal, prototype: int, most: int = 3) -> dict[str, str]:
             f"{cell(centres[prototype, i])}; usually {cell(usual[i])}"
         )
         for i in np.argsort(-np.abs(deviations), kind="stable")[:most]
-        if deviations[i]
+        if abs(deviations[i]) > np.abs(deviations).max() / 3
     }
 
 

@@ -1,0 +1,252 @@
+import base64
+import re
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from sklearn.exceptions import NotFittedError
+
+import daskcaus as dc
+from daskcaus.cli import main
+from daskcaus.report import miml_page
+from daskcaus.report.parts import cell
+
+from .samples import MATHS, QUOTED, SCRIPT, SETTINGS, awkward_bags, awkward_table
+
+
+class Page(HTMLParser):
+    """A report as a reader gets it: the text under each heading, the elements, and the figures' words."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.sections, self.elements, self.code = {"head": ""}, [], ""
+        self.feed(Path(path).read_text("utf-8"))
+        self.sections = {name: " ".join(text.split()) for name, text in self.sections.items()}
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+        if tag == "h2":
+            self.sections[dict(attributes)["id"]] = ""
+
+    def handle_data(self, data):
+        self.sections[next(reversed(self.sections))] += f" {data}"
+        if data.startswith("import daskcaus"):
+            self.code = data
+
+    def figure(self, description):
+        source = next(found["src"] for _, found in self.elements if description in found.get("alt", ""))
+        return {
+            text.strip() for text in ElementTree.fromstring(base64.b64decode(source.split(",")[1])).itertext()
+        }
+
+
+@pytest.fixture
+def page_of(tmp_path):
+    return lambda *given, **more: Page(
+        dc.report(given[0], tmp_path / "report.html", *given[1:], overwrite=True, **more)
+    )
+
+
+@pytest.fixture(scope="module")
+def pages(model, bags, crosscat, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reports")
+    return {
+        "miml": Page(dc.report(model, folder / "miml.html", bags, title=SCRIPT)),
+        "crosscat": Page(dc.report(crosscat, folder / "crosscat.html", title=SCRIPT)),
+    }
+
+
+@pytest.mark.parametrize("kind", ["miml", "crosscat"])
+def test_names_stay_text_and_nothing_is_fetched(pages, kind):
+    page = pages[kind]
+    assert all(name in page.sections["findings"] for name in [SCRIPT, MATHS, QUOTED])
+    assert page.sections["head"].count(SCRIPT) == 2  # the title and the heading
+    assert {SCRIPT, MATHS} <= page.figure("each cause" if kind == "miml" else "each pair")
+    assert not {"script", "u", "iframe"} & {tag for tag, _ in page.elements}
+    addresses = {found[key] for _, found in page.elements for key in ("src", "href") if key in found}
+    anchors = {f"#{found['id']}" for _, found in page.elements if "id" in found}
+    assert {address for address in addresses if not address.startswith("data:")} <= anchors
+
+
+def test_the_findings_lead_and_agree_with_the_model(pages, model):
+    sections = pages["miml"].sections
+    assert (
+        " ".join(sections) == "head findings evidence bystanders predictions diagnostics assumptions repeat"
+    )
+    assert "Causes were found for 2 of the 3 labels" in sections["findings"]
+    assert re.search(rf"{re.escape(QUOTED)} \d+ bags No cause found", sections["findings"])
+    for found in model.causes_.itertuples():
+        change = f"{'falls' if found.effect > 0 else 'rises'} by {abs(100 * found.effect):.0f} points"
+        assert re.search(rf"prototype {found.group} mostly \S+ {change}", sections["findings"])
+    assert sections["findings"].count("they suppress it") == 1
+    assert f"8 of its 8 nearest instances are marked {SCRIPT}" in sections["evidence"]
+    assert re.search(r"stands out by high <i>0 \([^)]*\)\. ", sections["evidence"])
+    assert "<u>note" in sections["evidence"]
+    assert any(text.startswith(f"{SCRIPT} in the bag") for text in pages["miml"].figure("coordinates"))
+
+
+def test_bystanders_and_the_undecided_are_listed_with_their_reasons(model, page_of, monkeypatch):
+    doubted = model.causes_.assign(verdict=["undecided", "bystander", "bystander"], companion=[5, 6, pd.NA])
+    monkeypatch.setattr(model, "candidates_", doubted)
+    monkeypatch.setattr(model, "causes_", doubted.iloc[:0])
+    sections = page_of(model).sections
+    assert "No cause was found" in sections["findings"]
+    assert "2 other candidates were rejected as bystanders" in sections["findings"]
+    for reason in ["told apart from prototype 5", "comes with prototype 6", "faint beside the strongest"]:
+        assert sections["bystanders"].count(reason) == 1
+
+
+def test_training_scores_are_never_passed_off_as_test_scores(pages, model, bags, page_of):
+    for page in pages["miml"], page_of(model, bags[::-1]):
+        assert "appear to be the training bags" in page.sections["predictions"]
+        assert "roc_auc" not in page.sections["predictions"]
+    part = page_of(model, bags[:100]).sections["predictions"]
+    assert part.index("they are training scores") < part.index("roc_auc")
+
+
+def test_scores_on_other_bags_and_cross_validated_ones(model, bags, page_of):
+    new, evaluation = awkward_bags(60, seed=1), dc.evaluate(model, bags[:100], cv=2)
+    text = page_of(model, new, evaluation=evaluation).sections["predictions"]
+    folded, given = text.split("given to this report")
+    assert "cross-validated over 2 folds" in folded
+    assert f"roc_auc {evaluation.summary.loc['roc_auc', 'mean']:.3f}" in folded
+    assert f" accuracy {(model.predict(new) == new.labels).mean(axis=None):.3f}" in given
+
+
+@pytest.mark.parametrize("n_instances", [0, 3])
+def test_bags_without_labels_give_no_scores(model, bags, page_of, n_instances):
+    unlabelled = [bags[0][:n_instances], bags[1][:n_instances]]
+    assert "has no test scores" in page_of(model, unlabelled).sections["predictions"]
+
+
+def test_a_large_collection_is_sampled_for_examples(model, bags, page_of, monkeypatch):
+    monkeypatch.setattr(miml_page, "block_rows", lambda n_features: 200)
+    n_shown = re.search(r"a sample of (\d+) bags", page_of(model, bags).sections["evidence"])[1]
+    assert 200 / bags.sizes.max() - 1 <= int(n_shown) <= 200 / bags.sizes.min()
+
+
+def test_instances_are_drawn_by_the_users_function_off_screen(model, page_of):
+    drawn = []
+    page = page_of(model, draw=lambda instance, ax: drawn.append(instance))
+    assert {tuple(row) for row in drawn} >= {tuple(row) for row in model.prototypes_[model.causes_["group"]]}
+    assert sum(found.get("class") == "thumbnail" for _, found in page.elements) >= len(model.causes_)
+    assert not plt.get_fignums()
+
+
+def test_the_printed_calls_repeat_the_runs(pages, model, bags, crosscat):
+    names = {"bags": bags, "table": awkward_table()}
+    exec(pages["miml"].code, names)
+    pd.testing.assert_frame_equal(names["model"].candidates_, model.candidates_)
+    exec(pages["crosscat"].code, names)
+    pd.testing.assert_frame_equal(names["model"].log_scores_, crosscat.log_scores_)
+    assert f"numpy {np.__version__}" in pages["miml"].sections["repeat"]
+
+
+def test_the_crosscat_findings(pages):
+    findings = pages["crosscat"].sections["findings"]
+    assert "6 of the 8 columns fall into 2 groups" in findings
+    assert f"{SCRIPT} {MATHS} level 1.00 3" in findings
+    assert f"Predicted by no other column: {QUOTED}" in findings
+    assert "Set aside: <b>constant" in findings
+    assert "provisional" not in findings
+
+
+def test_100_columns_from_chains_that_may_not_agree(wide_crosscat, page_of):
+    page = page_of(wide_crosscat)
+    assert "Treat these findings as provisional" in page.sections["findings"]
+    assert all(f"{name} " in page.sections["findings"] + " " for name in wide_crosscat.columns_.index)
+
+
+@pytest.mark.filterwarnings("ignore::daskcaus.DaskcausWarning")
+@pytest.mark.parametrize("n_columns", [1, 3])
+def test_a_table_of_noise_after_one_sweep(page_of, n_columns):
+    noise = np.random.default_rng(0).normal(size=(40, n_columns))
+    findings = page_of(dc.CrossCat(n_chains=2, n_iter=1).fit(noise)).sections["findings"]
+    assert "No columns reliably go together" in findings
+
+
+@pytest.mark.filterwarnings("ignore::daskcaus.DaskcausWarning")
+def test_the_paper_method_and_the_fits_notes_are_flagged(bags, page_of):
+    labels = bags.labels[[SCRIPT]].assign(never=0)[:60]
+    model = dc.MIMLCausal(8, method="paper").fit(bags[:60], labels)
+    findings = page_of(model, bags[60:]).sections["findings"]
+    assert "known to name false causes" in findings
+    assert model.notes_[0] in findings
+
+
+def test_one_label_of_two_classes(bags, page_of):
+    arrays, classes = list(bags), np.where(bags.labels[SCRIPT], "ill", "well")
+    model = dc.MIMLCausal(**SETTINGS).fit(arrays[:120], classes[:120])
+    assert "1 cause was found" in page_of(model, arrays[120:]).sections["findings"]
+
+
+@pytest.mark.slow
+def test_200_prototypes(page_of, tmp_path):
+    bags = dc.datasets.digit_bags(250)
+    with pytest.warns(dc.DaskcausWarning, match="constant"):
+        model = dc.MIMLCausal(**SETTINGS | {"n_prototypes": 200}).fit(bags)
+    page = page_of(model, bags, draw=lambda row, ax: ax.imshow(row.reshape(8, 8)))
+    assert "sorted into 200 kinds" in page.sections["findings"]
+    assert all(f"Prototype {group} " in page.sections["evidence"] for group in model.causes_["group"])
+    assert (tmp_path / "report.html").stat().st_size < 2_000_000
+
+
+def test_mistakes_write_nothing(model, crosscat, tmp_path):
+    def failing(instance, ax):
+        raise ZeroDivisionError
+
+    mistakes = [
+        (model, {"draw": failing}, ZeroDivisionError, None),
+        (model, {"evaluation": 0.9}, dc.DaskcausError, "what daskcaus.evaluate returns"),
+        (model, {"data": [np.zeros((2, 3))]}, dc.DaskcausError, "features"),
+        (crosscat, {"evaluation": 0.9}, dc.DaskcausError, "this model is a CrossCat"),
+        (dc.MIMLCausal(), {}, NotFittedError, "not fitted"),
+        (dc.CrossCat(), {}, NotFittedError, "not been fitted"),
+        (dc.RESIT(), {}, dc.DaskcausError, "not on a RESIT"),
+    ]
+    for subject, options, error, message in mistakes:
+        with pytest.raises(error, match=message):
+            dc.report(subject, tmp_path / "report.html", **options)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("kind", ["model", "crosscat"])
+def test_the_command_writes_what_the_function_does(kind, request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = request.getfixturevalue(kind)
+    model.save("saved")
+    dc.report(model, "expected.html")
+    result = CliRunner().invoke(main, ["report", "saved"])
+    assert (result.exit_code, result.stdout) == (0, "report.html\n")
+    assert (tmp_path / "report.html").read_bytes() == (tmp_path / "expected.html").read_bytes()
+    for arguments, message in [
+        (["saved"], "already exists"),
+        (["saved", "-o", "."], "is a folder"),
+        (["saved", "--overwrite", "--folds", "2"], "needs its bags as --data"),
+        (["missing", "--overwrite"], "does not exist"),
+    ]:
+        result = CliRunner().invoke(main, ["report", *arguments])
+        assert (result.exit_code, message in result.stderr) == (2, True)
+
+
+@pytest.mark.slow
+def test_the_command_cross_validates(model, bags, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model.save("saved")
+    bags[:100].to_zarr("bags")
+    result = CliRunner().invoke(main, ["report", "saved", "--data", "bags", "--folds", "2", "--workers", "0"])
+    assert result.exit_code == 0
+    assert "cross-validated over 2 folds" in Page("report.html").sections["predictions"]
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(1234.5678, "1,235"), (0.012345, "0.0123"), (pd.NaT, ""), (pd.Timestamp("2020-02-03"), "2020-02-03")],
+)
+def test_cells(value, text):
+    assert cell(value) == text
