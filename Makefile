@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test test-slow test-kubernetes notebooks lint lock
+.PHONY: setup demo test test-slow test-browser test-install test-kubernetes notebooks lint lock
 
 setup: $(READY)
 
@@ -20,6 +20,17 @@ test: $(READY)
 
 test-slow: $(READY)
 	$(BIN)/pytest -m slow
+
+# Takes the Chromium on PATH; or else Debian's, as root; or else Playwright's own.
+test-browser: $(READY)
+	$(BIN)/python -m pip install --quiet "playwright>=1.50"
+	command -v chromium || command -v chromium-browser || command -v google-chrome \
+		|| { test "$$(id -u)" = 0 && apt-get update -qq && apt-get install -qq --no-install-recommends chromium; } \
+		|| $(BIN)/playwright install chromium
+	$(BIN)/pytest -m browser tests/report
+
+test-install: $(READY)
+	$(BIN)/pytest -m install tests/test_install.py
 
 test-kubernetes: $(READY) .kubernetes/bin/kube-apiserver
 	$(BIN)/pytest -m kubernetes tests/deploy
