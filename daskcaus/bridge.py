@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .crosscat import CrossCat
+from .crosscat.estimator import CrossCat
 from .errors import InputError
 from .independence.inputs import as_seed
 from .miml.estimator import MIMLCausal

@@ -6,7 +6,7 @@ from .errors import StoreError
 from .storage import PathLike, stored_kind
 
 if TYPE_CHECKING:
-    from .crosscat import CrossCat
+    from .crosscat.estimator import CrossCat
     from .miml.estimator import MIMLCausal
 
 
@@ -16,7 +16,7 @@ def load(path: PathLike) -> "MIMLCausal | CrossCat":
     if kind == "bags":
         raise StoreError(f"{path} holds bags, not a model. Open it with open_bags, or fit a model on it.")
     if kind == "crosscat":
-        from .crosscat import CrossCat
+        from .crosscat.estimator import CrossCat
 
         return CrossCat._load(path)
     from .miml.estimator import MIMLCausal

@@ -1,6 +1,7 @@
 """From a sample of bags and its table to causes and classifiers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,16 +9,16 @@ from numpy.typing import NDArray
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
-from ..cluster import Shared, fan_out
+from ..cluster import Shared, fan_out, share
 from .effects import Interventions
 from .instance_tuning import TunedModel
-from .label_causes import select_causes
+from .label_causes import prune_causes, select_causes
 from .predictor import Predictor, fit_predictor
 from .prototypes import Prototypes, Table
 from .ragged import Ragged
 from .resit import learn_graph
 from .sampling import Targets
-from .verdicts import Findings, give_verdicts
+from .verdicts import Judgement, give_verdicts
 
 _TWIN_CORRELATION = 0.8
 
@@ -37,6 +38,10 @@ class Selection:
         return pd.DataFrame({name: getattr(self, name) for name in ("label", "variable", "p_value", "kept")})
 
 
+def _columns(found: pd.DataFrame) -> dict[str, NDArray]:
+    return {name: column.to_numpy() for name, column in found.items()}
+
+
 def twin_families(variables: NDArray) -> NDArray:
     """A number for each column, shared by columns that all correlate strongly with one another."""
     if min(variables.shape) < 2:
@@ -48,49 +53,58 @@ def twin_families(variables: NDArray) -> NDArray:
     )
 
 
+def _tested(table: Table, targets: Targets, method: str) -> dict[str, Any]:
+    """The arguments of the independence tests, on the bags for testing."""
+    variables, given, families, tested = table.maxima, targets.given, None, targets.for_testing
+    if method != "paper":
+        variables = np.stack([table.maxima, np.sqrt(table.fractions)], axis=2)
+        # A larger bag holds more of every kind, so a label that goes with size would go with them all.
+        given = np.column_stack([given, np.log1p(table.sizes)])
+        families = twin_families(table.summaries())
+    return {
+        "variables": variables[tested],
+        "labels": targets.labels[tested],
+        "families": families,
+        "given": given[tested],
+        "groups": None if targets.groups is None else targets.groups[tested],
+    }
+
+
 def select(table: Table, targets: Targets, method: str, alpha: float, seed: int) -> Selection:
     """RESIT on every bag, since it needs no labels; then Algorithm 1 and pruning on the bags for testing."""
-    if method == "paper":
-        variables, summaries, given, families = table.maxima, table.maxima, targets.given, None
-    else:
-        variables = np.stack([table.maxima, np.sqrt(table.fractions)], axis=2)
-        summaries = variables.sum(axis=2)
-        # A larger bag holds more of every kind, so a label that goes with size would go with them all.
-        given = np.column_stack([targets.given, np.log1p(table.sizes)])
-        families = twin_families(summaries)
-    order, matrix = learn_graph(summaries, alpha=alpha, seed=seed)
-    tested = targets.for_testing
-    found = select_causes(
-        variables[tested],
-        targets.labels[tested],
-        order=order,
-        matrix=matrix,
-        families=families,
-        given=given[tested],
-        groups=None if targets.groups is None else targets.groups[tested],
-        method=method,
-        alpha=alpha,
-        seed=seed,
+    order, matrix = learn_graph(
+        table.maxima if method == "paper" else table.summaries(), alpha=alpha, seed=seed
     )
-    return Selection(order, matrix, **{name: column.to_numpy() for name, column in found.items()})
+    found = select_causes(
+        **_tested(table, targets, method), order=order, matrix=matrix, method=method, alpha=alpha, seed=seed
+    )
+    return Selection(order, matrix, **_columns(found))
 
 
-def _weigh(
-    bags: Ragged,
-    table: Table,
-    targets: Targets,
-    prototypes: Prototypes,
-    tuned: TunedModel | None,
-    selection: Selection,
-    seed: int,
-) -> tuple[Findings, Predictor]:
-    everything = np.ones((targets.labels.shape[1], len(prototypes)), bool)
-    predictor = fit_predictor(bags, table, targets, prototypes, tuned, everything, seed)
+def _reheard(
+    selection: Selection, judgement: Judgement, table: Table, targets: Targets, alpha: float, seed: int
+) -> Selection:
+    """Prune again with each overlooked group in the place of its label's bystanders.
+
+    A kind that is split over many prototypes can lose, one prototype at a time, to a bystander that is whole.
+    The threshold already allows for a test of every prototype.
+    """
+    findings, hearing = judgement.findings, judgement.overlooked.copy()
+    standing = np.isin(findings.verdict, ["cause", "undecided"]) & hearing.any(axis=1)[findings.label]
+    hearing[findings.label[standing], findings.prototype[standing]] = True
+    selections = [np.flatnonzero(row) for row in hearing]
+    again = prune_causes(**_tested(table, targets, "default"), selections=selections, alpha=alpha, seed=seed)
+    again = again[again["kept"] | ~judgement.overlooked[again["label"], again["variable"]]]
+    found = pd.concat([again, selection.frame()]).drop_duplicates(["label", "variable"])
+    return replace(selection, **_columns(found.sort_values(["label", "variable"])))
+
+
+def _judge(
+    bags: Ragged, table: Table, targets: Targets, predictor: Predictor, selection: Selection, seed: int
+) -> Judgement:
     edits = Interventions(bags, table, predictor, seed)
-    literal, adjusted = tuned is None, targets.given.shape[1] > 0
-    return give_verdicts(
-        selection.frame(), edits, targets.prevalence, literal=literal, adjusted=adjusted
-    ), predictor
+    literal, adjusted = predictor.instance_model is None, targets.given.shape[1] > 0
+    return give_verdicts(selection.frame(), edits, targets.prevalence, literal=literal, adjusted=adjusted)
 
 
 def weigh(
@@ -100,7 +114,15 @@ def weigh(
     prototypes: Prototypes,
     tuned: TunedModel | None,
     selection: Selection,
+    alpha: float,
     seed: int,
-) -> tuple[Findings, Predictor]:
+) -> tuple[Judgement, Predictor]:
     """Measure effects with classifiers that may use every prototype, and return those classifiers too."""
-    return fan_out(_weigh, [(bags, table, targets, prototypes, tuned, selection, seed)], stage="effects")[0]
+    data = (bags, share(table), share(targets))
+    everything = np.ones((targets.labels.shape[1], len(prototypes)), bool)
+    (predictor,) = fan_out(fit_predictor, [(*data, prototypes, tuned, everything, seed)], stage="calibration")
+    (judgement,) = fan_out(_judge, [(*data, predictor, selection, seed)], stage="effects")
+    if judgement.overlooked.any():
+        selection = _reheard(selection, judgement, table, targets, alpha, seed)
+        (judgement,) = fan_out(_judge, [(*data, predictor, selection, seed)], stage="effects")
+    return judgement, predictor

@@ -18,7 +18,7 @@ _NEIGHBOUR_SEPARATION = 5.5
 
 @dataclass(frozen=True)
 class Removal:
-    """The mean fall in a label's probability over the bags that held the instances, and its standard error."""
+    """The mean fall in a label's probability in the bags that held the instances, and its standard error."""
 
     effect: float
     error: float

@@ -127,7 +127,7 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any, pooling: str = "max") -> Any:
-        """Bags by prototypes: the greatest similarity or, with ``pooling="fraction"``, the share of the bag."""
+        """Bags by prototypes: the greatest similarity or, with ``pooling="fraction"``, the share."""
         source, prototypes = self._source(X), self._fitted.predictor.prototypes
         pooling = inputs.choice("pooling", pooling, ["max", "fraction"])
         table = np.empty((len(source.bags), len(prototypes)), np.float32)

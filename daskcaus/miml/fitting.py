@@ -19,7 +19,7 @@ from .prototypes import Prototypes, Table
 from .ragged import Ragged, pieces
 from .records import staged
 from .sampling import Plan, Targets, assign_roles, choosing_bags, plan_sample
-from .verdicts import Findings, prototypes_to_use
+from .verdicts import Findings
 from .vocabulary import Options, Vocabulary, build_vocabulary, leaves_a_choice
 
 _PILOT_SHARE = 0.25
@@ -144,7 +144,7 @@ def _describe_sample(bags: Ragged, prototypes: Prototypes) -> tuple[Exemplars, i
 
 
 def fit(bags: Bags, given: pd.DataFrame, recipe: Recipe, checkpoint: Checkpoint) -> tuple[Fitted, Predictor]:
-    """Everything, with classifiers that use the causes; and beside it, classifiers that use all prototypes."""
+    """Everything, with classifiers that use the causes; and beside it, ones that use all prototypes."""
     seed = recipe.seed
     vocabulary = staged(checkpoint, "prototypes", Vocabulary, lambda: _vocabulary(bags, recipe))
     prototypes = vocabulary.prototypes
@@ -161,8 +161,8 @@ def fit(bags: Bags, given: pd.DataFrame, recipe: Recipe, checkpoint: Checkpoint)
     tuned = (
         None if recipe.method == "paper" else staged(checkpoint, "classifier", TunedModel, classify_instances)
     )
-    findings, with_all = weigh(sample.bags, table, targets, prototypes, tuned, selection, seed)
-    job = (sample.bags, table, targets, prototypes, tuned, prototypes_to_use(findings, n_labels), seed)
+    judgement, with_all = weigh(sample.bags, table, targets, prototypes, tuned, selection, recipe.alpha, seed)
+    job = (sample.bags, table, targets, prototypes, tuned, judgement.to_use, seed)
     (with_causes,) = fan_out(fit_predictor, [job], stage="calibration")
     ((exemplars, n_instances),) = fan_out(_describe_sample, [(sample.bags, prototypes)], stage="exemplars")
     fitted = Fitted(
@@ -171,7 +171,7 @@ def fit(bags: Bags, given: pd.DataFrame, recipe: Recipe, checkpoint: Checkpoint)
         tuned.settings if tuned else None,
         selection.order,
         selection.matrix,
-        findings,
+        judgement.findings,
         replace(exemplars, bag=bags.ids[sample.plan.positions[exemplars.bag]].to_numpy(str)),
         usual_counts(table),
         vocabulary.constant_features,

@@ -39,7 +39,8 @@ def causes(candidates: pd.DataFrame) -> pd.DataFrame:
 
 def _with_instance_columns(frame: pd.DataFrame, source: Source, bag_positions: NDArray) -> pd.DataFrame:
     columns = source.bags._instance_columns(bag_positions, frame["position"].to_numpy())
-    return frame.join(columns, rsuffix="_of_instance") if columns.shape[1] else frame
+    clashing = {name: f"{name}_of_instance" for name in columns if name in frame}
+    return frame.join(columns.rename(columns=clashing)) if columns.shape[1] else frame
 
 
 def key_instances(source: Source, predictor: Predictor, labels: list[str], top: int) -> pd.DataFrame:

@@ -161,15 +161,15 @@ def _check_limits(bags: Bags, n_prototypes: int) -> None:
 
 
 def confounders(bags: Bags, adjust_for: str | Sequence[str] | None) -> tuple[list[str], pd.DataFrame]:
-    """The names and values of the metadata columns to adjust for. Text and small sets of codes are categories."""
+    """The names and values of the columns to adjust for. Text and small sets of codes are categories."""
     names = [] if adjust_for is None else [adjust_for] if isinstance(adjust_for, str) else list(adjust_for)
     if not names:
         return [], pd.DataFrame(index=range(len(bags)))
     metadata = bags.metadata
     if absent := [name for name in names if not isinstance(name, str) or name not in metadata]:
         raise InputError(
-            f"adjust_for names {listed(absent)}, but the bags' metadata has {listed(metadata.columns, 20) or 'no column'}"
-            ". Name its columns, or add them when you read the bags."
+            f"adjust_for names {listed(absent)}, but the bags' metadata has "
+            f"{listed(metadata.columns, 20) or 'no column'}. Name its columns, or add them when you read the bags."
         )
     return names, pd.DataFrame({name: _confounder(metadata[name]) for name in names})
 
@@ -187,7 +187,7 @@ def _confounder(column: pd.Series) -> pd.Series:
         return column.astype(float)
     if n_values > MAX_SITES:
         raise InputError(
-            f"adjust_for column {column.name!r} has {n_values:,} different values, over the limit of {MAX_SITES}. "
+            f"adjust_for column {column.name!r} has {n_values:,} values, over the limit of {MAX_SITES}. "
             "If it is an id, such as a patient's, give it as groups= when you read the bags."
         )
     return column.astype(str).astype("category")

@@ -8,7 +8,7 @@ from scipy.special import logit
 
 from .bag_model import BagModel, fit_bag_model
 from .calibration import calibrate, prevalence_of, probabilities_of, thresholds_for, varying
-from .instance_model import LEAST_HAZARD, InstanceModel
+from .instance_model import InstanceModel
 from .instance_tuning import TunedModel
 from .prototypes import Prototypes, Table
 from .ragged import Ragged, pieces
@@ -16,6 +16,10 @@ from .sampling import Targets
 
 # Brings the bag model's scores, which lie near 0 and 1, to the scale of logits.
 _BAG_SCORE_SCALE = 4.0
+# Below this, a bag's hazard is noise: its logarithm would turn a bystander's trace into evidence.
+_LEAK = 0.02
+# Cells cut through the kinds of instance, so one on a border gets these odds of belonging to a cause.
+_BENEFIT_OF_DOUBT = 100
 
 
 @dataclass(frozen=True)
@@ -55,18 +59,19 @@ class Predictor:
 
 
 def _gated(hazards: NDArray, instances: NDArray, prototypes: Prototypes, used: NDArray) -> NDArray:
-    """Count an instance for a label only as far as it belongs to the prototypes that the label uses."""
+    """Silence an instance for a label as far as it clearly belongs to prototypes that the label ignores."""
     if not used.all():
         gates = used.T.astype(np.float32)
         for rows in pieces(len(instances)):
-            hazards[rows] *= prototypes.memberships(prototypes.distances(instances[rows])) @ gates
+            shares = prototypes.memberships(prototypes.distances(instances[rows])) @ gates
+            hazards[rows] *= _BENEFIT_OF_DOUBT * shares / ((_BENEFIT_OF_DOUBT - 1) * shares + 1)
     return hazards
 
 
 def _stacked(bag_hazards: NDArray, bag_scores: NDArray, sizes: NDArray, usual_log_size: float) -> NDArray:
     # With the bag's size beside the sum of hazards, the calibration can turn that sum into a mean.
     log_sizes = np.broadcast_to((np.log1p(sizes) - usual_log_size)[:, None], bag_scores.shape)
-    return np.stack([np.log(bag_hazards + LEAST_HAZARD), _BAG_SCORE_SCALE * bag_scores, log_sizes], axis=2)
+    return np.stack([np.log(bag_hazards + _LEAK), _BAG_SCORE_SCALE * bag_scores, log_sizes], axis=2)
 
 
 def fit_predictor(

@@ -35,6 +35,10 @@ class Table:
     def take(self, bags: NDArray) -> "Table":
         return Table(self.maxima[bags], self.fractions[bags], self.sizes[bags])
 
+    def summaries(self) -> NDArray:
+        """One number for each bag and prototype: nearness, and the amount where nearness saturates."""
+        return self.maxima + np.sqrt(self.fractions)
+
 
 @dataclass(frozen=True)
 class Prototypes:

@@ -31,8 +31,8 @@ class Plan:
 class Targets:
     """What is known about the sampled bags.
 
-    `labels` has NaN for unknown, `given` is what the tests condition on, and `prevalence` is that in the whole
-    collection. A `for_testing` bag's labels had no part in choosing the prototypes.
+    `labels` has NaN for unknown, `given` is what the tests condition on, and `prevalence` is that in the
+    whole collection. A `for_testing` bag's labels had no part in choosing the prototypes.
     """
 
     labels: NDArray

@@ -22,15 +22,17 @@ def _found_again(
     some, table, targets = share(bags.take(half)), table.take(half), targets.take(half)
     tuned = fitted.classifier and tune(some, targets, [fitted.classifier], seed)
     selection = select(table, targets, recipe.method, recipe.alpha, seed)
-    new, _ = weigh(some, table, targets, fitted.predictor.prototypes, tuned, selection, seed)
-    old = fitted.findings
+    judgement, _ = weigh(
+        some, table, targets, fitted.predictor.prototypes, tuned, selection, recipe.alpha, seed
+    )
+    old, new = fitted.findings, judgement.findings
     alike = (old.label[:, None] == new.label) & (np.sign(old.effect)[:, None] == np.sign(new.effect))
     overlapping = old.members[:, new.prototype] | new.members[:, old.prototype].T
     return (alike & overlapping & (new.verdict == "cause")).any(axis=1)
 
 
 def stability_of(sample: Sample, fitted: Fitted, recipe: Recipe, n_refits: int) -> NDArray:
-    """The share of refits that find each row of the findings. Each refit is a task, with the same prototypes."""
+    """The share of refits that find each row of the findings. Each refit is one task."""
     shared = (sample.bags, share(sample.table), share(sample.targets), share(fitted), recipe)
     jobs = [(*shared, refit) for refit in range(n_refits)]
     return np.mean(fan_out(_found_again, jobs, stage="stability"), axis=0)

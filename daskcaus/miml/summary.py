@@ -61,7 +61,8 @@ def headline(chosen: dict[str, Any]) -> str:
     sampled = chosen["sample"]
     whole = sampled["instances"] == chosen["n_instances"]
     return (
-        f"{chosen['n_prototypes']} prototypes from {chosen['n_bags']:,} bags of {chosen['n_instances']:,} instances"
+        f"{chosen['n_prototypes']} prototypes from {chosen['n_bags']:,} bags "
+        + f"of {chosen['n_instances']:,} instances"
         + ("" if whole else f" (a sample of {sampled['instances']:,} in {sampled['bags']:,} bags)")
         + f"; causes tested on {sampled['bags_tested']:,} bags."
     )
@@ -75,4 +76,7 @@ def as_html(overview: pd.DataFrame, chosen: dict[str, Any], notes: list[str]) ->
     table = overview.to_html(index=False, border=0, max_rows=60)
     remarks = "".join(f"<p>{escape(note)}</p>" for note in notes)
     # The classes keep a notebook from typesetting a label that has dollar signs in it.
-    return f'<div class="tex2jax_ignore mathjax_ignore"><p><b>MIMLCausal</b>: {headline(chosen)}</p>{table}{remarks}</div>'
+    return (
+        '<div class="tex2jax_ignore mathjax_ignore">'
+        f"<p><b>MIMLCausal</b>: {headline(chosen)}</p>{table}{remarks}</div>"
+    )

@@ -14,7 +14,7 @@ from .effects import Interventions, Removal
 from .prototypes import Table
 
 # Shares of the effect of a label's strongest group, or of a group's first prototype.
-_COMPARABLE, _FAINT = 0.5, 0.2
+_COMPARABLE, _FAINT, _FRINGE = 0.5, 0.2, 0.1
 # Correlations between the amounts of two groups in a bag.
 _COMPANIONS, _CLOSE_COMPANIONS = 0.15, 0.7
 _FEWEST_BAGS_APART = 5
@@ -41,6 +41,19 @@ class Findings:
 
 
 @dataclass(frozen=True)
+class Judgement:
+    """The findings, and two masks of shape (labels, prototypes).
+
+    `to_use` is what predictions from causes may look at. `overlooked` is the group that acts most on a label,
+    where the tests kept other prototypes but none of its own.
+    """
+
+    findings: Findings
+    to_use: NDArray
+    overlooked: NDArray
+
+
+@dataclass(frozen=True)
 class Group:
     """Neighbouring prototypes that act alike on one label. `first` is the one that acts most."""
 
@@ -57,7 +70,7 @@ class Group:
 
 
 def grow_groups(strengths: NDArray, neighbours: NDArray) -> list[NDArray]:
-    """Partition the prototypes. Each group starts at the strongest left and takes in comparable neighbours."""
+    """Partition the prototypes. A group starts at the strongest left and takes in comparable neighbours."""
     free, groups = np.ones(len(strengths), bool), []
     for first in np.argsort(-np.abs(strengths), kind="stable"):
         if not free[first]:
@@ -130,17 +143,21 @@ def _groups_of(
 
 def give_verdicts(
     selected: pd.DataFrame, edits: Interventions, prevalence: NDArray, *, literal: bool, adjusted: bool
-) -> Findings:
+) -> Judgement:
     """Add groups, effects and verdicts to the table of `select_causes`.
 
     With `literal`, whatever was selected is a cause, as in the paper. With `adjusted`, a group that the tests
     did not keep is no rival: it may stand for the very confounder that they conditioned on.
     """
     insertions, neighbours, rows = edits.insertions(), edits.neighbours(), []
+    overlooked = np.zeros(insertions.T.shape, bool)
     for label, tested in selected.groupby("label"):
         groups = _groups_of(label, tested, insertions[:, label], neighbours, edits)
         floor = _NEGLIGIBLE * prevalence[label] * (1 - prevalence[label])
         rivals = [group for group in groups if abs(group.strength) >= floor and (group.kept or not adjusted)]
+        strongest = max(groups, key=lambda group: abs(group.strength))
+        if not literal and not strongest.kept and abs(strongest.strength) >= floor and tested["kept"].any():
+            overlooked[label, strongest.members] = True
         for group in groups:
             verdict, companion = "cause", NO_COMPANION
             if group.kept and not literal:
@@ -151,7 +168,8 @@ def give_verdicts(
                 effects = (group.removal.effect, group.removal.error, group.insertion)
                 outcome = (verdict, companion) if test.kept else ("pruned", NO_COMPANION)
                 rows.append((label, test.variable, group.first, *effects, test.p_value, *outcome, members))
-    return _as_findings(rows, len(neighbours))
+    findings = _as_findings(rows, len(neighbours))
+    return Judgement(findings, _prototypes_to_use(findings, insertions, neighbours), overlooked)
 
 
 def _as_findings(rows: list[tuple], n_prototypes: int) -> Findings:
@@ -163,10 +181,15 @@ def _as_findings(rows: list[tuple], n_prototypes: int) -> Findings:
     return Findings(*columns[:-1], columns[-1].reshape(len(rows), n_prototypes))
 
 
-def prototypes_to_use(findings: Findings, n_labels: int) -> NDArray:
-    """For each label, the groups of its causes and of what stayed undecided; everything if it has no cause."""
-    used = np.ones((n_labels, findings.members.shape[1]), bool)
+def _prototypes_to_use(findings: Findings, insertions: NDArray, neighbours: NDArray) -> NDArray:
+    """Each label's causes with their fringes, and what stayed undecided; everything if it has no cause."""
+    used = np.ones(insertions.T.shape, bool)
     for label in np.unique(findings.label[findings.verdict == "cause"]):
-        rows = (findings.label == label) & np.isin(findings.verdict, ["cause", "undecided"])
-        used[label] = findings.members[rows].any(axis=0)
+        causes, undecided, bystanders = (
+            findings.members[(findings.label == label) & (findings.verdict == verdict)].any(axis=0)
+            for verdict in ("cause", "undecided", "bystander")
+        )
+        strengths = insertions[:, label]
+        alike = np.outer(np.sign(strengths[causes]), strengths) > _FRINGE * np.abs(strengths[causes]).max()
+        used[label] = causes | undecided | ((neighbours[causes] & alike).any(axis=0) & ~bystanders)
     return used

@@ -1,0 +1,23 @@
+"""The public collections of bags. The project does not ship them; docs/benchmarks/accuracy.md credits them."""
+
+import warnings
+from pathlib import Path
+
+import daskcaus as dc
+
+MULTI_LABEL = ("birdsong", "msrcv2", "letter_frost", "letter_carroll", "scene")
+
+
+def newsgroups(folder):
+    return [f"newsgroups/{path.stem}" for path in sorted(Path(folder, "newsgroups").glob("*.mat"))]
+
+
+def read(folder, name):
+    """One of MULTI_LABEL, one of the newsgroups, or "musk/musk1"."""
+    path = Path(folder, name)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", dc.DaskcausWarning)
+        if name in MULTI_LABEL:
+            return dc.read_bags(path / "instances.csv", labels=path / "labels.csv")
+        # The last column of these files is the instance's label.
+        return dc.read_bags(f"{path}.mat", drop_columns=-1)
