@@ -61,7 +61,10 @@ def is_list(kind: pa.DataType) -> bool:
 
 
 def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Any column as tidy text. Whole numbers lose their point, as ids that passed through floats need."""
+    """A table's column as text. Whole numbers lose their point, as ids that passed through floats need."""
+    if is_text(column.type):  # It is tidy already, and a second pass would take another apostrophe.
+        column = column.cast(pa.string())
+        return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     if pa.types.is_floating(column.type):
         distinct, places = np.unique(column.to_numpy(zero_copy_only=False), return_inverse=True)
         return pa.array([None if x != x else number_text(x) for x in distinct], pa.string()).take(places)

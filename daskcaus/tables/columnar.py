@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from daskcaus.errors import InputError
-from daskcaus.tables.cells import as_text, is_text, tidy
+from daskcaus.tables.cells import is_text, tidy, tidy_column
 from daskcaus.tables.files import locate
 from daskcaus.tables.layout import unique_names
 from daskcaus.tables.names import listed
@@ -63,7 +63,7 @@ class _TypedTable(Table):
 def _tidied(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
     if pa.types.is_dictionary(kind := column.type):
         column, kind = column.cast(kind.value_type), kind.value_type
-    return as_text(column) if is_text(kind) else column
+    return tidy_column(column.cast(pa.string())) if is_text(kind) else column
 
 
 class ParquetTable(_TypedTable):

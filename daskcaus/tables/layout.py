@@ -19,7 +19,7 @@ from daskcaus.tables.source import Batch, Table
 
 _MAX_TITLE_ROWS = 40
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
-_ROW_NUMBERS = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
+_ROW_NUMBERS = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__|__null_dask_index__")
 
 
 class Row(NamedTuple):

@@ -186,7 +186,7 @@ class ColumnTyper:
         are_codes = pc.all(pc.match_substring_regex(column, "^[A-Z]{2}$")).as_py()
         text = (column if are_codes else _without(column, MISSING_TEXT)).to_pandas()
         counts = text.value_counts()
-        if len(counts) > 1000 or counts.sum() == len(counts):
+        if len(counts) > 1000 or counts.sum() == len(counts):  # ids or free text
             return text
         if merged := _respellings(counts.index):
             pairs = ", ".join(f"{rare!r} as {usual!r}" for rare, usual in list(merged.items())[:5])

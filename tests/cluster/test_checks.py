@@ -14,7 +14,7 @@ from ..waiting import wait_until
 
 @pytest.fixture
 def empty_cluster():
-    settings = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    settings = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=0, processes=False, threads_per_worker=1, **settings) as cluster:
         yield cluster
 

@@ -55,12 +55,17 @@ def test_files_as_people_save_them(form, read):
         (CLEAN.replace("when\n", "when\n,(GBP),,(date)\n"), "skipped as units"),
         (CLEAN.replace("when\n", "when\n,-,,-\n"), "skipped as units"),
         (CLEAN + "Total,1234.25,,\n", "line 5 was skipped as a row of totals"),
-        (CLEAN.replace("-0.25,Bath", "-0.25,BATH"), "read 'BATH' as 'Bath'"),
     ],
 )
 def test_what_surrounds_a_table_is_skipped_aloud(text, said, read):
     with pytest.warns(dc.DaskcausWarning, match=said):
         pd.testing.assert_frame_equal(read(text), pd.DataFrame(EXPECTED))
+
+
+def test_a_category_in_another_case_is_merged_aloud_but_ids_are_not(read):
+    with pytest.warns(dc.DaskcausWarning, match="column 'town': read 'BATH' as 'Bath'"):
+        table = read("id,town\nabc,Bath\nABC,BATH\nabd,York\nabe,Bath\n")
+    assert table.to_dict("list") == {"id": ["abc", "ABC", "abd", "abe"], "town": ["Bath", "Bath", "York", "Bath"]}
 
 
 @pytest.mark.parametrize(

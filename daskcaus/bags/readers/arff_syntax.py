@@ -12,6 +12,7 @@ _QUOTED = r"""'[^'\\]*(?:\\.[^'\\]*)*'|"[^"\\]*(?:\\.[^"\\]*)*\""""
 _VALUE = re.compile(rf"""\s*({_QUOTED}|[^,'"%\t{{}}][^,%\t{{}}]*|)[ ]*(?:([,\t])|\s*(?:%.*)?$)""", re.DOTALL)
 _SPARSE_VALUE = re.compile(rf"""\s*(\d+)\s+({_QUOTED}|[^,'"]+)\s*(?:,|$)""", re.DOTALL)
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|\w+)", re.IGNORECASE)
+_BEFORE_COMMENT = re.compile(rf"""(?:{_QUOTED}|[^%'"]+)*+(?=%)""")
 _WEIGHT = re.compile(r",\s*\{[\d.eE+-]+\}$")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _KINDS = {"numeric": "numeric", "real": "numeric", "integer": "numeric", "relational": "relational"}
@@ -81,6 +82,8 @@ def _attribute(text: str) -> Attribute | None:
 
 def split_row(text: str, attributes: Sequence[Attribute]) -> list[str]:
     """A value for each attribute. The ValueError for a row that has no such values says what it has."""
+    if "%" in text and (uncommented := _BEFORE_COMMENT.match(text)):
+        text = uncommented[0].rstrip()
     if text.endswith("}"):
         text = _WEIGHT.sub("", text)
     values = _sparse(text, attributes) if text.startswith("{") else _dense(text)

@@ -89,7 +89,8 @@ class MatlabBags(Source):
         return "rows"
 
     def _read_labels(self, variables: dict[str, NDArray]) -> dict[str, Any]:
-        matrices = [None if part.labels is None else self._bags_by_labels(part) for part in self._parts]
+        lie = self._settings.labels_in or self._evident_lie()
+        matrices = [None if part.labels is None else self._bags_by_labels(part, lie) for part in self._parts]
         widths = {matrix.shape[1] for matrix in matrices if matrix is not None}
         if not widths:
             return {}
@@ -107,9 +108,15 @@ class MatlabBags(Source):
         )
         return dict(zip(names, whole.T, strict=True))
 
-    def _bags_by_labels(self, part: Part) -> NDArray:
+    def _evident_lie(self) -> str | None:
+        """Whether each label is a row or a column, if the parts that show it agree."""
+        shapes = [(part.labels.shape, len(part.bags)) for part in self._parts if part.labels is not None]
+        lies = {"columns" if height == n else "rows" for (height, width), n in shapes if height != width}
+        return lies.pop() if len(lies) == 1 else None
+
+    def _bags_by_labels(self, part: Part, lie: str | None) -> NDArray:
         assert part.labels is not None
-        labels, n_bags, lie = part.labels, len(part.bags), self._settings.labels_in
+        labels, n_bags = part.labels, len(part.bags)
         if lie is None and labels.shape == (n_bags, n_bags) and n_bags > 1:
             raise InputError(
                 f"{self.name}: the labels are {_size(labels)}, as many as the bags, so each label could be "

@@ -163,7 +163,7 @@ def _bags_in(value: NDArray, split: str) -> Part | None:
         if len({item.dtype for item in items}) == 1:
             value = np.concatenate(items)
     if value.dtype.names:  # a struct per bag
-        fields = [(name.lower(), value[name].ravel()) for name in value.dtype.names]
+        fields = [(name.lower(), _field(value, name)) for name in value.dtype.names]
         bags = next(
             (found for name, cell in fields if _BAGS.fullmatch(name) and (found := _matrices(cell))), None
         )
@@ -178,6 +178,11 @@ def _bags_in(value: NDArray, split: str) -> Part | None:
                 truths = _matrices(cells[:, 2]) if cells.shape[1] == 3 else None
                 return Part(split, bags, _stacked(cells[:, 1]), truths or [])
     return None
+
+
+def _field(structs: NDArray, name: str) -> NDArray:
+    """A cell per struct. In version 7.3, a field of one size throughout comes as a single array."""
+    return np.fromiter(structs.ravel()[name], object)
 
 
 def _is_labels(cell: NDArray) -> bool:

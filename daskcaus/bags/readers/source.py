@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from daskcaus.errors import InputError
+from daskcaus.tables.cells import is_text, tidy_column
 from daskcaus.tables.names import listed, option
 from daskcaus.tables.source import Batch, HeldTable, Table
 
@@ -92,7 +93,8 @@ def bag_table_of(
     name: str, ids: Sequence[str], columns: Mapping[Any, Any], lines: Sequence[int] | None = None
 ) -> Table:
     """Values per bag as a table, in which errors point at the given lines or else count bags from 1."""
-    arrays = [pa.array(values, from_pandas=True) for values in (ids, *columns.values())]
+    arrays = [pa.array(values, from_pandas=True) for values in columns.values()]
+    arrays = [pa.array(ids, pa.string()), *(tidy_column(a) if is_text(a.type) else a for a in arrays)]
     id_name = "bag" if "bag" not in columns else "bag_id"
     cells = pa.table(arrays, names=[id_name, *map(str, columns)])
     places = np.arange(1, len(ids) + 1) if lines is None else np.array(lines)

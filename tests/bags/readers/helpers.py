@@ -13,7 +13,7 @@ FEATURES = ["pitch", "length", "trill", "volume"]
 
 def plain_form(folder=SAMPLES / "table"):
     """Bags and labels by pandas alone, as the reference for every reader."""
-    rows = pd.read_csv(folder / "instances.csv", float_precision="round_trip").drop(columns="instance_label")
+    rows = pd.read_csv(folder / "instances.csv", engine="pyarrow").drop(columns="instance_label")
     bags = [bag.drop(columns="bag").to_numpy() for _, bag in rows.groupby("bag", sort=False)]
     return bags, pd.read_csv(folder / "labels.csv", index_col="bag")
 

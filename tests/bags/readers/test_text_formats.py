@@ -40,7 +40,7 @@ def quietly(path):
 
 @reusing_files
 @given(
-    bags=collections(st.from_regex(r"[a-z0-9]([ ,%{}'\"\\a-z]{0,5}[a-z])?", fullmatch=True)),
+    bags=collections(st.text(" ,%{}'\"\\an7", max_size=5).map("a{}z".format)),
     quote=st.sampled_from("'\""),
     comma=st.sampled_from([",", ", ", " ,"]),
     line_end=st.sampled_from(["\n", "\r\n", " % a comment\n\n  "]),
@@ -66,7 +66,7 @@ def test_arff_round_trip(bags, quote, comma, line_end, sparse, write):
 
 @reusing_files
 @given(
-    bags=collections(st.from_regex(r"[A-Z0-9][-.+a-z0-9]{0,5}", fullmatch=True)),
+    bags=collections(st.text("-.+ae07", max_size=5).map("0{}".format)),
     stop=st.sampled_from([".", ""]),
 )
 def test_c45_round_trip(bags, stop, write):
