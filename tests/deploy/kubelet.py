@@ -31,7 +31,7 @@ class Container:
 
     def __init__(self, pod, folder):
         self.pod, self.folder, self.spec = pod, folder, pod.spec.containers[0]
-        self.log = folder / f"{pod.name}.log"
+        self.log = folder / f"{pod.name}-{pod.metadata.uid}.log"
         is_scheduler = pod.labels.get("dask.org/component") == "scheduler"
         host = f"{pod.labels['dask.org/cluster-name']}-scheduler" if is_scheduler else pod.name
         self.ip = address_of(host, pod.namespace, os.environ["KUBECONFIG"])
@@ -123,7 +123,7 @@ class Container:
 class Kubelet:
     def __init__(self, folder):
         self.folder = folder
-        self.containers, self.tasks = {}, {}
+        self.containers, self.tasks, self.started = {}, {}, set()
 
     async def serve(self):
         """Answer the API server on a loopback port, and register as a node."""
@@ -175,7 +175,8 @@ class Kubelet:
                     await pod.delete(force=True)
                 elif "nodeName" not in pod.spec:
                     await self.place(api, pod)
-                elif pod.name not in self.tasks and pod.status.phase == "Pending":
+                elif pod.metadata.uid not in self.started:  # Not by name, which the next job's pod reuses.
+                    self.started.add(pod.metadata.uid)
                     self.containers[pod.name] = Container(pod, self.folder)
                     self.tasks[pod.name] = asyncio.create_task(self.containers[pod.name].run())
 

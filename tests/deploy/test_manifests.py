@@ -73,7 +73,7 @@ def run_job(kubernetes, deploy):
 
     kubernetes.kubectl("apply", "-k", deploy / "job")
     try:
-        (ending,) = wait_until(status, seconds=500)
+        (ending,) = wait_until(status, seconds=300)
         wait_until(lambda: not kubernetes.items("daskclusters"))
         return ending, kubernetes.kubectl("logs", "daskcaus-job-runner")
     finally:
