@@ -26,9 +26,20 @@ def suffix_of(path: str) -> str:
 
 def locate(path: str) -> tuple[fsspec.AbstractFileSystem, str]:
     try:
-        return fsspec.url_to_fs(path)
+        return fsspec.url_to_fs(path, use_listings_cache=False)
     except (ImportError, ValueError) as error:
         raise InputError(f"{path} can't be reached: {error}") from error
+
+
+def entry_type(path: str) -> str | None:
+    """What is at a path: "file", "directory", or None for nothing."""
+    filesystem, location = locate(path)
+    try:
+        return "directory" if filesystem.info(location)["type"] == "directory" else "file"
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except Exception as error:  # S3 clients have types of their own for missing keys and dead endpoints.
+        raise InputError(f"{path} can't be reached: {getattr(error, 'strerror', None) or error}.") from error
 
 
 @contextmanager

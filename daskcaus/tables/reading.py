@@ -11,7 +11,7 @@ from daskcaus.tables.cells import as_text
 from daskcaus.tables.columnar import FrameTable, ParquetTable, parquet_parts
 from daskcaus.tables.delimited import DelimitedTable
 from daskcaus.tables.excel import ExcelTable
-from daskcaus.tables.files import locate, suffix_of
+from daskcaus.tables.files import entry_type, locate, suffix_of
 from daskcaus.tables.names import require_column
 from daskcaus.tables.source import Table, TableOptions
 from daskcaus.tables.typed import ColumnTyper
@@ -84,8 +84,8 @@ def open_table(source: Any, options: TableOptions, frame_name: str = "the DataFr
         raise InputError(f"Expected a path or a DataFrame, not a {type(source).__name__}.")
     path = os.fspath(source)
     suffix = suffix_of(path)
-    filesystem, location = locate(path)
-    if filesystem.isdir(location):
+    if entry_type(path) == "directory":
+        filesystem, location = locate(path)
         if not parquet_parts(filesystem.find(location), location):
             raise InputError(f"{path} is a folder with no Parquet files. Name the table itself.")
         return ParquetTable(path, options)

@@ -12,22 +12,22 @@ from typing import IO
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from fsspec.implementations.local import LocalFileSystem
 
 from daskcaus.errors import DaskcausError, InputError, StoreError
 from daskcaus.tables.cells import escape_formulas
-from daskcaus.tables.files import locate
+from daskcaus.tables.files import entry_type, locate
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".parquet": None}
 
 
 def check_table_output(path: str | os.PathLike[str], overwrite: bool = False) -> None:
     """Refuse an output that `write_table` would refuse, before the work that fills it."""
-    filesystem, location = locate(os.fspath(path))
-    if PurePath(location).suffix.lower() not in _SEPARATORS:
+    if PurePath(path).suffix.lower() not in _SEPARATORS:
         raise InputError(f"{path}: the name of the output must end in .csv, .tsv or .parquet.")
-    if filesystem.isdir(location):
+    if (found := entry_type(os.fspath(path))) == "directory":
         raise StoreError(f"{path} is a folder. Name a file to write.")
-    if filesystem.exists(location) and not overwrite:
+    if found and not overwrite:
         raise StoreError(
             f"{path} already exists. Choose another name, or replace it with overwrite=True (--overwrite)."
         )
@@ -47,7 +47,8 @@ def write_table(
     partial = f"{folder}/.{name}.{uuid.uuid4().hex[:8]}.partial"
     parts = iter([frames] if isinstance(frames, pd.DataFrame) else frames)
     try:
-        filesystem.makedirs(folder or "/", exist_ok=True)
+        if isinstance(filesystem, LocalFileSystem):  # On S3 this would create a misspelt bucket.
+            filesystem.makedirs(folder or "/", exist_ok=True)
         with filesystem.open(partial, "wb") as file:
             if separator := _SEPARATORS[PurePath(name).suffix.lower()]:
                 for number, frame in enumerate(parts):

@@ -24,8 +24,10 @@ EXPECTED = {
 }
 SAVED_AS = {
     "clean": CLEAN,
-    "german": "id;price;town;when\n007;1.234,5;Bath;31.01.2024\n008;;York;01.02.2024\n009;-0,25;Bath;25.12.2023\n",
-    "american": 'id,price,town,when\n007,"$1,234.50",Bath,1/31/24\n008,-,York,2/1/24\n009,($0.25),Bath,12/25/23',
+    "german": "id;price;town;when\n007;1.234,5;Bath;31.01.2024\n008;;York;01.02.2024\n"
+    "009;-0,25;Bath;25.12.2023\n",
+    "american": 'id,price,town,when\n007,"$1,234.50",Bath,1/31/24\n008,-,York,2/1/24\n'
+    "009,($0.25),Bath,12/25/23",
     "month names": CLEAN.replace("2024-01-31", '"Jan 31, 2024"').replace("2024-02-01", "1 February 2024"),
     "tabs, mark and returns": "\ufeff" + CLEAN.replace(",", "\t").replace("\n", "\r\n"),
     "empty rows and padding": CLEAN.replace("\n008", "\n\n,,,\n 008 ").replace("id,", " id , "),
@@ -65,7 +67,10 @@ def test_what_surrounds_a_table_is_skipped_aloud(text, said, read):
 def test_a_category_in_another_case_is_merged_aloud_but_ids_are_not(read):
     with pytest.warns(dc.DaskcausWarning, match="column 'town': read 'BATH' as 'Bath'"):
         table = read("id,town\nabc,Bath\nABC,BATH\nabd,York\nabe,Bath\n")
-    assert table.to_dict("list") == {"id": ["abc", "ABC", "abd", "abe"], "town": ["Bath", "Bath", "York", "Bath"]}
+    assert table.to_dict("list") == {
+        "id": ["abc", "ABC", "abd", "abe"],
+        "town": ["Bath", "Bath", "York", "Bath"],
+    }
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from daskcaus.errors import InputError
 from daskcaus.tables.cells import tidy
-from daskcaus.tables.files import locate, open_bytes
+from daskcaus.tables.files import entry_type, open_bytes
 from daskcaus.tables.layout import Row, unique_names
 from daskcaus.tables.names import listed, match_column, require_column, shorten
 from daskcaus.tables.source import SAMPLE_ROWS, Table
@@ -188,8 +188,7 @@ def _garbled(problem: str) -> InputError:
 
 def _xml_beside(path: str) -> str | None:
     xml = path[: path.lower().rindex(".arff")] + ".xml"
-    filesystem, location = locate(xml)
-    return xml if filesystem.exists(location) else None
+    return xml if entry_type(xml) else None
 
 
 def _mulan_labels(xml: str | None, names: list[str], arff: str) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from daskcaus.errors import InputError
-from daskcaus.tables.files import locate, open_text
+from daskcaus.tables.files import entry_type, open_text
 from daskcaus.tables.layout import Row, unique_names
 from daskcaus.tables.names import shorten
 
@@ -24,8 +24,7 @@ def is_c45(path: str) -> bool:
     suffix = PurePath(path).suffix
     if suffix != ".data":
         return suffix == ".names"
-    filesystem, location = locate(path)
-    return filesystem.exists(location.removesuffix(".data") + ".names")
+    return entry_type(path.removesuffix(".data") + ".names") == "file"
 
 
 def open_c45(path: str, settings: Settings) -> LongTable:

@@ -11,7 +11,7 @@ from daskcaus.cluster import fan_out, fan_out_iter, require_visible
 from daskcaus.errors import InputError
 from daskcaus.tables.cells import tidy
 from daskcaus.tables.columnar import natural_order
-from daskcaus.tables.files import locate, suffix_of
+from daskcaus.tables.files import entry_type, locate, suffix_of
 from daskcaus.tables.names import listed, warn
 from daskcaus.tables.reading import open_table
 from daskcaus.tables.source import Table, TableOptions
@@ -83,10 +83,9 @@ class BagFiles(Source):
 
     def bag_table(self) -> Table | None:
         """torchmil's splits.csv, which becomes metadata."""
-        filesystem, location = locate(f"{self._root}/splits.csv")
-        if self._root is None or not filesystem.exists(location):
+        if self._root is None or not entry_type(splits := f"{self._root}/splits.csv"):
             return None
-        table = open_table(f"{self._root}/splits.csv", TableOptions())
+        table = open_table(splits, TableOptions())
         if not {"bag_name", "split"} <= set(table.columns):
             return None
         cells = table.read().cells
@@ -142,9 +141,9 @@ def _npy_files(folder: str) -> dict[str, str]:
 def _find_bag_files(path: str) -> tuple[str, dict[str, str]]:
     """The folder that has the features, at or below the path, and its files by bag id."""
     filesystem, location = locate(path)
-    if not filesystem.exists(location):
+    if (found := entry_type(path)) is None:
         raise InputError(f"{path} does not exist. Check the path.")
-    if not filesystem.isdir(location):
+    if found == "file":
         if suffix_of(path) in PICKLES:
             raise _refuse_pickles(path, _absolute(path).rpartition("/")[0])
         return path, {tidy(PurePosixPath(location).stem): _absolute(path)}

@@ -7,7 +7,7 @@ from typing import Any
 from daskcaus.errors import InputError
 from daskcaus.storage import stored_kind
 from daskcaus.tables.columnar import parquet_parts
-from daskcaus.tables.files import locate, suffix_of
+from daskcaus.tables.files import entry_type, locate, suffix_of
 from daskcaus.tables.reading import open_table
 from daskcaus.tables.source import Table
 
@@ -74,10 +74,7 @@ def _is_path(value: Any) -> bool:
 
 
 def _is_folder(value: Any) -> bool:
-    if not _is_path(value):
-        return False
-    filesystem, location = locate(os.fspath(value))
-    return filesystem.isdir(location)
+    return _is_path(value) and entry_type(os.fspath(value)) == "directory"
 
 
 def _is_parquet(folder: Any) -> bool:

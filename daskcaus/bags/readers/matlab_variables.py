@@ -1,9 +1,11 @@
 """Finding the bags, labels and names among the variables of a MATLAB file."""
 
 import re
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +45,7 @@ def load_variables(path: str) -> dict[str, NDArray]:
         try:
             contents = scipy.io.loadmat(file)
         except NotImplementedError:
-            contents = _load_hdf5(path)
+            contents = _load_hdf5(file, path)
         except DaskcausError:
             raise
         except Exception as error:  # A damaged file fails in many ways inside SciPy.
@@ -53,15 +55,20 @@ def load_variables(path: str) -> dict[str, NDArray]:
     return dict(_flattened({name: value for name, value in contents.items() if not name.startswith("__")}))
 
 
-def _load_hdf5(path: str) -> dict[str, Any]:
+def _load_hdf5(file: IO[bytes], path: str) -> dict[str, Any]:
     import hdf5storage
 
     try:
-        return hdf5storage.loadmat(path, appendmat=False)
+        with tempfile.TemporaryDirectory(prefix="daskcaus-") as folder:
+            local = Path(path)
+            if not local.is_file():  # hdf5storage opens only local files, by name.
+                file.seek(0)
+                (local := Path(folder, "copy.mat")).write_bytes(file.read())
+            return hdf5storage.loadmat(str(local), appendmat=False)
     except Exception as error:  # It passes on h5py's errors, which are of many kinds.
         raise InputError(
-            f"{path} is a MATLAB 7.3 file that can't be read ({error}). It must be a local file of cells, "
-            "structs and full matrices. In MATLAB, load it and save it again with save(name, '-v7')."
+            f"{path} is a MATLAB 7.3 file that can't be read ({error}). It may hold only cells, structs "
+            "and full matrices. In MATLAB, load it and save it again with save(name, '-v7')."
         ) from error
 
 
