@@ -38,7 +38,7 @@ def collection(scratch, blobs, n_bags, seed=0):
 @contextmanager
 def warm_cluster(n_workers):
     """Workers of 2 GB that have imported everything and loaded the compiled kernels."""
-    with dc.connect(workers=n_workers, memory="2GB") as client:
+    with dc.connect(workers=n_workers, memory_limit="2GB") as client:
         dc.MIMLCausal(8).fit(Blobs().write(None, 200, 0))
         yield client
 
@@ -116,7 +116,9 @@ def table_pass(options):
             for block, chunk, converted in zip(blocks, chunks, single, strict=True):
                 ours += seconds(_table, prototypes, chunk, block.offsets, repeats=5)
                 bare += seconds(np.matmul, converted, centres, repeats=5)
-        print(f"{blobs.n_features} {blobs.dtype} features: {ours:.3f} s against {bare:.3f} s, {ours / bare:.2f}")
+        print(
+            f"{blobs.n_features} {blobs.dtype} features: {ours:.3f} s against {bare:.3f} s, {ours / bare:.2f}"
+        )
 
 
 def _table(prototypes, instances, offsets):
