@@ -10,8 +10,6 @@ _MOST_ROWS = 10_000
 # Whitening in full would blow noise up; these leave the leading directions somewhat ahead.
 _WHITENING_POWER = 0.35
 _WHITENING_FLOOR = 0.05
-# Far enough to be unlike everything, near enough that its square fits in single precision.
-_FARTHEST = 1e12
 
 
 @dataclass(frozen=True)
@@ -31,10 +29,9 @@ class Scaler:
 
     def __call__(self, instances: NDArray) -> NDArray:
         """Scaled single-precision instances."""
-        precision = np.result_type(instances.dtype, np.float32)
-        scaled = instances - self.centre.astype(precision)
-        scaled *= self.factor.astype(precision)
-        scaled = np.clip(scaled, -_FARTHEST, _FARTHEST, out=scaled).astype(np.float32, copy=False)
+        from .rescaling import rescale
+
+        scaled = rescale(instances, self.centre, self.factor)
         if self.kind == "rank":
             return _through(scaled, self.knots, self.levels)
         if self.kind == "whiten":

@@ -1,0 +1,43 @@
+"""The compiled kernel that shifts and scales instances in one pass, from any precision to single."""
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+# Far enough to be unlike everything, near enough that its square fits in single precision.
+_FARTHEST = np.float32(1e12)
+# What a half's exponent and mantissa, moved to their places in a single, are too small by.
+_EXPONENT_GAP = 112 << 23
+
+
+def rescale(instances: NDArray, centre: NDArray, factor: NDArray) -> NDArray:
+    """``(instances - centre) * factor``, for finite instances."""
+    precision = np.result_type(instances.dtype, np.float32)
+    if instances.dtype == np.float16:
+        kernel, rows = _rescale_halves, np.ascontiguousarray(instances).view(np.uint16)
+    else:
+        kernel, rows = _rescale, np.ascontiguousarray(instances, precision)
+    scaled = np.empty(instances.shape, np.float32)
+    kernel(rows, centre.astype(precision), factor.astype(precision), scaled)
+    return scaled
+
+
+@numba.njit(nogil=True, cache=True)
+def _rescale(rows: NDArray, centre: NDArray, factor: NDArray, scaled: NDArray) -> None:
+    for row in range(len(rows)):
+        for feature in range(rows.shape[1]):
+            value = np.float32((rows[row, feature] - centre[feature]) * factor[feature])
+            scaled[row, feature] = min(max(value, -_FARTHEST), _FARTHEST)
+
+
+@numba.njit(nogil=True, cache=True)
+def _rescale_halves(rows: NDArray, centre: NDArray, factor: NDArray, scaled: NDArray) -> None:
+    """Numba has no half precision, and NumPy converts it one number at a time, so this works on the bits."""
+    for row in range(len(rows)):
+        for feature in range(rows.shape[1]):
+            bits = np.int32(rows[row, feature])
+            size = np.int32(bits & 0x7FFF)
+            normal = np.int32((size << 13) + _EXPONENT_GAP).view(np.float32)
+            value = normal if size >= 0x400 else np.float32(size) * np.float32(2.0**-24)
+            value = ((-value if bits != size else value) - centre[feature]) * factor[feature]
+            scaled[row, feature] = min(max(value, -_FARTHEST), _FARTHEST)
