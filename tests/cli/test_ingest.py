@@ -1,24 +1,10 @@
 import json
 import re
-import shlex
-import shutil
 from pathlib import Path
 
-import pytest
-from click.testing import CliRunner
-
 import daskcaus as dc
-from daskcaus.cli import main
 
-SAMPLES = Path(__file__).parents[2] / "data"
-PLAIN = "data/table/instances.csv --labels data/table/labels.csv"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    shutil.copytree(SAMPLES, tmp_path / "data")
-    monkeypatch.chdir(tmp_path)
-    return lambda line: CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
+from .conftest import PLAIN, SAMPLES
 
 
 def test_ingest_writes_a_store_and_says_what_it_took(run):

@@ -3,6 +3,7 @@
 import os
 import pickle
 import uuid
+from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -101,3 +102,11 @@ def test_workers_read_several_shards_with_keys_from_their_environment(url):
     with dc.connect(workers=2):  # Started now, so that they inherit the keys.
         np.testing.assert_array_equal(bags.instances.max(axis=1).compute(), values.max(axis=2).ravel())
         np.testing.assert_array_equal(bags[::-7].instances.compute(), np.concatenate(values[::-7]))
+
+
+@pytest.mark.parametrize("name", ["mimlcausal", "crosscat"])
+def test_models(url, name):
+    model = dc.load(Path(__file__).parents[1] / f"fixtures/{name}-v1.model")
+    model.save(url)
+    attribute = "candidates_" if name == "mimlcausal" else "coassignment_"
+    assert getattr(dc.load(url), attribute).equals(getattr(model, attribute))
