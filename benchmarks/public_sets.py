@@ -1,4 +1,4 @@
-"""The public collections of bags. The project does not ship them; docs/benchmarks/accuracy.md credits them."""
+"""The public collections of bags, which are not shipped. docs/benchmarks/README.md credits them."""
 
 import warnings
 from pathlib import Path

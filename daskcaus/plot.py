@@ -1,4 +1,4 @@
-"""Plots of fitted models. Each function draws on ``ax``, or on a new figure that fits, and returns the axes."""
+"""Plots of fitted models. Each draws on ``ax``, or on a new figure that fits, and returns the axes."""
 
 from .report.cause_plots import causes, graph
 from .report.crosscat_plots import coassignment, row_clusters, traces

@@ -20,23 +20,34 @@ from .sampler import Sampler
 # Added to every affinity, so that any proposal remains possible.
 _LEAST_AFFINITY = 0.05
 _UNGUIDED_SHARE = 0.25
+_ANCHOR_WEIGHTS = (1.0, 20.0)
 
 
 def split_or_merge_views(
     sampler: Sampler, state: State, affinity: NDArray, redraw: bool, rng: Generator
 ) -> bool:
     """Make one attempt, and say whether it was accepted. `affinity` must not depend on `state`."""
-    first = int(rng.integers(len(state.views)))
+    weights = _anchor_weights(affinity)
+    first = _pick(weights, rng)
     together = state.views == state.views[first]
     together[first] = False
     if rng.random() < 0.5:
         return together.any() and _split(
-            sampler, state, affinity, first, rng.choice(np.flatnonzero(together)), redraw, rng
+            sampler, state, affinity, first, _pick(weights * together, rng), redraw, rng
         )
     if len(state.clusters) == 1:
         return False
     chances = _partner_chances(affinity, first, state.columns_of(state.views[first]))
-    return _merge(sampler, state, affinity, first, int(rng.choice(len(chances), p=chances)), redraw, rng)
+    return _merge(sampler, state, affinity, first, _pick(chances, rng), redraw, rng)
+
+
+def _pick(weights: NDArray, rng: Generator) -> int:
+    return int(rng.choice(len(weights), p=weights / weights.sum()))
+
+
+def _anchor_weights(affinity: NDArray) -> NDArray:
+    """How often each column anchors a move. Noise seldom does, or it would waste most of them."""
+    return np.clip(affinity.max(axis=1).astype(float), *_ANCHOR_WEIGHTS)
 
 
 def _partner_chances(affinity: NDArray, first: int, companions: NDArray) -> NDArray:
@@ -79,7 +90,9 @@ def _log_column_odds(
         + math.lgamma(len(right))
         - math.lgamma(n_columns)
     )
-    pairing = math.log(_partner_chances(affinity, first, left)[second] * (n_columns - 1))
+    weights = _anchor_weights(affinity)
+    as_split = weights[second] / (weights[left].sum() + weights[right].sum() - weights[first])
+    pairing = math.log(_partner_chances(affinity, first, left)[second] / as_split)
     return prior + pairing - log_deal
 
 

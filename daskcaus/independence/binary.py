@@ -91,7 +91,7 @@ class LabelModel:
             self._log_odds = groups.mean(self._log_odds)
 
     def p_value(self, features: NDArray) -> float:
-        """The asymptotic p-value of a variable's features (n, d). With a rare label it can be far too small."""
+        """The asymptotic p-value of a variable's features (n, d). A rare label can make it far too small."""
         features, signed = self._unexplained(features)
         covariance = (features.T * self._variance) @ features + signed.T @ signed
         return normal_tail(self._residual @ features + signed.sum(axis=0), covariance)

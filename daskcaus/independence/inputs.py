@@ -87,8 +87,8 @@ def encode(column: pd.Series, role: str) -> NDArray:
     if len(levels) > MOST_LEVELS or len(levels) == len(column):
         raise InputError(
             f"Column {column.name!r} of {role} is text with {len(levels)} different values in {len(column)} "
-            f"rows, such as {levels[0]!r}. Categories must repeat, and at most {MOST_LEVELS} are taken: leave "
-            "out an id, merge rare categories, or convert numbers with pandas.to_numeric."
+            f"rows, such as {levels[0]!r}. Categories must repeat, and at most {MOST_LEVELS} are taken: "
+            "leave out an id, merge rare categories, or convert numbers with pandas.to_numeric."
         )
     return (codes[:, None] == np.arange(len(levels) == 2, len(levels))).astype(float)
 

@@ -169,7 +169,8 @@ def confounders(bags: Bags, adjust_for: str | Sequence[str] | None) -> tuple[lis
     if absent := [name for name in names if not isinstance(name, str) or name not in metadata]:
         raise InputError(
             f"adjust_for names {listed(absent)}, but the bags' metadata has "
-            f"{listed(metadata.columns, 20) or 'no column'}. Name its columns, or add them when you read the bags."
+            f"{listed(metadata.columns, 20) or 'no column'}. "
+            "Name its columns, or add them when you read the bags."
         )
     return names, pd.DataFrame({name: _confounder(metadata[name]) for name in names})
 

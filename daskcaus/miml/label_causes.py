@@ -99,8 +99,9 @@ def _label_values(labels: pd.DataFrame) -> NDArray:
         known = column.dropna()
         if len(strange := known[~known.astype(object).isin([0, 1])].unique()):
             raise InputError(
-                f"Label {name!r} holds {inputs.listed(strange.tolist(), 4)}, but labels must be 0, 1 or missing. "
-                "Compare the column with its positive value, or split classes with pandas.get_dummies."
+                f"Label {name!r} holds {inputs.listed(strange.tolist(), 4)}, but labels must be "
+                "0, 1 or missing. Compare the column with its positive value, "
+                "or split classes with pandas.get_dummies."
             )
     if constant := [name for name, column in labels.items() if column.nunique() < 2]:
         warnings.warn(
@@ -122,8 +123,8 @@ def _group_codes(groups: pd.DataFrame, threshold: float) -> NDArray:
         )
     if len(ids) < (needed := int(np.ceil(-2 * np.log(threshold))) + 2):
         warnings.warn(
-            f"There are only {len(ids)} groups, and a cause can hardly be shown with fewer than {needed}. If they "
-            "are sites or batches whose rows are independent, pass them as given= instead.",
+            f"There are only {len(ids)} groups, and a cause can hardly be shown with fewer than {needed}. "
+            "If they are sites or batches whose rows are independent, pass them as given= instead.",
             DaskcausWarning,
             stacklevel=3,
         )

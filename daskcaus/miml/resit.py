@@ -1,4 +1,4 @@
-"""RESIT (Peters, Mooij, Janzing and Schölkopf, 2014) on low-rank bases: a causal graph from additive noise."""
+"""RESIT (Peters, Mooij, Janzing and Schölkopf, 2014) on low-rank bases."""
 
 import hashlib
 import warnings
@@ -93,8 +93,8 @@ def _warn_if_undecidable(values: NDArray, names: pd.Index) -> None:
     n_rows, n_variables = values.shape
     if n_rows < 4 * n_variables:
         warnings.warn(
-            f"{n_rows} rows are too few to order {n_variables} variables ({inputs.listed(names)}), so the graph "
-            f"is little more than a guess. Use at least {4 * n_variables} rows, or fewer columns.",
+            f"{n_rows} rows are too few to order {n_variables} variables ({inputs.listed(names)}), so the "
+            f"graph is little more than a guess. Use at least {4 * n_variables} rows, or fewer columns.",
             DaskcausWarning,
             stacklevel=3,
         )

@@ -89,7 +89,7 @@ class AdditiveFits:
 
 
 def rank_waves(values: NDArray) -> NDArray:
-    """Features (n, k, waves) of a smooth kernel on each column's ranks: cosines, the slow ones weighing most."""
+    """Features (n, k, waves) of a smooth kernel on each column's ranks: cosines, the slow weighing most."""
     n_rows = len(values)
     frequencies = np.arange(1, _N_WAVES + 1)
     table = np.cos(np.pi * np.outer((np.arange(n_rows) + 0.5) / n_rows, frequencies)) / np.sqrt(frequencies)

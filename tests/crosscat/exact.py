@@ -143,7 +143,7 @@ class Posterior:
         return [self.state(self.keys[i], rng) for i in rng.choice(len(self.keys), n, p=self.probabilities)]
 
     def p_value(self, keys):
-        """The least of three chi-square tests' p-values: of whole keys, the views, and one view's clusters."""
+        """The least p-value of three chi-square tests: of whole keys, the views, and one view's clusters."""
         aspects = (lambda key: key, lambda key: key[0], lambda key: key[1][0])
         return min(self._chi_square(Counter(map(aspect, keys)), aspect) for aspect in aspects)
 

@@ -26,7 +26,7 @@ TABLES = {
     ),
 }
 # Lopsided on purpose: a proposal that it guides must still be priced rightly.
-AFFINITY = np.array([[0, 0.3, 0, 0.02], [0.3, 0, 0.1, 0], [0, 0.1, 0, 0.2], [0.02, 0, 0.2, 0]])
+AFFINITY = np.array([[0, 4.0, 0, 0.02], [4.0, 0, 0.1, 0], [0, 0.1, 0, 0.2], [0.02, 0, 0.2, 0]])
 
 
 def view_move(redraw):
