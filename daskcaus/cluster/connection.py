@@ -12,7 +12,7 @@ from distributed import Client, Security
 from ..errors import ClusterError, InputError
 from .checks import DEFAULT_TIMEOUT, worker_timeouts
 from .local import start_local
-from .tasks import current_client
+from .tasks import forget_closed_clients
 
 _SECONDS_TO_REACH_AN_ADDRESS = 10.0
 
@@ -33,9 +33,7 @@ class _OwningClient(Client):
         created, self._created = self._created, None
         with created or ExitStack():
             closed = super().close(*args, **kwargs)
-        # Clients that close in the order they opened leave Dask asking for one that no longer exists.
-        if current_client() is None and dask.config.get("scheduler", None) == "dask.distributed":
-            dask.config.set(scheduler=None)
+        forget_closed_clients()
         return closed
 
 

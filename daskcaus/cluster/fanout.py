@@ -14,7 +14,7 @@ from dask.task_spec import Task
 
 from .checks import require_ready
 from .progress import Advance, reporting, stop_if_cancelled
-from .tasks import current_client, inside_task, make_task, unwrap
+from .tasks import current_client, forget_closed_clients, inside_task, make_task, unwrap
 from .threads import single_threaded
 
 T = TypeVar("T")
@@ -113,6 +113,7 @@ def tracked(stage: str, total: int | None = None) -> Iterator[Advance]:
     on = "threads" if client is None else "cluster"
     with reporting(stage, total, on, quiet=inside_task()) as advance, single_threaded():
         if client is None:
+            forget_closed_clients()
             with Callback(posttask=lambda *_: stop_if_cancelled()):
                 yield advance
         else:

@@ -47,6 +47,13 @@ def current_client() -> Client | None:
         return None
 
 
+def forget_closed_clients() -> None:
+    """Clients that close out of order leave Dask's configuration asking for one, so that nothing computes."""
+    is_asked_for = dask.config.get("scheduler", None) == "dask.distributed"
+    if is_asked_for and not inside_task() and current_client() is None:
+        dask.config.set(scheduler=None)
+
+
 def send(client: Client, tasks: Sequence[Task]) -> list[Future]:
     """Submit tasks, and give their futures in the same order."""
     graph = {task.key: task for task in tasks}

@@ -195,7 +195,7 @@ class Answers:
         ]
         positions = []
         for label in labels:
-            found = next((each.get_indexer_for([label]) for each in names if label in each), [])
+            found: Any = next((each.get_indexer_for([label]) for each in names if label in each), [])
             if len(found) != 1:
                 examples = " or ".join(repr(each.tolist()[0]) for each in names)
                 raise InputError(

@@ -29,7 +29,8 @@ _ROUNDER = 1.5 * 2.0**_MANTISSA_BITS
 _BITS_OF_ROUNDER = 0x4338000000000000
 
 # Kernels allocate nothing, so they can do without reference counts, which halves the time to compile them.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -42,7 +43,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_HELPER_OPTIONS)(function)
 
 
 def _operator(instruction: str, reflected: bool = False) -> Callable[[Lanes, Lanes | float], Lanes]:
@@ -101,8 +102,7 @@ _LANES = _LanesType()
 _RESULTS = {Lanes: _LANES, float: numba.float64, None: numba.types.none}
 
 
-@intrinsic
-def at(_: Any, array: Any, slot: Any) -> Any:
+def _at(_: Any, array: Any, slot: Any) -> Any:
     """The place of the `slot`-th group of eight in a contiguous array, for a `Fields` argument."""
 
     def generate(context: Any, builder: ir.IRBuilder, _: Any, arguments: Any) -> ir.Value:
@@ -110,6 +110,9 @@ def at(_: Any, array: Any, slot: Any) -> Any:
         return builder.gep(data, [builder.mul(arguments[1], ir.IntType(64)(WIDTH))])
 
     return numba.types.CPointer(numba.float64)(array, numba.int64), generate
+
+
+at: Any = intrinsic(_at)
 
 
 def _traced(context: Any, builder: ir.IRBuilder, value: ir.Value, kind: Any) -> Lanes | Fields:

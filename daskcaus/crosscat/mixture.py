@@ -117,7 +117,7 @@ class Rows:
             weights[mixture.view_starts[:, None] + self._own, np.arange(len(cells))] -= 1
         with np.errstate(divide="ignore"):
             self._log_joint = np.log(weights)
-        for column in np.flatnonzero(~np.isnan(cells).all(axis=0)):
+        for column in np.flatnonzero(~np.isnan(cells).all(axis=0)).tolist():
             self._log_joint[mixture.column(column).clusters] += self._log_densities(column, slice(None))
 
     def _own_clusters(self, model: ColumnModel, rows: NDArray | slice) -> NDArray:

@@ -111,7 +111,7 @@ class Concentration:
 
     def log_joint(self, alpha: float, sizes: NDArray) -> float:
         """The log probability of a concentration together with a partition into parts of these sizes."""
-        prior = self.log_weights[min(np.searchsorted(self.grid, alpha), len(self.grid) - 1)]
+        prior = self.log_weights[min(int(np.searchsorted(self.grid, alpha)), len(self.grid) - 1)]
         partition = len(sizes) * np.log(alpha) + gammaln(sizes).sum()
         return float(prior + partition + gammaln(alpha) - gammaln(alpha + sizes.sum()))
 

@@ -139,7 +139,7 @@ def nearest_rows(
         block = slice(start, min(start + size, n_asked))
         new = None if cells is None else Rows(mixture, cells[block])
         total = np.zeros((block.stop - start, n_rows))
-        for view in np.flatnonzero(shares):
+        for view in np.flatnonzero(shares).tolist():
             clusters = mixture.clusterings[view]
             if new is not None:
                 total += shares[view] * new.memberships(view).T[:, clusters]

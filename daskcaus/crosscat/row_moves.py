@@ -162,7 +162,7 @@ def _allocate_sides(
             best = left if left > right else right
             left, right = n_left * math.exp(left - best), n_right * math.exp(right - best)
             log_ratio += math.log((left + right) / place) + best - union
-            side = int(rng.random() * (left + right) >= left) if draw else np.int64(work.sides[place])
+            side = int(rng.random() * (left + right) >= left) if draw else int(work.sides[place] > 0)
         work.sides[place] = side
         n_left, n_right = n_left + 1 - side, n_right + side
         update(work.stats, _FIRST, layout, cells, _side_and_union(side))
@@ -184,7 +184,7 @@ def _gather(
             n += 1
     for place in range(n):
         work.sides[place] = clusters[members[place]] != clusters[one]
-    return n
+    return int(n)
 
 
 @helper
@@ -272,7 +272,7 @@ def run_steps(
             _split_or_merge(work, by_row, layout, clusters, order[:stop], math.log(alpha), rng)
             continue
         if operation == LOAD:
-            n_blocks, n_seated = _count(sizes, clusters, order[:stop]), 0
+            n_blocks, n_seated = _count(sizes, clusters, order[:stop]), _FIRST
             for block in range(n_blocks):
                 blank(stats, block * stride, layout, constants, hypers)
             for row in order[:stop]:

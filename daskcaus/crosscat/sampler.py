@@ -21,7 +21,8 @@ _MOST_ROWS_TO_SPLIT = 2048
 def _growth_steps(n_rows: int) -> tuple[NDArray, NDArray]:
     """The steps that grow a partition from nothing, pausing to mix at each doubling; and their reversal."""
     pauses = [n_rows >> halvings for halvings in range(n_rows.bit_length(), 0, -1)]
-    forward, backward, seated = [(LOAD, 0, 0)], [], 0
+    backward: list[tuple[int, int, int]] = []
+    forward, seated = [(LOAD, 0, 0)], 0
     for pause in (pause for pause in pauses if pause >= _FIRST_PAUSE and (pause >= 8 or n_rows < 16)):
         splits = [*[(SPLIT_MERGE, 0, pause)] * _SPLIT_MERGES, (LOAD, 0, pause)] * (
             pause <= _MOST_ROWS_TO_SPLIT

@@ -90,7 +90,7 @@ def _reheard(
     The threshold already allows for a test of every prototype.
     """
     findings, hearing = judgement.findings, judgement.overlooked.copy()
-    standing = np.isin(findings.verdict, ["cause", "undecided"]) & hearing.any(axis=1)[findings.label]
+    standing = np.isin(findings.verdict, ["cause", "undecided"]) & hearing[findings.label].any(axis=1)
     hearing[findings.label[standing], findings.prototype[standing]] = True
     selections = [np.flatnonzero(row) for row in hearing]
     again = prune_causes(**_tested(table, targets, "default"), selections=selections, alpha=alpha, seed=seed)

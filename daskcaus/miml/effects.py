@@ -42,7 +42,7 @@ class Interventions:
 
     def removal(self, label: int, members: NDArray) -> Removal:
         """Delete the instances in the cells of some prototypes."""
-        holders = self._order[self.table.fractions[:, members].any(axis=1)[self._order]][:_MOST_HOLDERS]
+        holders = self._order[self.table.fractions[np.ix_(self._order, members)].any(axis=1)][:_MOST_HOLDERS]
         if len(holders) < 2:
             return Removal(0.0, np.inf)
         rows = self._bags.rows_of(holders)

@@ -252,7 +252,7 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.thresholds_ = pd.Series(fitted.predictor.thresholds, self.label_names_)
         self.settings_ = summary.settings(fitted, provenance)
         self.n_features_in_ = self.prototypes_.shape[1]
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if provenance.feature_names is not None:
             self.feature_names_in_ = np.array(provenance.feature_names, object)
         # scikit-learn's scorers take a list of classes per label to mean many labels.

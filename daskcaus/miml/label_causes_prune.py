@@ -56,7 +56,7 @@ def prune(study: Study, selections: Sequence[Iterable[int]], threshold: float, s
     unsettled = [label for label, state in enumerate(states) if state.kept]
     while unsettled:
         jobs = [(shared, label, states[label], threshold, seed) for label in unsettled]
-        scores = {}
+        scores: dict[tuple[int, Family], Score] = {}
         for label, (state, own) in zip(unsettled, fan_out(eliminate, jobs, stage="pruning"), strict=True):
             states[label] = state
             scores |= {(label, family): score for family, score in zip(state.kept, own, strict=True)}

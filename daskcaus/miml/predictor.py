@@ -98,4 +98,5 @@ def fit_predictor(
     # The sample is richer in rare labels than the collection is.
     coefficients[:, -1] += varying(labels) * (logit(targets.prevalence) - logit(prevalence_of(labels)))
     thresholds = thresholds_for(probabilities_of(scores, coefficients), labels, targets.prevalence)
-    return Predictor(prototypes, tuned and tuned.model, bag_model, usual_log_size, coefficients, thresholds)
+    instance_model = tuned.model if tuned else None
+    return Predictor(prototypes, instance_model, bag_model, usual_log_size, coefficients, thresholds)

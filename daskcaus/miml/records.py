@@ -18,7 +18,7 @@ _SCALARS = (bool, int, float, str)
 
 
 def flatten(record: Any, prefix: str = "") -> dict[str, NDArray]:
-    arrays = {}
+    arrays: dict[str, NDArray] = {}
     for field in fields(record):
         if is_dataclass(value := getattr(record, field.name)):
             arrays |= flatten(value, f"{prefix}{field.name}.")

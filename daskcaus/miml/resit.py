@@ -74,7 +74,7 @@ class RESIT(BaseEstimator):
         self.edges_ = pd.DataFrame({"cause": frame.columns[causes], "effect": frame.columns[effects]})
         self.n_rows_used_ = min(len(frame), self.max_rows)
         self.n_features_in_ = frame.shape[1]
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in frame.columns):
             self.feature_names_in_ = frame.columns.to_numpy(dtype=object)
         return self

@@ -20,7 +20,7 @@ def _found_again(
     units, seed = shuffled_units(len(bags), targets.groups, rng), int(rng.integers(2**31))
     half = np.flatnonzero(units <= units.max() // 2)
     some, table, targets = share(bags.take(half)), table.take(half), targets.take(half)
-    tuned = fitted.classifier and tune(some, targets, [fitted.classifier], seed)
+    tuned = tune(some, targets, [fitted.classifier], seed) if fitted.classifier else None
     selection = select(table, targets, recipe.method, recipe.alpha, seed)
     judgement, _ = weigh(
         some, table, targets, fitted.predictor.prototypes, tuned, selection, recipe.alpha, seed

@@ -4,7 +4,7 @@ A prototype measures its kind of instance with noise, so a kind that merely come
 passes every test on the table. Editing the bags separates them: only the cause moves the prediction.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -90,7 +90,7 @@ def _company(one: Group, other: Group, table: Table) -> tuple[float, int]:
     shares = np.array([table.fractions[:, group.members].sum(axis=1) for group in (one, other)])
     direction = np.sign(one.strength * other.strength)
     with np.errstate(divide="ignore", invalid="ignore"):
-        correlations = [np.corrcoef(amounts)[0, 1] for amounts in (shares > 0, np.sqrt(shares))]
+        correlations = [np.corrcoef(amounts).flat[1] for amounts in (shares > 0, np.sqrt(shares))]
     by_presence, by_amount = direction * np.nan_to_num(correlations)
     # In large bags every kind is present, and only the amounts can part ways.
     apart = (
@@ -174,11 +174,9 @@ def give_verdicts(
 
 def _as_findings(rows: list[tuple], n_prototypes: int) -> Findings:
     types = (int, int, int, float, float, float, float, str, int, bool)
-    columns = [
-        np.array([row[i] for row in rows], kind)
-        for i, (_, kind) in enumerate(zip(fields(Findings), types, strict=True))
-    ]
-    return Findings(*columns[:-1], columns[-1].reshape(len(rows), n_prototypes))
+    columns: list[NDArray] = [np.array([row[i] for row in rows], kind) for i, kind in enumerate(types)]
+    columns[-1] = columns[-1].reshape(len(rows), n_prototypes)
+    return Findings(*columns)
 
 
 def _prototypes_to_use(findings: Findings, insertions: NDArray, neighbours: NDArray) -> NDArray:

@@ -155,7 +155,7 @@ def _kinds(
 
 def _strip(instances: np.ndarray, draw: Draw) -> str:
     ax = axes_or_new(None, 0.6 * len(instances), 0.6)
-    ax.figure.set_layout_engine("none")
+    ax.figure.set(layout_engine="none")
     ax.set_position((0, 0, 1, 1))
     draw_tiles(ax, instances, None, draw, len(instances))
     return picture(ax)

@@ -4,9 +4,10 @@ import time
 import dask
 import psutil
 import pytest
+from distributed import Client
 
 import daskcaus as dc
-from daskcaus.cluster import fan_out, n_slots
+from daskcaus.cluster import fan_out, n_slots, tracked
 from daskcaus.errors import ClusterError, InputError
 
 from ..certificates import write_certificate
@@ -40,6 +41,13 @@ def test_threads_take_over_in_whichever_order_connections_close(two_workers):
     assert dask.delayed(os.getpid)().compute() != os.getpid()
     second.close()
     assert dask.delayed(os.getpid)().compute() == os.getpid()
+
+
+def test_a_library_computes_on_threads_once_the_users_own_clients_have_closed(two_workers):
+    for client in [Client(two_workers), Client(two_workers)]:
+        client.close()
+    with tracked("library"):
+        assert dask.delayed(os.getpid)().compute() == os.getpid()
 
 
 def test_an_unreachable_scheduler_is_named_and_not_waited_for():

@@ -40,7 +40,7 @@ def s3():
     with patch.dict(os.environ, others | settings, clear=True):
         s3fs.S3FileSystem.clear_instance_cache()
         files = s3fs.S3FileSystem(use_listings_cache=False)
-        files.mkdir("bucket")
+        files.makedirs("bucket", exist_ok=True)  # moto's buckets outlast a server.
         yield files
         s3fs.S3FileSystem.clear_instance_cache()
     server.stop()
