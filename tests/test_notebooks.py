@@ -23,7 +23,8 @@ def test_notebooks_are_valid_and_committed_without_outputs():
 
 @pytest.mark.notebooks
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_notebook_runs_and_draws_without_warnings(path, tmp_path):
+def test_notebook_runs_and_draws_without_warnings(path, tmp_path, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND")  # The kernel draws inline, as a user's does.
     outputs = execute(nbformat.read(path, as_version=4), tmp_path)
     assert any("image/png" in output.get("data", {}) for output in outputs)
     assert not [output.text for output in outputs if "Warning" in output.get("text", "")]
