@@ -75,6 +75,12 @@ def probabilities_of(scores: NDArray, coefficients: NDArray) -> NDArray:
     return expit(np.einsum("blm,lm->bl", scores, coefficients[:, :-1]) + coefficients[:, -1])
 
 
+def log_losses(probabilities: NDArray, labels: NDArray) -> NDArray:
+    """Of shape (bags, labels), and 0 where the label is unknown."""
+    chances = np.where(labels == 1, probabilities, 1 - probabilities)
+    return np.isfinite(labels) * -np.log(np.maximum(chances, 1e-6))
+
+
 def thresholds_for(probabilities: NDArray, labels: NDArray, prevalence: NDArray) -> NDArray:
     """One half, lowered for a rare label until it is predicted as often as it occurs.
 

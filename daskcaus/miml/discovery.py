@@ -13,7 +13,7 @@ from ..cluster import Shared, fan_out, share
 from .effects import Interventions
 from .instance_tuning import TunedModel
 from .label_causes import prune_causes, select_causes
-from .predictor import Predictor, fit_predictor
+from .predictor import Predictor, Trained, fit_predictor
 from .prototypes import Prototypes, Table
 from .ragged import Ragged
 from .resit import learn_graph
@@ -116,13 +116,14 @@ def weigh(
     selection: Selection,
     alpha: float,
     seed: int,
-) -> tuple[Judgement, Predictor]:
+) -> tuple[Judgement, Trained]:
     """Measure effects with classifiers that may use every prototype, and return those classifiers too."""
     data = (bags, share(table), share(targets))
     everything = np.ones((targets.labels.shape[1], len(prototypes)), bool)
-    (predictor,) = fan_out(fit_predictor, [(*data, prototypes, tuned, everything, seed)], stage="calibration")
+    (trained,) = fan_out(fit_predictor, [(*data, prototypes, tuned, everything, seed)], stage="calibration")
+    predictor = trained.predictor
     (judgement,) = fan_out(_judge, [(*data, predictor, selection, seed)], stage="effects")
     if judgement.overlooked.any():
         selection = _reheard(selection, judgement, table, targets, alpha, seed)
         (judgement,) = fan_out(_judge, [(*data, predictor, selection, seed)], stage="effects")
-    return judgement, predictor
+    return judgement, trained

@@ -36,7 +36,8 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         How many kinds of instance to tell apart; at most 512.
     predictors : {"causes", "all"}
         Predict a label from the groups of its causes, which holds up better when bystanders change, or from
-        everything, which is more accurate while they don't. A label with no cause uses everything.
+        everything, which is more accurate while they don't. A label with no cause uses everything, and
+        one whose causes leave much of it unexplained uses all but its bystanders.
     random_state : int, Generator or None
         One seed gives one answer, on any number of workers.
     method : {"default", "paper"}
@@ -234,8 +235,8 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         recipe, adjusted, given = self._check(bags, adjust_for)
         stages = Checkpoint(checkpoint, checkpoint and [bags._fingerprint, asdict(recipe), adjusted])
         with single_threaded():
-            fitted, with_all = fitting.fit(bags, given, recipe, stages)
-        notes = notes_on(bags, fitted, recipe)
+            fitted, with_all, short_of_causes = fitting.fit(bags, given, recipe, stages)
+        notes = notes_on(bags, fitted, recipe, short_of_causes)
         parameters = self.get_params() | {"random_state": recipe.seed}
         provenance = Provenance.of(bags, parameters, adjusted, classes, notes)
         return {"causes": fitted, "all": replace(fitted, predictor=with_all)}, provenance

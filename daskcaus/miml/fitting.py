@@ -14,12 +14,13 @@ from .discovery import Selection, select, weigh
 from .drawing import draw_pilot, draw_sample
 from .effects import usual_counts
 from .instance_tuning import Settings, TunedModel, candidate_settings, choose_scaling, tune
-from .predictor import Predictor, fit_predictor
+from .predictor import Predictor, Trained, fit_predictor
 from .prototypes import Prototypes, Table
 from .ragged import Ragged, pieces
 from .records import staged
 from .sampling import Plan, Targets, assign_roles, choosing_bags, plan_sample
-from .verdicts import Findings
+from .sufficiency import falls_short
+from .verdicts import Findings, Judgement
 from .vocabulary import Options, Vocabulary, build_vocabulary, leaves_a_choice
 
 _PILOT_SHARE = 0.25
@@ -143,8 +144,27 @@ def _describe_sample(bags: Ragged, prototypes: Prototypes) -> tuple[Exemplars, i
     return Exemplars(of, bags.owners[rows], bags.places[rows], np.sqrt(distances[rows, of])), len(distances)
 
 
-def fit(bags: Bags, given: pd.DataFrame, recipe: Recipe, checkpoint: Checkpoint) -> tuple[Fitted, Predictor]:
-    """Everything, with classifiers that use the causes; and beside it, ones that use all prototypes."""
+def _from_causes(
+    sample: Sample, tuned: TunedModel | None, judgement: Judgement, with_all: Trained, seed: int
+) -> tuple[Predictor, NDArray]:
+    """Classifiers that use the causes, and the labels whose causes fall short: those shun only bystanders."""
+
+    def train(used: NDArray) -> Trained:
+        job = (sample.bags, sample.table, sample.targets, with_all.predictor.prototypes, tuned, used, seed)
+        return fan_out(fit_predictor, [job], stage="calibration")[0]
+
+    trained, used = train(judgement.to_use), judgement.to_use.copy()
+    short = falls_short(trained.held_out, with_all.held_out, sample.targets.labels)
+    short &= ~used.all(axis=1) & (tuned is not None)
+    for label in np.flatnonzero(short).tolist():
+        used[label] = ~judgement.findings.prototypes_judged("bystander", label)
+    return (train(used) if short.any() else trained).predictor, short
+
+
+def fit(
+    bags: Bags, given: pd.DataFrame, recipe: Recipe, checkpoint: Checkpoint
+) -> tuple[Fitted, Predictor, NDArray]:
+    """Everything, with classifiers from causes; ones from all prototypes; and whose causes fall short."""
     seed = recipe.seed
     vocabulary = staged(checkpoint, "prototypes", Vocabulary, lambda: _vocabulary(bags, recipe))
     prototypes = vocabulary.prototypes
@@ -162,8 +182,7 @@ def fit(bags: Bags, given: pd.DataFrame, recipe: Recipe, checkpoint: Checkpoint)
         None if recipe.method == "paper" else staged(checkpoint, "classifier", TunedModel, classify_instances)
     )
     judgement, with_all = weigh(sample.bags, table, targets, prototypes, tuned, selection, recipe.alpha, seed)
-    job = (sample.bags, table, targets, prototypes, tuned, judgement.to_use, seed)
-    (with_causes,) = fan_out(fit_predictor, [job], stage="calibration")
+    with_causes, short = _from_causes(sample, tuned, judgement, with_all, seed)
     ((exemplars, n_instances),) = fan_out(_describe_sample, [(sample.bags, prototypes)], stage="exemplars")
     fitted = Fitted(
         seed,
@@ -179,4 +198,4 @@ def fit(bags: Bags, given: pd.DataFrame, recipe: Recipe, checkpoint: Checkpoint)
             len(table.sizes), n_instances, int(_choosing(bags, recipe).sum()), int(targets.for_testing.sum())
         ),
     )
-    return fitted, with_all
+    return fitted, with_all.predictor, short

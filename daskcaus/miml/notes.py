@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ..bags import Bags
 from ..bags.per_bag import listed
@@ -11,7 +12,7 @@ _FEWEST_POSITIVES = 5
 _FEWEST_GROUPS = 20
 
 
-def notes_on(bags: Bags, fitted: Fitted, recipe: Recipe) -> list[str]:
+def notes_on(bags: Bags, fitted: Fitted, recipe: Recipe, short_of_causes: NDArray) -> list[str]:
     labels, codes = pd.Index(bags._label_names), bags._label_codes
     positives, negatives = (codes == 1).sum(axis=0), (codes == 0).sum(axis=0)
     features = pd.Index(bags.feature_names or range(bags.n_features))
@@ -26,6 +27,8 @@ def notes_on(bags: Bags, fitted: Fitted, recipe: Recipe) -> list[str]:
         f"These labels have under {_FEWEST_POSITIVES} positive or negative bags, too few to trust": labels[
             (scarcer > 0) & (scarcer < _FEWEST_POSITIVES)
         ],
+        "These labels seem to have more causes than were found, so their predictions use every prototype but "
+        "their bystanders": labels[short_of_causes],
     }
     notes = [f"{case}: {listed(names)}." for case, names in cases.items() if len(names)]
     asked, made = recipe.options.n_prototypes, len(fitted.predictor.prototypes)

@@ -74,6 +74,14 @@ def _stacked(bag_hazards: NDArray, bag_scores: NDArray, sizes: NDArray, usual_lo
     return np.stack([np.log(bag_hazards + _LEAK), _BAG_SCORE_SCALE * bag_scores, log_sizes], axis=2)
 
 
+@dataclass(frozen=True)
+class Trained:
+    """A predictor, and the probabilities (bags, labels) of the sample's bags when they are held out."""
+
+    predictor: Predictor
+    held_out: NDArray
+
+
 def fit_predictor(
     bags: Ragged,
     table: Table,
@@ -82,7 +90,7 @@ def fit_predictor(
     tuned: TunedModel | None,
     used: NDArray,
     seed: int,
-) -> Predictor:
+) -> Trained:
     """Fit the bag model on the `used` (labels, prototypes), and calibrate both models on held-out scores."""
     labels = targets.labels
     bag_model, bag_scores = fit_bag_model(
@@ -95,8 +103,10 @@ def fit_predictor(
     usual_log_size = float(np.log1p(table.sizes).mean())
     scores = _stacked(bag_hazards, bag_scores, table.sizes, usual_log_size)
     coefficients = calibrate(scores, labels, n_rising=2)
+    held_out = probabilities_of(scores, coefficients)
     # The sample is richer in rare labels than the collection is.
     coefficients[:, -1] += varying(labels) * (logit(targets.prevalence) - logit(prevalence_of(labels)))
     thresholds = thresholds_for(probabilities_of(scores, coefficients), labels, targets.prevalence)
     instance_model = tuned.model if tuned else None
-    return Predictor(prototypes, instance_model, bag_model, usual_log_size, coefficients, thresholds)
+    predictor = Predictor(prototypes, instance_model, bag_model, usual_log_size, coefficients, thresholds)
+    return Trained(predictor, held_out)

@@ -39,6 +39,10 @@ class Findings:
     companion: NDArray
     members: NDArray
 
+    def prototypes_judged(self, verdict: str, label: int) -> NDArray:
+        """A mask of the prototypes in the groups that have this verdict."""
+        return self.members[(self.label == label) & (self.verdict == verdict)].any(axis=0)
+
 
 @dataclass(frozen=True)
 class Judgement:
@@ -184,8 +188,7 @@ def _prototypes_to_use(findings: Findings, insertions: NDArray, neighbours: NDAr
     used = np.ones(insertions.T.shape, bool)
     for label in np.unique(findings.label[findings.verdict == "cause"]):
         causes, undecided, bystanders = (
-            findings.members[(findings.label == label) & (findings.verdict == verdict)].any(axis=0)
-            for verdict in ("cause", "undecided", "bystander")
+            findings.prototypes_judged(verdict, label) for verdict in ("cause", "undecided", "bystander")
         )
         strengths = insertions[:, label]
         alike = np.outer(np.sign(strengths[causes]), strengths) > _FRINGE * np.abs(strengths[causes]).max()

@@ -74,7 +74,7 @@ def test_a_script_without_the_main_guard_is_told_so(tmp_path):
 
 
 COMMAND = """
-import pathlib, sys, time
+import pathlib, signal, sys, time
 import click
 from daskcaus import cli
 from daskcaus.cli.options import compute_options
@@ -92,6 +92,7 @@ def rest_command(marker, seed, cluster):
         fan_out(rest, [(marker,)] * 1000, stage="rest")
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it ignored.
     type(cli.main).get_command = lambda *_: rest_command
     cli.main()
 """

@@ -12,6 +12,8 @@ from .planted import blobs_of, by_amount, by_rule, kinds_of, two_sites, with_bys
 def test_causes_are_named_and_the_bystander_is_not(model):
     assert (kinds_of(model, "wren"), kinds_of(model, "owl")) == ({0}, {1})
     assert model.causes_["effect"].gt(0.5).all()
+    assert not model.predictors_.loc["wren", blobs_of(model) == 2].any()
+    assert not model.notes_
     assert model.causes_["p_value"].lt(0.05 / 12).all()
 
 
@@ -24,6 +26,22 @@ def test_a_kind_that_suppresses_a_label_has_a_negative_effect():
 @pytest.mark.parametrize("rule", [lambda a, b, c: a & b, lambda a, b, c: a | b], ids=["and", "or"])
 def test_two_causes_of_one_label(rule):
     assert kinds_of(dc.MIMLCausal(12).fit(by_rule(400, 0, rule))) == {0, 1}
+
+
+def test_a_label_with_causes_too_rare_to_find_is_still_predicted():
+    """One common kind and twelve rare ones each set the label. The common one alone gets 73% right."""
+
+    def collection(n_bags, rng):
+        present = rng.random((n_bags, 13)) < [0.3, *[0.04] * 12]
+        kinds = [[*np.flatnonzero(row), *rng.integers(13, 16, 6 - row.sum())] for row in present]
+        return dc.Bags.from_arrays([rng.normal(7 * np.eye(16)[bag]) for bag in kinds], present.any(axis=1))
+
+    rng = np.random.default_rng(0)
+    with pytest.warns(dc.DaskcausWarning, match="more causes than were found"):
+        model = dc.MIMLCausal(20).fit(collection(100, rng))
+    new = collection(500, rng)
+    assert 0 in kinds_of(model)
+    assert (model.predict(new) == new.labels).to_numpy().mean() > 0.85
 
 
 def test_a_label_that_depends_on_how_many():

@@ -1,0 +1,31 @@
+"""Whether a label's causes are enough to predict it from.
+
+Were they all found, the other prototypes would add little. With few bags, or many rare causes, the tests find
+one and miss the rest, and a classifier that is held to that one can be near chance.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .calibration import log_losses, prevalence_of
+
+# Causes never earn quite all: a bystander still tells of the instances that their prototypes miss.
+_ENOUGH = 2 / 3
+_STANDARD_ERRORS = 2
+
+
+def falls_short(from_causes: NDArray, from_all: NDArray, labels: NDArray) -> NDArray:
+    """Whether each label's causes clearly earn too little of what all prototypes gain over the base rate.
+
+    The arguments are (bags, labels): two sets of held-out probabilities, and the truth with NaN for unknown.
+    """
+    causes, everything, base = (log_losses(p, labels) for p in (from_causes, from_all, prevalence_of(labels)))
+    gaps = causes - everything
+    # The unknown have a loss of 0, so that sums skip them.
+    spread = np.sqrt(np.sum(np.isfinite(labels) * (gaps - _mean(gaps, labels)) ** 2, axis=0))
+    little = (base - causes).sum(axis=0) < _ENOUGH * (base - everything).sum(axis=0)
+    return little & (gaps.sum(axis=0) > _STANDARD_ERRORS * spread)
+
+
+def _mean(losses: NDArray, labels: NDArray) -> NDArray:
+    return losses.sum(axis=0) / np.maximum(np.isfinite(labels).sum(axis=0), 1)
