@@ -14,7 +14,7 @@ def ask(python, job, tables, **settings):
     """For each table, the peer's answer and its seconds."""
     with tempfile.TemporaryDirectory() as folder:
         np.save(Path(folder, "tables.npy"), np.array(tables))
-        subprocess.run([python, __file__, job, folder, json.dumps(settings)], check=True)
+        subprocess.run([python, "-Wignore", __file__, job, folder, json.dumps(settings)], check=True)
         return json.loads(Path(folder, "answer.json").read_text())
 
 

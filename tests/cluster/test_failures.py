@@ -112,7 +112,7 @@ def is_gone(process):
 def test_an_interrupted_command_leaves_no_process(tmp_path, workers, moment, how):
     (tmp_path / "command.py").write_text(COMMAND)
     marker = tmp_path / "marker"
-    arguments = [sys.executable, tmp_path / "command.py", "rest", marker, f"--workers={workers}"]
+    arguments = [sys.executable, tmp_path / "command.py", "fit", marker, f"--workers={workers}"]
     with psutil.Popen(arguments, stderr=subprocess.PIPE, text=True, process_group=0) as command:
         try:
             wait_until(marker.exists if moment == "working" else lambda: len(command.children()) > workers)
