@@ -1,4 +1,4 @@
-"""The compiled kernel that shifts and scales instances in one pass, from any precision to single."""
+"""Compiled kernels that scale instances, from any precision to single."""
 
 import numba
 import numpy as np
@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 _FARTHEST = np.float32(1e12)
 # What a half's exponent and mantissa, moved to their places in a single, are too small by.
 _EXPONENT_GAP = 112 << 23
+_HALVINGS = 5
+N_KNOTS = 2**_HALVINGS + 1
 
 
 def rescale(instances: NDArray, centre: NDArray, factor: NDArray) -> NDArray:
@@ -20,6 +22,32 @@ def rescale(instances: NDArray, centre: NDArray, factor: NDArray) -> NDArray:
     scaled = np.empty(instances.shape, np.float32)
     kernel(rows, centre.astype(precision), factor.astype(precision), scaled)
     return scaled
+
+
+def through(values: NDArray, inputs: NDArray, outputs: NDArray) -> NDArray:
+    """``np.interp`` of each column of `values`, through that feature's N_KNOTS `inputs` and `outputs`."""
+    widths = np.diff(inputs)
+    slopes = np.divide(np.diff(outputs), widths, out=np.zeros(widths.shape), where=widths > 0)
+    mapped = np.empty(values.shape, np.float32)
+    _through(*map(np.ascontiguousarray, (values, inputs, outputs, slopes)), mapped)
+    return mapped
+
+
+@numba.njit(nogil=True, cache=True)
+def _through(values: NDArray, inputs: NDArray, outputs: NDArray, slopes: NDArray, mapped: NDArray) -> None:
+    """A row's binary searches go in step, so that none waits on a comparison or guesses a branch."""
+    places = np.empty(values.shape[1], np.uint32)
+    for row in range(len(values)):
+        places[:] = 0
+        for halving in range(_HALVINGS):
+            step = np.uint32((N_KNOTS - 1) >> (halving + 1))
+            for feature in range(values.shape[1]):
+                at = places[feature]
+                places[feature] = at + step * np.uint32(values[row, feature] >= inputs[feature, at + step])
+        for feature in range(values.shape[1]):
+            at = places[feature]
+            value = min(max(values[row, feature], inputs[feature, 0]), inputs[feature, N_KNOTS - 1])
+            mapped[row, feature] = slopes[feature, at] * (value - inputs[feature, at]) + outputs[feature, at]
 
 
 @numba.njit(nogil=True, cache=True)

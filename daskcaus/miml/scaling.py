@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-_N_KNOTS = 33
 _MOST_ROWS = 10_000
 # Whitening in full would blow noise up; these leave the leading directions somewhat ahead.
 _WHITENING_POWER = 0.35
@@ -29,25 +28,22 @@ class Scaler:
 
     def __call__(self, instances: NDArray) -> NDArray:
         """Scaled single-precision instances."""
-        from .rescaling import rescale
+        from .rescaling import rescale, through
 
         scaled = rescale(instances, self.centre, self.factor)
         if self.kind == "rank":
-            return _through(scaled, self.knots, self.levels)
+            return through(scaled, self.knots, self.levels)
         if self.kind == "whiten":
             return np.arcsinh(scaled) @ self.rotation
         return scaled
 
     def undo(self, scaled: NDArray) -> NDArray:
         """Back to the user's units. Whitening is never undone: prototypes don't use it."""
+        from .rescaling import through
+
         if self.kind == "rank":
-            scaled = _through(scaled, self.levels, self.knots)
+            scaled = through(scaled, self.levels, self.knots)
         return self.centre + np.divide(scaled, self.factor, out=np.zeros(scaled.shape), where=self.factor > 0)
-
-
-def _through(values: NDArray, inputs: NDArray, outputs: NDArray) -> NDArray:
-    columns = [np.interp(*column) for column in zip(values.T, inputs, outputs, strict=True)]
-    return np.ascontiguousarray(np.array(columns, np.float32).T)
 
 
 def _thinned(instances: NDArray) -> NDArray:
@@ -92,9 +88,11 @@ def fit_scaler(instances: NDArray, kind: str) -> Scaler:
 
 def _quantile_map(standard: NDArray) -> tuple[NDArray, NDArray]:
     """For each feature, its quantiles and what they map to. Tied quantiles share their mean level."""
-    knots = np.quantile(standard, np.linspace(0, 1, _N_KNOTS), axis=0).T
+    from .rescaling import N_KNOTS
+
+    knots = np.quantile(standard, np.linspace(0, 1, N_KNOTS), axis=0).T
     tied = knots[:, :, None] == knots[:, None, :]
-    return knots, (tied @ np.linspace(-np.sqrt(3), np.sqrt(3), _N_KNOTS)) / tied.sum(axis=2)
+    return knots, (tied @ np.linspace(-np.sqrt(3), np.sqrt(3), N_KNOTS)) / tied.sum(axis=2)
 
 
 def _partial_whitening(values: NDArray) -> NDArray:

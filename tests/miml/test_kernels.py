@@ -108,3 +108,14 @@ def test_the_ranking_metrics(seed):
     names = ["coverage", "one_error", "ranking_loss", "average_precision"]
     assert [found[name] for name in names] == pytest.approx(expected)
     assert found["hamming_loss"] == pytest.approx(np.mean(((scores > 0.5) != truth)[known]))
+
+
+def test_rank_scaling_equals_numpy_interpolation():
+    rng = np.random.default_rng(0)
+    seen = np.column_stack(
+        [rng.normal(size=500), rng.poisson(0.5, 500), np.ones(500), rng.lognormal(0, 3, 500)]
+    )
+    scaler, rows = fit_scaler(seen, "rank"), np.vstack([seen, 10 * seen, -10 * seen])
+    standard = ((rows - scaler.centre) * scaler.factor).astype(np.float32)
+    expected = [np.interp(*each) for each in zip(standard.T, scaler.knots, scaler.levels, strict=True)]
+    np.testing.assert_allclose(scaler(rows), np.transpose(expected), atol=1e-6)
