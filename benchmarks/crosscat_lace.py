@@ -69,11 +69,12 @@ def impute(folder, seed, seconds):
             as_new.append(
                 engine.logp(pd.Series([value], name=name), given=table.iloc[row].dropna().to_dict())
             )
-        surprisal = engine.surprisal(name, rows=rows, values=values)["surprisal"].to_list()
+        # Lace gives a Series for one row, and a frame for more.
+        surprisal = engine.surprisal(name, rows=rows, values=values).to_numpy().reshape(len(rows), -1)[:, -1]
         answer[name] = {
             "guess": engine.impute(name, rows=rows, with_uncertainty=False)[name].to_list(),
             "as_new_row": as_new,
-            "in_own_row": [-each for each in surprisal],
+            "in_own_row": [-float(each) for each in surprisal],
         }
     return answer
 
