@@ -1,6 +1,7 @@
 """The CrossCat paper's figures, and large tables.
 
-python -m benchmarks.crosscat_paper scores sweeps curves animals dha satellites noise large --data FOLDER
+python -m benchmarks.crosscat_paper scores sweeps curves animals dha satellites noise --data FOLDER
+python -m benchmarks.crosscat_paper large mixed
 """
 
 import argparse
@@ -124,25 +125,33 @@ def noise(options):
         )
 
 
+def _from_a_file(planted, options):
+    """From a CSV file to the groups, on two workers."""
+    with tempfile.TemporaryDirectory() as folder, dc.connect(workers=2) as client:
+        planted.table.to_csv(path := Path(folder, "table.csv"), index=False)
+        with by_stage(client) as stages:
+            model = dc.CrossCat(n_iter=options.sweeps or "auto").fit(path)
+            right = sorted(map(sorted, model.consensus_groups())) == sorted(map(sorted, planted.groups))
+    print(f"{stages.table().loc['total'].to_dict()}, {model.diagnostics_.round(2).to_dict()}")
+    print(f"converged: {model.converged_}, groups right: {right}", flush=True)
+
+
 def large(options):
-    """From a CSV file to the groups, with default settings on two workers."""
-    mixed = {"types": ["continuous", "binary", "categorical", "count"], "missing": 0.1}
-    for shape, more in [((20_000, 150), {}), ((50_000, 80), mixed)]:
-        planted = planted_table(*shape, 5, 8, **more)
-        with tempfile.TemporaryDirectory() as folder, dc.connect(workers=2) as client:
-            planted.table.to_csv(path := Path(folder, "table.csv"), index=False)
-            with by_stage(client) as stages:
-                model = dc.CrossCat().fit(path)
-                right = sorted(map(sorted, model.consensus_groups())) == sorted(map(sorted, planted.groups))
-        print(f"{shape}: {stages.table().loc['total'].to_dict()}, {max(model.n_iter_)} sweeps")
-        print(f"converged: {model.converged_}, groups right: {right}", flush=True)
+    _from_a_file(planted_table(20_000, 150, 5, 8), options)
+
+
+def mixed(options):
+    types = ["continuous", "binary", "categorical", "count"]
+    _from_a_file(planted_table(50_000, 80, 5, 8, types=types, missing=0.1), options)
 
 
 def main():
-    parts = {each.__name__: each for each in (scores, sweeps, curves, animals, dha, satellites, noise, large)}
+    benchmarks = (scores, sweeps, curves, animals, dha, satellites, noise, large, mixed)
+    parts = {each.__name__: each for each in benchmarks}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--data", type=Path, help="the folder of public sets")
+    parser.add_argument("--sweeps", type=int, help="for large and mixed, in place of the stopping rule")
     options = parser.parse_args()
     warnings.simplefilter("ignore", dc.DaskcausWarning)
     began = time.perf_counter()
