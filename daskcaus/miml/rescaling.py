@@ -29,7 +29,8 @@ def through(values: NDArray, inputs: NDArray, outputs: NDArray) -> NDArray:
     widths = np.diff(inputs)
     slopes = np.divide(np.diff(outputs), widths, out=np.zeros(widths.shape), where=widths > 0)
     mapped = np.empty(values.shape, np.float32)
-    _through(*map(np.ascontiguousarray, (values, inputs, outputs, slopes)), mapped)
+    values, inputs, outputs, slopes = map(np.ascontiguousarray, (values, inputs, outputs, slopes))
+    _through(values, inputs, outputs, slopes, mapped)
     return mapped
 
 
