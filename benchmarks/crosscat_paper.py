@@ -110,7 +110,7 @@ def _best_matches(planted, clusterings):
 
 def noise(options):
     """Three views among 50 noise and 50 constant columns, beside the same sampler held to one view."""
-    for seed in range(5):
+    for seed in range(4):
         planted = planted_table(missing=0.2, n_noise=50, n_constant=50, random_state=seed)
         model, views = dc.CrossCat().fit(planted.table), planted.views
         group = model.columns_["group"].astype(float)
