@@ -25,12 +25,12 @@ LACE_LEVELS = 256
 
 
 def prepare(path, seed):
-    """The table without its names, and the same with cells hidden. Columns of 0 and 1 become text.
+    """The table without its names, and the same with cells hidden. Columns of 0 and 1 become words.
 
     A level's last cell is never hidden, and columns with more levels than Lace allows are left out.
     """
     truth = dc.read_table(path).iloc[:, 1:]
-    truth = truth.apply(lambda cells: cells.astype(str) if cells.nunique() == 2 else cells)
+    truth = truth.apply(lambda cells: "v" + cells.astype(str) if cells.nunique() == 2 else cells)
     truth = truth[
         [name for name, cells in truth.items() if is_number(cells) or cells.nunique() < LACE_LEVELS]
     ]
