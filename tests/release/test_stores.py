@@ -1,0 +1,55 @@
+"""Bags and models that a release wrote open, and show what they showed then. `record.py` made the records."""
+
+import json
+import shutil
+
+import pytest
+
+import daskcaus as dc
+
+from . import RELEASES
+from .observations import differences, observe
+
+STORES = ["bags", "mimlcausal", "mimlcausal-paper", "mimlcausal-ranked", "crosscat"]
+
+
+@pytest.fixture(scope="module", params=RELEASES, ids=lambda folder: folder.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def stores(release, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stores")
+    shutil.unpack_archive(release / "stores.zip", folder)
+    return folder
+
+
+def departures(release, name, folder):
+    recorded = json.loads((release / f"{name}.json").read_text("utf-8"))
+    return list(differences(recorded, observe(name, folder), name))
+
+
+@pytest.mark.parametrize("name", STORES)
+def test_a_store_shows_what_it_showed(release, stores, name):
+    assert not departures(release, name, stores)
+
+
+@pytest.mark.parametrize("name", ["mimlcausal", "crosscat"])
+def test_saving_a_store_again_loses_nothing(release, stores, name, tmp_path):
+    dc.open_bags(stores / "bags").to_zarr(tmp_path / "bags")
+    dc.load(stores / name).save(tmp_path / name)
+    assert not departures(release, name, tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore::daskcaus.DaskcausWarning")
+def test_stored_chains_go_on(stores):
+    assert dc.load(stores / "crosscat").resume(1).n_iter_ == [25, 25]
+
+
+def test_only_new_columns_pass():
+    recorded = {"causes_": {"label": ["wren"], "effect": [0.5]}}
+    assert not any(differences(recorded, {"causes_": recorded["causes_"] | {"kind": [0]}}))
+    for label, effect in [(["owl"], [0.5]), (["wren"], [0.501]), (["wren"] * 2, [0.5] * 2)]:
+        assert any(differences(recorded, {"causes_": {"label": label, "effect": effect}}))
+    assert any(differences(recorded, {"causes_": {"label": ["wren"]}}))
