@@ -17,8 +17,8 @@ from sklearn.preprocessing import scale
 
 import daskcaus as dc
 from daskcaus.miml.discovery import twin_families
-from daskcaus.miml.label_causes import screen_causes, select_causes
-from daskcaus.miml.resit import learn_graph
+from daskcaus.miml.graph.resit import learn_graph
+from daskcaus.miml.selection.label_causes import screen_causes, select_causes
 
 from .public_sets import read
 

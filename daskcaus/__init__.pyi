@@ -13,7 +13,7 @@ from .independence.hsic import hsic_test as hsic_test
 from .loading import load as load
 from .miml.estimator import MIMLCausal as MIMLCausal
 from .miml.evaluation import evaluate as evaluate
-from .miml.label_causes import label_causes as label_causes
-from .miml.resit import RESIT as RESIT
+from .miml.graph.resit import RESIT as RESIT
+from .miml.selection.label_causes import label_causes as label_causes
 from .report import report as report
 from .tables.reading import read_table as read_table

@@ -9,8 +9,8 @@ from .crosscat.estimator import CrossCat
 from .errors import InputError
 from .independence.inputs import as_seed
 from .miml.estimator import MIMLCausal
-from .miml.fitting import label_matrix
-from .miml.sampling import plan_sample, shuffled_units
+from .miml.pipeline import label_matrix
+from .miml.sample.plan import plan_sample, shuffled_units
 
 _MOST_BAGS = 5_000
 

@@ -10,15 +10,15 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
 from ..cluster import Shared, fan_out, share
-from .effects import Interventions
-from .instance_tuning import TunedModel
-from .label_causes import prune_causes, select_causes
-from .predictor import Predictor, Trained, fit_predictor
-from .prototypes import Prototypes, Table
+from .classify.predictor import Predictor, Trained, fit_predictor
+from .classify.tuning import TunedModel
+from .effects.interventions import Interventions
+from .effects.verdicts import Judgement, give_verdicts
+from .graph.resit import learn_graph
+from .prototypes.bag_table import BagTable, Prototypes
 from .ragged import Ragged
-from .resit import learn_graph
-from .sampling import Targets
-from .verdicts import Judgement, give_verdicts
+from .sample.plan import Targets
+from .selection.label_causes import prune_causes, select_causes
 
 _TWIN_CORRELATION = 0.8
 
@@ -53,7 +53,7 @@ def twin_families(variables: NDArray) -> NDArray:
     )
 
 
-def _tested(table: Table, targets: Targets, method: str) -> dict[str, Any]:
+def _tested(table: BagTable, targets: Targets, method: str) -> dict[str, Any]:
     """The arguments of the independence tests, on the bags for testing."""
     variables, given, families, tested = table.maxima, targets.given, None, targets.for_testing
     if method != "paper":
@@ -70,7 +70,7 @@ def _tested(table: Table, targets: Targets, method: str) -> dict[str, Any]:
     }
 
 
-def select(table: Table, targets: Targets, method: str, alpha: float, seed: int) -> Selection:
+def select(table: BagTable, targets: Targets, method: str, alpha: float, seed: int) -> Selection:
     """RESIT on every bag, since it needs no labels; then Algorithm 1 and pruning on the bags for testing."""
     order, matrix = learn_graph(
         table.maxima if method == "paper" else table.summaries(), alpha=alpha, seed=seed
@@ -82,7 +82,7 @@ def select(table: Table, targets: Targets, method: str, alpha: float, seed: int)
 
 
 def _reheard(
-    selection: Selection, judgement: Judgement, table: Table, targets: Targets, alpha: float, seed: int
+    selection: Selection, judgement: Judgement, table: BagTable, targets: Targets, alpha: float, seed: int
 ) -> Selection:
     """Prune again with each overlooked group in the place of its label's bystanders.
 
@@ -100,7 +100,7 @@ def _reheard(
 
 
 def _judge(
-    bags: Ragged, table: Table, targets: Targets, predictor: Predictor, selection: Selection, seed: int
+    bags: Ragged, table: BagTable, targets: Targets, predictor: Predictor, selection: Selection, seed: int
 ) -> Judgement:
     edits = Interventions(bags, table, predictor, seed)
     literal, adjusted = predictor.instance_model is None, targets.given.shape[1] > 0
@@ -109,7 +109,7 @@ def _judge(
 
 def weigh(
     bags: Shared[Ragged],
-    table: Table,
+    table: BagTable,
     targets: Targets,
     prototypes: Prototypes,
     tuned: TunedModel | None,

@@ -16,12 +16,12 @@ from ..bags import Bags
 from ..cluster import single_threaded
 from ..errors import InputError
 from ..storage import Checkpoint, PathLike
-from . import fitting, frames, inputs, passes, persistence, summary
-from .fitting import Fitted, Recipe
+from . import frames, inputs, passes, persistence, pipeline, summary
 from .metrics import headline_score
 from .notes import notes_on
-from .passes import Source
+from .passes import AlignedBags
 from .persistence import Provenance
+from .pipeline import MIMLFit, Recipe
 from .stability import stability_of
 
 
@@ -207,7 +207,7 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         recipe = replace(inputs.recipe_for(self._provenance.parameters, data), seed=self._fitted.seed)
         _, given = inputs.confounders(data, self._provenance.adjust_for)
         with single_threaded():
-            sample = fitting.draw(data, given, self._fitted.predictor.prototypes, recipe)
+            sample = pipeline.draw(data, given, self._fitted.predictor.prototypes, recipe)
             shares = stability_of(sample, self._fitted, recipe, n_refits)
         return frames.causes(frames.candidates(self._fitted.findings, self.label_names_, stability=shares))
 
@@ -229,19 +229,19 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def _learn(
         self, X: Any, y: Any, adjust_for: str | Sequence[str] | None, checkpoint: PathLike | None
-    ) -> tuple[dict[str, Fitted], Provenance]:
+    ) -> tuple[dict[str, MIMLFit], Provenance]:
         """The result under either value of `predictors`, since one fit gives both."""
         bags, classes = inputs.labelled(X, y)
         recipe, adjusted, given = self._check(bags, adjust_for)
         stages = Checkpoint(checkpoint, checkpoint and [bags._fingerprint, asdict(recipe), adjusted])
         with single_threaded():
-            fitted, with_all, short_of_causes = fitting.fit(bags, given, recipe, stages)
+            fitted, with_all, short_of_causes = pipeline.fit(bags, given, recipe, stages)
         notes = notes_on(bags, fitted, recipe, short_of_causes)
         parameters = self.get_params() | {"random_state": recipe.seed}
         provenance = Provenance.of(bags, parameters, adjusted, classes, notes)
         return {"causes": fitted, "all": replace(fitted, predictor=with_all)}, provenance
 
-    def _adopt(self, fitted: Fitted, provenance: Provenance) -> Self:
+    def _adopt(self, fitted: MIMLFit, provenance: Provenance) -> Self:
         self._fitted, self._provenance = fitted, provenance
         self.label_names_, self.notes_ = list(provenance.label_names), list(provenance.notes)
         self.candidates_ = frames.candidates(fitted.findings, self.label_names_)
@@ -268,7 +268,7 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
                 "This MIMLCausal is not fitted yet. Call fit, or open a saved one with load."
             )
 
-    def _source(self, data: Any) -> Source:
+    def _source(self, data: Any) -> AlignedBags:
         self._require_fitted()
         return inputs.matched(inputs.as_bags(data), self.n_features_in_, self._provenance.feature_names)
 

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from ..bags.blocks import Runs, offsets_of
 from . import passes
-from .passes import Source
-from .predictor import Predictor
-from .verdicts import NO_COMPANION, Findings
+from .classify.predictor import Predictor
+from .effects.verdicts import NO_COMPANION, Findings
+from .passes import AlignedBags
 
 _VERDICTS = ["cause", "undecided", "bystander", "pruned"]
 
@@ -37,13 +37,13 @@ def causes(candidates: pd.DataFrame) -> pd.DataFrame:
     return named.drop(columns=["verdict", "companion"]).reset_index(drop=True)
 
 
-def _with_instance_columns(frame: pd.DataFrame, source: Source, bag_positions: NDArray) -> pd.DataFrame:
+def _with_instance_columns(frame: pd.DataFrame, source: AlignedBags, bag_positions: NDArray) -> pd.DataFrame:
     columns = source.bags._instance_columns(bag_positions, frame["position"].to_numpy())
     clashing = {name: f"{name}_of_instance" for name in columns if name in frame}
     return frame.join(columns.rename(columns=clashing)) if columns.shape[1] else frame
 
 
-def key_instances(source: Source, predictor: Predictor, labels: list[str], top: int) -> pd.DataFrame:
+def key_instances(source: AlignedBags, predictor: Predictor, labels: list[str], top: int) -> pd.DataFrame:
     """By bag, then label, then rank."""
     n_labels, parts = len(labels), []
     for positions, keys in source.each_block(passes.key_instances, predictor, top, stage="key-instances"):
@@ -63,7 +63,7 @@ def key_instances(source: Source, predictor: Predictor, labels: list[str], top: 
     return _with_instance_columns(frame, source, at)
 
 
-def predictions(source: Source, predictor: Predictor, labels: list[str]) -> Iterator[pd.DataFrame]:
+def predictions(source: AlignedBags, predictor: Predictor, labels: list[str]) -> Iterator[pd.DataFrame]:
     """Block by block, a row per bag with each label's probability, decision and key instance."""
     for positions, keys in source.each_block(passes.key_instances, predictor, 1, stage="predict"):
         columns = {"bag": source.bags.ids[positions]}
@@ -75,7 +75,7 @@ def predictions(source: Source, predictor: Predictor, labels: list[str]) -> Iter
         yield pd.DataFrame(columns)
 
 
-def instance_scores(source: Source, predictor: Predictor, labels: list[str]) -> pd.DataFrame:
+def instance_scores(source: AlignedBags, predictor: Predictor, labels: list[str]) -> pd.DataFrame:
     sizes = source.bags.sizes
     starts = offsets_of(sizes)[:-1]
     scores = np.empty((sizes.sum(), len(labels)), np.float32)
@@ -86,7 +86,7 @@ def instance_scores(source: Source, predictor: Predictor, labels: list[str]) -> 
     return pd.DataFrame(scores, index, labels, copy=False)
 
 
-def exemplars(source: Source, predictor: Predictor, prototype: int, n: int) -> pd.DataFrame:
+def exemplars(source: AlignedBags, predictor: Predictor, prototype: int, n: int) -> pd.DataFrame:
     found = source.each_block(passes.nearest_instances, predictor.prototypes, prototype, n, stage="exemplars")
     parts = [
         pd.DataFrame({"bag": at[bags], "position": places, "distance": distances})

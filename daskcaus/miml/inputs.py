@@ -14,10 +14,10 @@ from ..bags import Bags
 from ..bags.per_bag import listed
 from ..errors import DaskcausWarning, InputError
 from ..independence.inputs import as_seed, check_alpha
-from .fitting import Recipe
-from .label_causes import METHODS
-from .passes import Source
-from .vocabulary import SCALINGS, WIDTHS, Options
+from .passes import AlignedBags
+from .pipeline import Recipe
+from .prototypes.tuning import SCALINGS, WIDTHS, PrototypeOptions
+from .selection.label_causes import METHODS
 
 MAX_PROTOTYPES = 512
 MAX_LABELS = 500
@@ -91,7 +91,7 @@ def whole_number(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-def _options(parameters: dict[str, Any]) -> Options:
+def _options(parameters: dict[str, Any]) -> PrototypeOptions:
     fixed = {
         name: value for name, value in parameters.items() if not (isinstance(value, str) and value == "auto")
     }
@@ -99,7 +99,7 @@ def _options(parameters: dict[str, Any]) -> Options:
         fixed = {"similarity": "paper", "width": 1.0} | fixed
     if "width" in fixed and not (isinstance(fixed["width"], Real) and 0.01 <= float(fixed["width"]) <= 100):
         raise InputError(f"width is {fixed['width']!r}, but must be 'auto' or a number from 0.01 to 100.")
-    return Options(
+    return PrototypeOptions(
         whole_number("n_prototypes", fixed["n_prototypes"]) if "n_prototypes" in fixed else None,
         choice("scaling", fixed["scaling"], ["auto", *SCALINGS]) if "scaling" in fixed else None,
         choice("similarity", fixed["similarity"], ["auto", *WIDTHS]) if "similarity" in fixed else None,
@@ -194,7 +194,7 @@ def _confounder(column: pd.Series) -> pd.Series:
     return column.astype(str).astype("category")
 
 
-def matched(bags: Bags, n_features: int, names: Sequence[str] | None) -> Source:
+def matched(bags: Bags, n_features: int, names: Sequence[str] | None) -> AlignedBags:
     """Line the bags' features up with the model's: by name if both have names, or else by position."""
     own = bags.feature_names
     if names is None or own is None or list(names) == own:
@@ -203,7 +203,7 @@ def matched(bags: Bags, n_features: int, names: Sequence[str] | None) -> Source:
                 f"The model was fitted on {n_features:,} features, but these bags have {bags.n_features:,}. "
                 "Give the same features, from the same encoder."
             )
-        return Source(bags, None)
+        return AlignedBags(bags, None)
     wanted, given = pd.Index(names), pd.Index(own)
     if len(wanted.difference(given)):  # A file saved again may have changed the letter case or the spaces.
         loose = [index.str.strip().str.casefold() for index in (wanted, given)]
@@ -216,7 +216,7 @@ def matched(bags: Bags, n_features: int, names: Sequence[str] | None) -> Source:
             + " and ".join(f"{verb} {listed(found)}" for verb, found in sides if len(found))
             + ". Rename or drop columns so that they match."
         )
-    return Source(bags, given.get_indexer(wanted))
+    return AlignedBags(bags, given.get_indexer(wanted))
 
 
 def prototype_numbers(name: str, value: Any, n_prototypes: int) -> NDArray:

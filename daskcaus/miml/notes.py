@@ -6,13 +6,13 @@ from numpy.typing import NDArray
 
 from ..bags import Bags
 from ..bags.per_bag import listed
-from .fitting import Fitted, Recipe
+from .pipeline import MIMLFit, Recipe
 
 _FEWEST_POSITIVES = 5
 _FEWEST_GROUPS = 20
 
 
-def notes_on(bags: Bags, fitted: Fitted, recipe: Recipe, short_of_causes: NDArray) -> list[str]:
+def notes_on(bags: Bags, fitted: MIMLFit, recipe: Recipe, short_of_causes: NDArray) -> list[str]:
     labels, codes = pd.Index(bags._label_names), bags._label_codes
     positives, negatives = (codes == 1).sum(axis=0), (codes == 0).sum(axis=0)
     features = pd.Index(bags.feature_names or range(bags.n_features))

@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 
 from ..bags import Bags, Block
 from ..cluster import fan_out_iter, share
-from .predictor import Predictor
-from .prototypes import Prototypes
+from .classify.predictor import Predictor
+from .prototypes.bag_table import Prototypes
 from .ragged import Ragged, pieces
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Source:
+class AlignedBags:
     """A collection, and where in it the model's features stand, if not in the model's own order."""
 
     bags: Bags

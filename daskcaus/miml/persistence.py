@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from ..bags import Bags
 from ..errors import StoreError
 from ..storage import PathLike, load_arrays, save_arrays
-from .fitting import Fitted
-from .records import flatten, rebuild
+from .checkpoints import flatten, rebuild
+from .pipeline import MIMLFit
 
 KIND = "mimlcausal"
 FORMAT_VERSION = 1
@@ -62,7 +62,7 @@ class Provenance:
         )
 
 
-def save(path: PathLike, fitted: Fitted, provenance: Provenance, overwrite: bool) -> None:
+def save(path: PathLike, fitted: MIMLFit, provenance: Provenance, overwrite: bool) -> None:
     save_arrays(
         path,
         kind=KIND,
@@ -73,10 +73,10 @@ def save(path: PathLike, fitted: Fitted, provenance: Provenance, overwrite: bool
     )
 
 
-def load(path: PathLike) -> tuple[Fitted, Provenance]:
+def load(path: PathLike) -> tuple[MIMLFit, Provenance]:
     arrays, attributes, _ = load_arrays(path, kind=KIND, format_version=FORMAT_VERSION)
     try:
-        return rebuild(Fitted, arrays), Provenance(**attributes)
+        return rebuild(MIMLFit, arrays), Provenance(**attributes)
     except (KeyError, TypeError) as error:
         raise StoreError(
             f"{path} is not a whole model ({error}). Restore it from a copy, or fit it again."

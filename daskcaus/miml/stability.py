@@ -4,16 +4,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..cluster import fan_out, share
+from .classify.tuning import tune
 from .discovery import select, weigh
-from .fitting import Fitted, Recipe, Sample
-from .instance_tuning import tune
-from .prototypes import Table
+from .pipeline import BagSample, MIMLFit, Recipe
+from .prototypes.bag_table import BagTable
 from .ragged import Ragged
-from .sampling import Targets, shuffled_units
+from .sample.plan import Targets, shuffled_units
 
 
 def _found_again(
-    bags: Ragged, table: Table, targets: Targets, fitted: Fitted, recipe: Recipe, refit: int
+    bags: Ragged, table: BagTable, targets: Targets, fitted: MIMLFit, recipe: Recipe, refit: int
 ) -> NDArray:
     """For each row of the findings, whether a refit names a prototype of its group, with the same sign."""
     rng = np.random.default_rng([recipe.seed, 3, refit])
@@ -31,7 +31,7 @@ def _found_again(
     return (alike & overlapping & (new.verdict == "cause")).any(axis=1)
 
 
-def stability_of(sample: Sample, fitted: Fitted, recipe: Recipe, n_refits: int) -> NDArray:
+def stability_of(sample: BagSample, fitted: MIMLFit, recipe: Recipe, n_refits: int) -> NDArray:
     """The share of refits that find each row of the findings. Each refit is one task."""
     shared = (sample.bags, share(sample.table), share(sample.targets), share(fitted), recipe)
     jobs = [(*shared, refit) for refit in range(n_refits)]

@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from .fitting import Fitted
 from .persistence import Provenance
+from .pipeline import MIMLFit
 
 _SHOWN_MEMBERS = 6
 
 
-def settings(fitted: Fitted, provenance: Provenance) -> dict[str, Any]:
+def settings(fitted: MIMLFit, provenance: Provenance) -> dict[str, Any]:
     prototypes = fitted.predictor.prototypes
     return {
         "n_prototypes": len(prototypes),

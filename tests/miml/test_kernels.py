@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 
 from daskcaus.bags.blocks import offsets_of
-from daskcaus.miml.instance_model import noisy_or_loss
+from daskcaus.miml.classify.instance_model import noisy_or_loss
 from daskcaus.miml.metrics import all_scores
-from daskcaus.miml.prototypes import Prototypes
+from daskcaus.miml.prototypes.bag_table import Prototypes
+from daskcaus.miml.prototypes.scaling import fit_scaler
 from daskcaus.miml.ragged import Ragged
-from daskcaus.miml.sampling import fair_share, plan_sample, thin
-from daskcaus.miml.scaling import fit_scaler
+from daskcaus.miml.sample.plan import fair_share, plan_sample, thin
 
 from .. import naive
 

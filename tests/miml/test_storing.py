@@ -8,7 +8,7 @@ import pytest
 
 import daskcaus as dc
 from daskcaus.errors import StoreError
-from daskcaus.miml import fitting
+from daskcaus.miml import pipeline
 
 from .planted import CENTRES, kinds_of
 
@@ -40,10 +40,10 @@ def test_an_interrupted_fit_resumes_and_other_settings_start_afresh(model, birds
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(fitting, "choose_scaling", interrupt)
+        patch.setattr(pipeline, "choose_scaling", interrupt)
         dc.MIMLCausal(12).fit(birds, checkpoint=tmp_path)
-    monkeypatch.setattr(fitting, "build_vocabulary", interrupt)
-    monkeypatch.setattr(fitting, "select", interrupt)
+    monkeypatch.setattr(pipeline, "tune_prototypes", interrupt)
+    monkeypatch.setattr(pipeline, "select", interrupt)
     assert_same_model(dc.MIMLCausal(12).fit(birds, checkpoint=tmp_path), model, birds)
     for other, bags in [(dc.MIMLCausal(11), birds), (dc.MIMLCausal(12), birds[1:])]:
         with pytest.warns(dc.DaskcausWarning, match="other data"), pytest.raises(KeyboardInterrupt):

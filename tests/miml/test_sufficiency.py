@@ -1,6 +1,6 @@
 import numpy as np
 
-from daskcaus.miml.sufficiency import falls_short
+from daskcaus.miml.effects.sufficiency import falls_short
 
 
 def guesses(labels, sureness):

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .calibration import prevalence_of
-from .ragged import Ragged
+from daskcaus.miml.prevalence import prevalence_of
+from daskcaus.miml.ragged import Ragged
 
 N_FOLDS = 3
 # Bags are left out before any is thinned below this.
@@ -19,7 +19,7 @@ _MOST_CHOOSING = 2_000
 
 
 @dataclass(frozen=True)
-class Plan:
+class SamplePlan:
     """The sampled bags' positions, ascending; the most instances that each keeps; and their usable labels."""
 
     positions: NDArray
@@ -60,14 +60,16 @@ def fair_share(sizes: NDArray, budget: int) -> int:
     return max(1, int(caps[binding[0]] if len(binding) else ascending.max(initial=1)))
 
 
-def plan_sample(sizes: NDArray, labels: NDArray, max_bags: int, max_instances: int, order: NDArray) -> Plan:
+def plan_sample(
+    sizes: NDArray, labels: NDArray, max_bags: int, max_instances: int, order: NDArray
+) -> SamplePlan:
     """Take bags in a random `order`, plus the first few positives (and negatives) of every label.
 
     A bag that is there only for a rare label would bias the others, so its other labels are hidden.
     """
     costs = np.maximum(np.minimum(sizes[order], _FEWEST_KEPT), max_instances / max_bags)
     if len(sizes) <= max_bags and np.minimum(sizes, _FEWEST_KEPT).sum() <= max_instances:
-        return Plan(np.arange(len(sizes)), fair_share(sizes, max_instances), labels)
+        return SamplePlan(np.arange(len(sizes)), fair_share(sizes, max_instances), labels)
     per_class = int(np.clip(max_instances / costs.mean() / (4 * labels.shape[1] + 1), 1, _RARE_BAGS_KEPT))
     wanted = [
         np.concatenate([np.flatnonzero(column == value)[:per_class] for value in (0, 1)])
@@ -84,7 +86,7 @@ def plan_sample(sizes: NDArray, labels: NDArray, max_bags: int, max_instances: i
     ascending = np.argsort(order[ranks])
     positions = order[ranks][ascending]
     sampled_labels = np.where(usable[ascending], labels[positions], np.nan)
-    return Plan(positions, fair_share(sizes[positions], max_instances), sampled_labels)
+    return SamplePlan(positions, fair_share(sizes[positions], max_instances), sampled_labels)
 
 
 def thin(bags: Ragged, cells: NDArray, most_per_bag: int, rng: np.random.Generator) -> Ragged:
@@ -132,7 +134,7 @@ def _folds(labels: NDArray, groups: NDArray | None, rng: np.random.Generator) ->
 
 
 def assign_roles(
-    plan: Plan,
+    plan: SamplePlan,
     sizes: NDArray,
     groups: NDArray | None,
     given: NDArray,

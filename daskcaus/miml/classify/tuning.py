@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ..cluster import Shared, fan_out, keep
+from daskcaus.cluster import Shared, fan_out, keep
+from daskcaus.miml.kernel_features import nystroem, reach_of
+from daskcaus.miml.prototypes.kmeans import landmarks
+from daskcaus.miml.prototypes.scaling import fit_scaler
+from daskcaus.miml.ragged import Ragged
+from daskcaus.miml.sample.plan import N_FOLDS, Targets
+
 from .calibration import calibrated_loss
-from .clustering import landmarks
 from .instance_model import LEAST_HAZARD, InstanceModel, fit_noisy_or, hazards_of
-from .kernel_features import nystroem, reach_of
-from .ragged import Ragged
-from .sampling import N_FOLDS, Targets
-from .scaling import fit_scaler
 
 _SCALINGS = ("none", "standard", "whiten", "rank")
 _PENALTIES = (0.03, 0.005)
@@ -24,7 +25,7 @@ _MARGIN = 0.01
 
 
 @dataclass(frozen=True)
-class Settings:
+class ClassifierSettings:
     scaling: str
     penalty: float
     exclusive: bool
@@ -34,7 +35,7 @@ class Settings:
 class TunedModel:
     """The model of all bags, and for each fold the weights and bias of a model that never saw it."""
 
-    settings: Settings
+    settings: ClassifierSettings
     model: InstanceModel
     fold_weights: NDArray
     fold_biases: NDArray
@@ -70,7 +71,12 @@ def _embed(bags: Ragged, scaling: str, n_landmarks: int, seed: int) -> _Embedded
 
 
 def _train(
-    embedded: _Embedded, labels: NDArray, train: NDArray, test: NDArray, settings: Settings, n_steps: int
+    embedded: _Embedded,
+    labels: NDArray,
+    train: NDArray,
+    test: NDArray,
+    settings: ClassifierSettings,
+    n_steps: int,
 ) -> tuple[InstanceModel, NDArray]:
     """The model of the `train` bags, and its log hazards of the `test` bags."""
     weights, bias = fit_noisy_or(
@@ -97,7 +103,7 @@ def _loss(splits: list[tuple[NDArray, NDArray]], scores: list[NDArray], labels: 
     return calibrated_loss(np.concatenate(scores), labels[np.concatenate([test for _, test in splits])])
 
 
-def _try_scaling(bags: Ragged, targets: Targets, settings: Settings, seed: int) -> float:
+def _try_scaling(bags: Ragged, targets: Targets, settings: ClassifierSettings, seed: int) -> float:
     some = np.flatnonzero(targets.for_tuning)
     embedded = _embed(bags.take(some), settings.scaling, _QUICK_LANDMARKS, seed)
     labels, splits = targets.labels[some], _splits(np.arange(len(some)), targets.folds[some])
@@ -115,20 +121,22 @@ def _first_best(losses: list[float]) -> int:
 
 def choose_scaling(bags: Shared[Ragged], targets: Targets, n_features: int, seed: int) -> str:
     kinds = [kind for kind in _SCALINGS if kind != "whiten" or n_features <= _MOST_WHITENED_FEATURES]
-    jobs = [(bags, targets, Settings(kind, _PENALTIES[0], False), seed) for kind in kinds]
+    jobs = [(bags, targets, ClassifierSettings(kind, _PENALTIES[0], False), seed) for kind in kinds]
     return kinds[_first_best(fan_out(_try_scaling, jobs, stage="classifier-scaling"))]
 
 
-def candidate_settings(scaling: str, n_labels: int) -> list[Settings]:
+def candidate_settings(scaling: str, n_labels: int) -> list[ClassifierSettings]:
     links = (False, True) if n_labels > 1 else (False,)
-    return [Settings(scaling, penalty, exclusive) for exclusive in links for penalty in _PENALTIES]
+    return [ClassifierSettings(scaling, penalty, exclusive) for exclusive in links for penalty in _PENALTIES]
 
 
-def tune(bags: Shared[Ragged], targets: Targets, candidates: list[Settings], seed: int) -> TunedModel:
+def tune(
+    bags: Shared[Ragged], targets: Targets, candidates: list[ClassifierSettings], seed: int
+) -> TunedModel:
     """Fit the best of some settings that share a scaling. Each fit to a fold is a task."""
     (embedded,) = keep(_embed, [(bags, candidates[0].scaling, _LANDMARKS, seed)], stage="kernel-features")
 
-    def train(runs: list[tuple[NDArray, NDArray, Settings]]) -> list[tuple[InstanceModel, NDArray]]:
+    def train(runs: list[tuple[NDArray, NDArray, ClassifierSettings]]) -> list[tuple[InstanceModel, NDArray]]:
         jobs = [(embedded, targets.labels, *run, _STEPS) for run in runs]
         return fan_out(_train, jobs, stage="classifier")
 

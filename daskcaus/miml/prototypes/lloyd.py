@@ -11,8 +11,9 @@ import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
 
-from ..bags import Block
-from ..cluster import tracked
+from daskcaus.bags import Block
+from daskcaus.cluster import tracked
+
 from .scaling import Scaler
 
 # The start is already a k-means of a sample, and each step reads the whole collection.

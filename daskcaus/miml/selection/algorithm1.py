@@ -5,18 +5,19 @@ from math import ceil
 import numpy as np
 from numpy.typing import NDArray
 
-from ..cluster import fan_out, n_slots, share
-from .label_causes_study import LabelTests, Study
+from daskcaus.cluster import fan_out, n_slots, share
+
+from .study import LabelTests, Study
 
 # The selected variables of one label, each with the p-value that let it in.
-Selection = dict[int, float]
+Candidates = dict[int, float]
 
 _MOST_FORWARD_STEPS = 20
 # Rows times tests in a speculative task: about a tenth of a second.
 _BLOCK_WORK = 40_000
 
 
-def screen(study: Study, order: NDArray, matrix: NDArray, alpha: float, paper: bool) -> list[Selection]:
+def screen(study: Study, order: NDArray, matrix: NDArray, alpha: float, paper: bool) -> list[Candidates]:
     """Run Algorithm 1 for every label, as one task each.
 
     With fewer labels than slots, a label's next blocks of variables are tested at once, on the guess that
@@ -24,7 +25,7 @@ def screen(study: Study, order: NDArray, matrix: NDArray, alpha: float, paper: b
     """
     shared = share(study)
     parents = [np.flatnonzero(column).tolist() for column in np.asarray(matrix).T]
-    selections: list[Selection] = [{} for _ in range(study.n_labels)]
+    selections: list[Candidates] = [{} for _ in range(study.n_labels)]
     testable = [label for label in range(study.n_labels) if study.varies(label)]
     waiting = {label: [int(variable) for variable in order[::-1]] for label in testable}
     while waiting := {label: variables for label, variables in waiting.items() if variables}:
@@ -68,10 +69,10 @@ def _next_blocks(variables: list[int], n_lanes: int, n_rows: int) -> list[list[i
 
 def walk(
     study: Study, label: int, parents: dict[int, list[int]], selected: list[int], alpha: float, paper: bool
-) -> Selection:
+) -> Candidates:
     """Test each key of `parents` in turn, given its parents and all that has been selected so far."""
     tests = LabelTests(study, label)
-    found: Selection = {}
+    found: Candidates = {}
     for variable, own_parents in parents.items():
         given = [*own_parents, *selected, *found]
         if paper:
@@ -83,7 +84,7 @@ def walk(
     return found
 
 
-def search_forward(study: Study, label: int, threshold: float) -> Selection:
+def search_forward(study: Study, label: int, threshold: float) -> Candidates:
     """Add the most telling variable until none is significant, without regard to the causal graph.
 
     Algorithm 1 misses a cause when the learned graph gives it parents that cover for it. This search does
@@ -91,7 +92,7 @@ def search_forward(study: Study, label: int, threshold: float) -> Selection:
     evidence, for in a close call the graph is the better guide to which of two variables is the proxy.
     """
     tests = LabelTests(study, label)
-    found: Selection = {}
+    found: Candidates = {}
     candidates = list(range(study.n_variables))
     separating = {
         variable: p_value

@@ -8,9 +8,10 @@ from math import ceil
 import numpy as np
 from numpy.typing import NDArray
 
-from ..cluster import fan_out, n_slots, share
-from ..independence.nulls import Score, extrapolated_p_value
-from .label_causes_study import LabelTests, Study
+from daskcaus.cluster import fan_out, n_slots, share
+from daskcaus.independence.nulls import Score, extrapolated_p_value
+
+from .study import LabelTests, Study
 
 Family = tuple[int, ...]
 

@@ -6,13 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
+from daskcaus.miml.prevalence import prevalence_of, varying
+from daskcaus.miml.prototypes.bag_table import BagTable, Prototypes
+from daskcaus.miml.ragged import Ragged, pieces
+from daskcaus.miml.sample.plan import Targets
+
 from .bag_model import BagModel, fit_bag_model
-from .calibration import calibrate, prevalence_of, probabilities_of, thresholds_for, varying
+from .calibration import calibrate, probabilities_of, thresholds_for
 from .instance_model import InstanceModel
-from .instance_tuning import TunedModel
-from .prototypes import Prototypes, Table
-from .ragged import Ragged, pieces
-from .sampling import Targets
+from .tuning import TunedModel
 
 # Brings the bag model's scores, which lie near 0 and 1, to the scale of logits.
 _BAG_SCORE_SCALE = 4.0
@@ -39,7 +41,7 @@ class Predictor:
             return np.zeros((len(instances), len(self.thresholds)), np.float32)
         return _gated(self.instance_model.hazards(instances), instances, self.prototypes, self.bag_model.used)
 
-    def combine(self, table: Table, bag_hazards: NDArray) -> NDArray:
+    def combine(self, table: BagTable, bag_hazards: NDArray) -> NDArray:
         """Probabilities (bags, labels) from the table and the sums of the instances' hazards."""
         scores = _stacked(bag_hazards, self.bag_model.scores(table), table.sizes, self.usual_log_size)
         return probabilities_of(scores, self.coefficients)
@@ -84,7 +86,7 @@ class Trained:
 
 def fit_predictor(
     bags: Ragged,
-    table: Table,
+    table: BagTable,
     targets: Targets,
     prototypes: Prototypes,
     tuned: TunedModel | None,

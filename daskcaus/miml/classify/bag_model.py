@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve
 
-from .kernel_features import cauchy, reach_of
-from .prototypes import Table
-from .ragged import pieces
+from daskcaus.miml.kernel_features import cauchy, reach_of
+from daskcaus.miml.prototypes.bag_table import BagTable
+from daskcaus.miml.ragged import pieces
 
 _LANDMARKS = 384
 _PENALTY = 0.1
@@ -29,7 +29,7 @@ class BagModel:
     weights: NDArray
     means: NDArray
 
-    def scores(self, table: Table) -> NDArray:
+    def scores(self, table: BagTable) -> NDArray:
         """Uncalibrated, of shape (bags, labels)."""
         features = _features(table, self.balance)
         scores = np.empty((len(features), len(self.means)))
@@ -43,7 +43,7 @@ class BagModel:
         return scores + self.means
 
 
-def _features(table: Table, balance: float) -> NDArray:
+def _features(table: BagTable, balance: float) -> NDArray:
     return np.hstack([table.maxima, balance * np.sqrt(table.fractions)], dtype=np.float64)
 
 
@@ -54,7 +54,7 @@ def _alike(rows: NDArray) -> Iterator[NDArray]:
 
 
 def fit_bag_model(
-    table: Table, labels: NDArray, folds: NDArray, used: NDArray, *, with_fractions: bool, seed: int
+    table: BagTable, labels: NDArray, folds: NDArray, used: NDArray, *, with_fractions: bool, seed: int
 ) -> tuple[BagModel, NDArray]:
     """The model, and each bag's scores from a model that never saw its fold."""
     # Maxima and fractions get an equal say, and fractions all of it where the maxima have saturated.

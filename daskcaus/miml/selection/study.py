@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..independence.binary import Groups, LabelModel, Variable, describe
-from ..independence.kernels import is_constant, kernel_features, leading_components, standardise
-from ..independence.nulls import hsic_tail
-from ..independence.regression import Smoother
+from daskcaus.independence.binary import Groups, LabelModel, Variable, describe
+from daskcaus.independence.kernels import is_constant, kernel_features, leading_components, standardise
+from daskcaus.independence.nulls import hsic_tail
+from daskcaus.independence.regression import Smoother
 
 
 class Study:

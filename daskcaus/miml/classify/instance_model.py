@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from .calibration import prevalence_of
-from .kernel_features import cauchy
-from .ragged import Ragged, pieces
-from .scaling import Scaler
+from daskcaus.miml.kernel_features import cauchy
+from daskcaus.miml.prevalence import prevalence_of
+from daskcaus.miml.prototypes.scaling import Scaler
+from daskcaus.miml.ragged import Ragged, pieces
 
 LEAST_HAZARD = 1e-6
 # Above this, single precision can't take one label's share back out of the softmax's total.

@@ -9,12 +9,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
-from ..cluster import fan_out, n_slots, share
-from ..errors import DaskcausWarning, InputError
-from ..independence import inputs
-from ..independence.kernels import is_constant, standardise
-from .resit_order import Columns, causal_order
-from .resit_parents import find_parents
+from daskcaus.cluster import fan_out, n_slots, share
+from daskcaus.errors import DaskcausWarning, InputError
+from daskcaus.independence import inputs
+from daskcaus.independence.kernels import is_constant, standardise
+
+from .order import Columns, causal_order
+from .parents import find_parents
 
 MOST_VARIABLES = 1024
 MAX_ROWS = 5000

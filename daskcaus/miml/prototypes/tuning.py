@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.linear_model import RidgeCV
 
-from ..bags import Block
-from ..cluster import Shared, fan_out
-from .calibration import varying
-from .clustering import fine_clusters, merged_clusters
+from daskcaus.bags import Block
+from daskcaus.cluster import Shared, fan_out
+from daskcaus.miml.prevalence import varying
+from daskcaus.miml.ragged import Ragged
+
+from .bag_table import BagTable, Prototypes, cluster_radii
+from .kmeans import fine_clusters, merged_clusters
 from .lloyd import settle_centres
-from .prototypes import Prototypes, Table, cluster_radii
-from .ragged import Ragged
 from .scaling import constant_features, fit_scaler, likely_scaling
 
 SCALINGS = ("none", "standard", "rank")
@@ -27,7 +28,7 @@ _DEPARTURE_COST = 0.015
 
 
 @dataclass(frozen=True)
-class Options:
+class PrototypeOptions:
     """What the user has fixed. None leaves the choice open."""
 
     n_prototypes: int | None
@@ -37,7 +38,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class TunedPrototypes:
     prototypes: Prototypes
     constant_features: NDArray
 
@@ -46,7 +47,7 @@ def _survey(pilot: Ragged) -> tuple[str, NDArray]:
     return likely_scaling(pilot.instances), constant_features(pilot.instances)
 
 
-def _counts(options: Options, n_instances: int, n_labels: int) -> list[int]:
+def _counts(options: PrototypeOptions, n_instances: int, n_labels: int) -> list[int]:
     """Numbers of prototypes to try, the usual one first."""
     if options.n_prototypes is not None:
         return [options.n_prototypes]
@@ -55,12 +56,12 @@ def _counts(options: Options, n_instances: int, n_labels: int) -> list[int]:
     return list(dict.fromkeys([usual, max(2, usual // 2), min(2 * usual, most), min(4 * usual, most)]))
 
 
-def _similarities(options: Options) -> list[tuple[str, float]]:
+def _similarities(options: PrototypeOptions) -> list[tuple[str, float]]:
     kinds = [options.similarity] if options.similarity else list(WIDTHS)
     return [(kind, width) for kind in kinds for width in ([options.width] if options.width else WIDTHS[kind])]
 
 
-def _explained(table: Table, labels: NDArray) -> float:
+def _explained(table: BagTable, labels: NDArray) -> float:
     """The share of the labels' variance that ridge regression on the table explains in bags left out."""
     centred = np.nan_to_num(labels - np.nanmean(labels, axis=0))
     features = np.hstack([table.maxima, np.sqrt(table.fractions)], dtype=np.float64)
@@ -70,7 +71,7 @@ def _explained(table: Table, labels: NDArray) -> float:
 
 
 def _best_with_scaling(
-    pilot: Ragged, labels: NDArray, scaling: str, options: Options, seed: int
+    pilot: Ragged, labels: NDArray, scaling: str, options: PrototypeOptions, seed: int
 ) -> tuple[float, Prototypes]:
     """The best prototypes under one scaling, and their merit. With no labels, the usual ones."""
     rng, scaler = np.random.default_rng(seed), fit_scaler(pilot.instances, scaling)
@@ -94,13 +95,13 @@ def _with_radii(pilot: Ragged, prototypes: Prototypes) -> Prototypes:
     return replace(prototypes, radii=cluster_radii(prototypes.scaler(pilot.instances), prototypes.centres))
 
 
-def leaves_a_choice(options: Options) -> bool:
+def leaves_a_choice(options: PrototypeOptions) -> bool:
     return None in vars(options).values()
 
 
-def build_vocabulary(
-    blocks: Sequence[Block], pilot: Shared[Ragged], labels: NDArray, options: Options, seed: int
-) -> Vocabulary:
+def tune_prototypes(
+    blocks: Sequence[Block], pilot: Shared[Ragged], labels: NDArray, options: PrototypeOptions, seed: int
+) -> TunedPrototypes:
     """Choose settings on the pilot sample, then settle the centres on the whole collection.
 
     `labels` are the pilot's, with NaN for every bag that will be tested.
@@ -114,4 +115,4 @@ def build_vocabulary(
     merits = [merit - _DEPARTURE_COST * bool(place) for place, (merit, _) in enumerate(scored)]
     best = scored[np.argmax(merits)][1]
     best = replace(best, centres=settle_centres(blocks, best.scaler, best.centres))
-    return Vocabulary(fan_out(_with_radii, [(pilot, best)], stage="prototypes")[0], constant)
+    return TunedPrototypes(fan_out(_with_radii, [(pilot, best)], stage="prototypes")[0], constant)

@@ -9,19 +9,19 @@ from numpy.typing import NDArray
 from ..bags import Bags
 from ..cluster import Shared, fan_out
 from ..storage import Checkpoint
-from .calibration import prevalence_of
+from .checkpoints import staged
+from .classify.predictor import Predictor, Trained, fit_predictor
+from .classify.tuning import ClassifierSettings, TunedModel, candidate_settings, choose_scaling, tune
 from .discovery import Selection, select, weigh
-from .drawing import draw_pilot, draw_sample
-from .effects import usual_counts
-from .instance_tuning import Settings, TunedModel, candidate_settings, choose_scaling, tune
-from .predictor import Predictor, Trained, fit_predictor
-from .prototypes import Prototypes, Table
+from .effects.interventions import usual_counts
+from .effects.sufficiency import falls_short
+from .effects.verdicts import Findings, Judgement
+from .prevalence import prevalence_of
+from .prototypes.bag_table import BagTable, Prototypes
+from .prototypes.tuning import PrototypeOptions, TunedPrototypes, leaves_a_choice, tune_prototypes
 from .ragged import Ragged, pieces
-from .records import staged
-from .sampling import Plan, Targets, assign_roles, choosing_bags, plan_sample
-from .sufficiency import falls_short
-from .verdicts import Findings, Judgement
-from .vocabulary import Options, Vocabulary, build_vocabulary, leaves_a_choice
+from .sample.gather import draw_pilot, draw_sample
+from .sample.plan import SamplePlan, Targets, assign_roles, choosing_bags, plan_sample
 
 _PILOT_SHARE = 0.25
 _FEWEST_PILOT_INSTANCES = 20_000
@@ -32,7 +32,7 @@ _N_EXEMPLARS = 3
 class Recipe:
     """An estimator's parameters, checked and resolved against the collection's shape."""
 
-    options: Options
+    options: PrototypeOptions
     method: str
     alpha: float
     max_bags: int
@@ -62,12 +62,12 @@ class SampleSizes:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class MIMLFit:
     """All that a fit learns. It is what a saved model holds."""
 
     seed: int
     predictor: Predictor
-    classifier: Settings | None
+    classifier: ClassifierSettings | None
     order: NDArray
     matrix: NDArray
     findings: Findings
@@ -78,12 +78,12 @@ class Fitted:
 
 
 @dataclass(frozen=True)
-class Sample:
+class BagSample:
     """The bags that the tests and classifiers learn from. Their instances stay on the workers."""
 
-    plan: Plan
+    plan: SamplePlan
     bags: Shared[Ragged]
-    table: Table
+    table: BagTable
     targets: Targets
 
 
@@ -103,7 +103,7 @@ def _choosing(bags: Bags, recipe: Recipe) -> NDArray:
     return choosing_bags(len(bags), _group_codes(bags), recipe.rng(0))
 
 
-def _vocabulary(bags: Bags, recipe: Recipe) -> Vocabulary:
+def _find_prototypes(bags: Bags, recipe: Recipe) -> TunedPrototypes:
     choosing, sizes, labels = _choosing(bags, recipe), bags.sizes, label_matrix(bags)
     room = min(recipe.max_instances, max(int(_PILOT_SHARE * recipe.max_instances), _FEWEST_PILOT_INSTANCES))
     # The pilot favours no label, since the prototypes must owe nothing to the labels that are tested.
@@ -111,12 +111,10 @@ def _vocabulary(bags: Bags, recipe: Recipe) -> Vocabulary:
     plan = plan_sample(sizes, labels[:, :0], recipe.max_bags, room, np.argsort(keys))
     blocks = bags._blocks()
     usable = np.where(choosing[plan.positions, None], labels[plan.positions], np.nan)
-    return build_vocabulary(
-        blocks, draw_pilot(blocks, plan, recipe.seed), usable, recipe.options, recipe.seed
-    )
+    return tune_prototypes(blocks, draw_pilot(blocks, plan, recipe.seed), usable, recipe.options, recipe.seed)
 
 
-def draw(bags: Bags, given: pd.DataFrame, prototypes: Prototypes, recipe: Recipe) -> Sample:
+def draw(bags: Bags, given: pd.DataFrame, prototypes: Prototypes, recipe: Recipe) -> BagSample:
     """Sample the collection, and give each sampled bag its part in the fit."""
     rng, labels, groups, sizes = recipe.rng(2), label_matrix(bags), _group_codes(bags), bags.sizes
     order = np.argsort(rng.random(len(bags)) + (bags._label_codes < 0).all(axis=1))
@@ -131,7 +129,7 @@ def draw(bags: Bags, given: pd.DataFrame, prototypes: Prototypes, recipe: Recipe
         prevalence_of(labels),
         rng,
     )
-    return Sample(plan, *draw_sample(bags._blocks(), plan, prototypes, recipe.seed), targets)
+    return BagSample(plan, *draw_sample(bags._blocks(), plan, prototypes, recipe.seed), targets)
 
 
 def _describe_sample(bags: Ragged, prototypes: Prototypes) -> tuple[Exemplars, int]:
@@ -145,7 +143,7 @@ def _describe_sample(bags: Ragged, prototypes: Prototypes) -> tuple[Exemplars, i
 
 
 def _from_causes(
-    sample: Sample, tuned: TunedModel | None, judgement: Judgement, with_all: Trained, seed: int
+    sample: BagSample, tuned: TunedModel | None, judgement: Judgement, with_all: Trained, seed: int
 ) -> tuple[Predictor, NDArray]:
     """Classifiers that use the causes, and the labels whose causes fall short: those shun only bystanders."""
 
@@ -163,11 +161,11 @@ def _from_causes(
 
 def fit(
     bags: Bags, given: pd.DataFrame, recipe: Recipe, checkpoint: Checkpoint
-) -> tuple[Fitted, Predictor, NDArray]:
+) -> tuple[MIMLFit, Predictor, NDArray]:
     """Everything, with classifiers from causes; ones from all prototypes; and whose causes fall short."""
     seed = recipe.seed
-    vocabulary = staged(checkpoint, "prototypes", Vocabulary, lambda: _vocabulary(bags, recipe))
-    prototypes = vocabulary.prototypes
+    found = staged(checkpoint, "prototypes", TunedPrototypes, lambda: _find_prototypes(bags, recipe))
+    prototypes = found.prototypes
     sample = draw(bags, given, prototypes, recipe)
     table, targets, n_labels = sample.table, sample.targets, len(bags._label_names)
     selection = staged(
@@ -184,7 +182,7 @@ def fit(
     judgement, with_all = weigh(sample.bags, table, targets, prototypes, tuned, selection, recipe.alpha, seed)
     with_causes, short = _from_causes(sample, tuned, judgement, with_all, seed)
     ((exemplars, n_instances),) = fan_out(_describe_sample, [(sample.bags, prototypes)], stage="exemplars")
-    fitted = Fitted(
+    fitted = MIMLFit(
         seed,
         with_causes,
         tuned.settings if tuned else None,
@@ -193,7 +191,7 @@ def fit(
         judgement.findings,
         replace(exemplars, bag=bags.ids[sample.plan.positions[exemplars.bag]].to_numpy(str)),
         usual_counts(table),
-        vocabulary.constant_features,
+        found.constant_features,
         SampleSizes(
             len(table.sizes), n_instances, int(_choosing(bags, recipe).sum()), int(targets.for_testing.sum())
         ),

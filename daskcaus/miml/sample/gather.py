@@ -5,16 +5,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ..bags import Block
-from ..cluster import Shared, fan_out, keep
-from .prototypes import Prototypes, Table
-from .ragged import Ragged
-from .sampling import Plan, thin
+from daskcaus.bags import Block
+from daskcaus.cluster import Shared, fan_out, keep
+from daskcaus.miml.prototypes.bag_table import BagTable, Prototypes
+from daskcaus.miml.ragged import Ragged
 
-_Part = tuple[Ragged, Table | None]
+from .plan import SamplePlan, thin
+
+_Part = tuple[Ragged, BagTable | None]
 
 
-def _wanted(blocks: Sequence[Block], plan: Plan) -> Iterator[tuple[Block, NDArray]]:
+def _wanted(blocks: Sequence[Block], plan: SamplePlan) -> Iterator[tuple[Block, NDArray]]:
     """Each block that holds sampled bags, and their places in it."""
     sampled = np.zeros(max(block.positions.max() for block in blocks) + 1, bool)
     sampled[plan.positions] = True
@@ -37,12 +38,12 @@ def _join_bags(parts: list[_Part], order: NDArray) -> Ragged:
     return Ragged.joined([bags for bags, _ in parts]).take(order)
 
 
-def _join_tables(parts: list[_Part], order: NDArray) -> Table:
-    return Table.joined([table for _, table in parts if table is not None]).take(order)
+def _join_tables(parts: list[_Part], order: NDArray) -> BagTable:
+    return BagTable.joined([table for _, table in parts if table is not None]).take(order)
 
 
 def _draw(
-    blocks: Sequence[Block], plan: Plan, prototypes: Prototypes | None, seed: int, stage: str
+    blocks: Sequence[Block], plan: SamplePlan, prototypes: Prototypes | None, seed: int, stage: str
 ) -> tuple[list[Shared[_Part]], NDArray]:
     wanted = list(_wanted(blocks, plan))
     jobs = [(block, places, plan.most_per_bag, prototypes, seed) for block, places in wanted]
@@ -50,14 +51,14 @@ def _draw(
     return keep(_draw_part, jobs, stage=stage), order
 
 
-def draw_pilot(blocks: Sequence[Block], plan: Plan, seed: int) -> Shared[Ragged]:
+def draw_pilot(blocks: Sequence[Block], plan: SamplePlan, seed: int) -> Shared[Ragged]:
     """The planned bags, thinned at random."""
     return keep(_join_bags, [_draw(blocks, plan, None, seed, "pilot")], stage="pilot")[0]
 
 
 def draw_sample(
-    blocks: Sequence[Block], plan: Plan, prototypes: Prototypes, seed: int
-) -> tuple[Shared[Ragged], Table]:
+    blocks: Sequence[Block], plan: SamplePlan, prototypes: Prototypes, seed: int
+) -> tuple[Shared[Ragged], BagTable]:
     """The planned bags, thinned cell by cell, and the exact table of the whole bags, from one pass."""
     job = _draw(blocks, plan, prototypes, seed, "bag-table")
     return keep(_join_bags, [job], stage="sample")[0], fan_out(_join_tables, [job], stage="sample")[0]

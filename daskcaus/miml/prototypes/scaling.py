@@ -28,7 +28,7 @@ class Scaler:
 
     def __call__(self, instances: NDArray) -> NDArray:
         """Scaled single-precision instances."""
-        from .rescaling import rescale, through
+        from .scaling_kernels import rescale, through
 
         scaled = rescale(instances, self.centre, self.factor)
         if self.kind == "rank":
@@ -39,7 +39,7 @@ class Scaler:
 
     def undo(self, scaled: NDArray) -> NDArray:
         """Back to the user's units. Whitening is never undone: prototypes don't use it."""
-        from .rescaling import through
+        from .scaling_kernels import through
 
         if self.kind == "rank":
             scaled = through(scaled, self.levels, self.knots)
@@ -88,7 +88,7 @@ def fit_scaler(instances: NDArray, kind: str) -> Scaler:
 
 def _quantile_map(standard: NDArray) -> tuple[NDArray, NDArray]:
     """For each feature, its quantiles and what they map to. Tied quantiles share their mean level."""
-    from .rescaling import N_KNOTS
+    from .scaling_kernels import N_KNOTS
 
     knots = np.quantile(standard, np.linspace(0, 1, N_KNOTS), axis=0).T
     tied = knots[:, :, None] == knots[:, None, :]

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..cluster import single_threaded
-from ..errors import DaskcausWarning, InputError
-from ..independence import inputs
-from .label_causes_prune import prune
-from .label_causes_screen import Selection, screen
-from .label_causes_study import Study
-from .resit import LEAST_ROWS, learn_graph, require_few_variables
+from daskcaus.cluster import single_threaded
+from daskcaus.errors import DaskcausWarning, InputError
+from daskcaus.independence import inputs
+from daskcaus.miml.graph.resit import LEAST_ROWS, learn_graph, require_few_variables
+
+from .algorithm1 import Candidates, screen
+from .pruning import prune
+from .study import Study
 
 METHODS = ("default", "paper")
 _COLUMNS = {"label": int, "variable": int, "p_value": float, "kept": bool}
@@ -172,7 +173,7 @@ def screen_causes(
     groups: NDArray | None = None,
     method: str = "default",
     alpha: float,
-) -> list[Selection]:
+) -> list[Candidates]:
     """Algorithm 1: for each label, the selected variables and the asymptotic p-values that let them in."""
     with single_threaded():
         return screen(

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from .kernel_features import squared_distances
-from .ragged import Ragged, pieces
+from daskcaus.miml.kernel_features import squared_distances
+from daskcaus.miml.ragged import Ragged, pieces
+
 from .scaling import Scaler
 
 # A cluster's radius counts as if it had this many more members of the mean radius.
@@ -17,7 +18,7 @@ _FAR = np.float32(1e30)
 
 
 @dataclass(frozen=True)
-class Table:
+class BagTable:
     """For each bag and prototype, the greatest similarity and the fraction of instances nearest to it."""
 
     maxima: NDArray
@@ -25,15 +26,15 @@ class Table:
     sizes: NDArray
 
     @classmethod
-    def joined(cls, parts: list["Table"]) -> "Table":
+    def joined(cls, parts: list["BagTable"]) -> "BagTable":
         return cls(
             np.concatenate([part.maxima for part in parts]),
             np.concatenate([part.fractions for part in parts]),
             np.concatenate([part.sizes for part in parts]),
         )
 
-    def take(self, bags: NDArray) -> "Table":
-        return Table(self.maxima[bags], self.fractions[bags], self.sizes[bags])
+    def take(self, bags: NDArray) -> "BagTable":
+        return BagTable(self.maxima[bags], self.fractions[bags], self.sizes[bags])
 
     def summaries(self) -> NDArray:
         """One number for each bag and prototype: nearness, and the amount where nearness saturates."""
@@ -95,12 +96,12 @@ class Prototypes:
             pool(scaled, scaled @ transposed, norms, bags.owners[rows], relative, least, cells[rows])
         return self._decay(least), cells
 
-    def table(self, bags: Ragged) -> tuple[Table, NDArray]:
+    def table(self, bags: Ragged) -> tuple[BagTable, NDArray]:
         """The bags' table, and each row's cell."""
         maxima, cells = self.maxima(bags)
         counts = np.bincount(bags.owners * len(self) + cells, bags.weights, maxima.size).reshape(maxima.shape)
         fractions = (counts / np.maximum(bags.sizes, 1)[:, None]).astype(np.float32)
-        return Table(maxima, fractions, bags.sizes), cells
+        return BagTable(maxima, fractions, bags.sizes), cells
 
     def _decay(self, distances: NDArray) -> NDArray:
         squares = self.radii**2 if self.similarity == "paper" else np.mean(self.radii**2)

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from .predictor import Predictor
-from .prototypes import Table
-from .ragged import Ragged, pieces
+from daskcaus.miml.classify.predictor import Predictor
+from daskcaus.miml.prototypes.bag_table import BagTable
+from daskcaus.miml.ragged import Ragged, pieces
 
 _MOST_HOLDERS = 256
 _N_HOSTS = 128
@@ -27,7 +27,7 @@ class Removal:
 class Interventions:
     """Edits to a sample of bags. A bag's size is held fixed, so that only the kind of instance counts."""
 
-    def __init__(self, bags: Ragged, table: Table, predictor: Predictor, seed: int) -> None:
+    def __init__(self, bags: Ragged, table: BagTable, predictor: Predictor, seed: int) -> None:
         self.table, self._bags, self._predictor = table, bags, predictor
         prototypes = predictor.prototypes
         self._distances = np.concatenate(
@@ -52,7 +52,7 @@ class Interventions:
         with_all, without = (np.maximum.reduceat(s, starts) for s in (similarities, similarities * stays))
         old = self.table.take(holders)
         # A thinned bag's own maxima are lower than the table's, so change only those that the edit changes.
-        new = Table(np.where(without < with_all, without, old.maxima), old.fractions.copy(), old.sizes)
+        new = BagTable(np.where(without < with_all, without, old.maxima), old.fractions.copy(), old.sizes)
         new.fractions[:, members] = 0
         totals = np.add.reduceat(self._hazards[rows] * self._bags.weights[rows, None] * stays, starts)
         falls = self._before[holders, label] - self._predictor.combine(new, totals)[:, label]
@@ -70,7 +70,7 @@ class Interventions:
             added = counts[prototype] / np.maximum(old.sizes, 1)
             fractions[:, prototype] = np.minimum(fractions[:, prototype] + added, 1)
             totals = self._totals[hosts] + counts[prototype] * self._hazards[donors]
-            after = self._predictor.combine(Table(maxima, fractions, old.sizes), totals)
+            after = self._predictor.combine(BagTable(maxima, fractions, old.sizes), totals)
             rises[prototype] = np.mean(after - self._before[hosts], axis=0)
         return rises
 
@@ -78,7 +78,7 @@ class Interventions:
         return neighbouring_cells(self._distances)
 
 
-def usual_counts(table: Table) -> NDArray:
+def usual_counts(table: BagTable) -> NDArray:
     """How many instances of each prototype a bag has, on average, if it has any."""
     holders = np.count_nonzero(table.fractions, axis=0)
     return np.maximum(np.round(table.sizes @ table.fractions / np.maximum(holders, 1)), 1).astype(np.int64)

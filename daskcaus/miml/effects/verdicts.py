@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .effects import Interventions, Removal
-from .prototypes import Table
+from daskcaus.miml.prototypes.bag_table import BagTable
+
+from .interventions import Interventions, Removal
 
 # Shares of the effect of a label's strongest group, or of a group's first prototype.
 _COMPARABLE, _FAINT, _FRINGE = 0.5, 0.2, 0.1
@@ -89,7 +90,7 @@ def grow_groups(strengths: NDArray, neighbours: NDArray) -> list[NDArray]:
     return groups
 
 
-def _company(one: Group, other: Group, table: Table) -> tuple[float, int]:
+def _company(one: Group, other: Group, table: BagTable) -> tuple[float, int]:
     """How far two groups push the label the same way in the same bags, and in how many bags they part."""
     shares = np.array([table.fractions[:, group.members].sum(axis=1) for group in (one, other)])
     direction = np.sign(one.strength * other.strength)
@@ -104,7 +105,7 @@ def _company(one: Group, other: Group, table: Table) -> tuple[float, int]:
 
 
 def judge(
-    group: Group, rivals: list[Group], table: Table, neighbours: NDArray, floor: float
+    group: Group, rivals: list[Group], table: BagTable, neighbours: NDArray, floor: float
 ) -> tuple[str, int]:
     """The verdict on a kept group, and the first prototype of the companion that decided it, if any."""
     strength = abs(group.strength)

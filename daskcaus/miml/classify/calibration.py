@@ -5,20 +5,12 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
+from daskcaus.miml.prevalence import prevalence_of, varying
+
 # How firmly a label's coefficients are held to those of all labels: a rare label has little to go on.
 _PULL_TO_POOL = 4.0
 _LEAST_SLOPE = 1e-3
 _MOST_POOLED = 100_000
-
-
-def prevalence_of(labels: NDArray) -> NDArray:
-    """Each label's share of its known bags, kept off 0 and 1."""
-    return ((labels == 1).sum(axis=0) + 0.5) / (np.isfinite(labels).sum(axis=0) + 1)
-
-
-def varying(labels: NDArray) -> NDArray:
-    """Which labels have both positive and negative bags."""
-    return (labels == 1).any(axis=0) & (labels == 0).any(axis=0)
 
 
 def _logistic(

@@ -4,8 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
-from ..independence.nulls import normal_tail
-from .resit_order import Columns, rank_waves
+from daskcaus.independence.nulls import normal_tail
+
+from .order import Columns, rank_waves
 
 MOST_PARENTS = 12
 _ALWAYS_SHORTLISTED = 6

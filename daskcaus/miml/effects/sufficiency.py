@@ -7,7 +7,8 @@ one and miss the rest, and a classifier that is held to that one can be near cha
 import numpy as np
 from numpy.typing import NDArray
 
-from .calibration import log_losses, prevalence_of
+from daskcaus.miml.classify.calibration import log_losses
+from daskcaus.miml.prevalence import prevalence_of
 
 # Causes never earn quite all: a bystander still tells of the instances that their prototypes miss.
 _ENOUGH = 2 / 3

@@ -1,0 +1,1 @@
+"""The instance and bag classifiers, their tuning and their calibration."""

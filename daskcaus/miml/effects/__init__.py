@@ -1,0 +1,1 @@
+"""The effects of candidate causes, and the verdicts on them."""

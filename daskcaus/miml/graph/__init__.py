@@ -1,0 +1,1 @@
+"""RESIT: the causal order of the prototypes, and their parents."""

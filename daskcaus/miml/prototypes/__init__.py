@@ -1,0 +1,1 @@
+"""Scaling, k-means, and the bag-by-prototype table."""

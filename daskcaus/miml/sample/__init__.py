@@ -1,0 +1,1 @@
+"""Which bags and instances a fit learns from."""

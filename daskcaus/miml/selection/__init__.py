@@ -1,0 +1,1 @@
+"""Each label's candidate causes: Algorithm 1, its tests, and pruning."""
