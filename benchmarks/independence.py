@@ -12,7 +12,7 @@ import pandas as pd
 
 import daskcaus as dc
 from daskcaus.cluster import single_threaded
-from daskcaus.independence.kernels import standardise
+from daskcaus.kernels import standardise
 from daskcaus.miml.graph.order import Columns, causal_order
 
 from .independence_peers import ask

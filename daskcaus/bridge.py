@@ -7,10 +7,10 @@ import pandas as pd
 
 from .crosscat.estimator import CrossCat
 from .errors import InputError
-from .independence.inputs import as_seed
 from .miml.estimator import MIMLCausal
 from .miml.pipeline import label_matrix
 from .miml.sample.plan import plan_sample, shuffled_units
+from .validation import as_seed
 
 _MOST_BAGS = 5_000
 

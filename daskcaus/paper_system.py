@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .independence.inputs import as_seed, check_count
+from .validation import as_seed, whole_number
 
 _PARENTS = {
     "z1": ["z2", "z4", "z7"],
@@ -40,7 +40,7 @@ class PaperSystem(NamedTuple):
 
 def paper_system(n_rows: int = 2000, random_state: Any = 0) -> PaperSystem:
     """Draw seven variables that cause each other, and three labels that some of them cause."""
-    check_count(n_rows, "n_rows", 1)
+    whole_number("n_rows", n_rows, 1)
     rng = np.random.default_rng(as_seed(random_state))
     z3 = rng.uniform(-1, 1, n_rows)
     z2 = z3**2 + rng.uniform(-0.5, 0.5, n_rows)

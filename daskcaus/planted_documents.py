@@ -10,7 +10,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 
 from .bags import Bags
-from .independence.inputs import as_seed, check_count
+from .validation import as_seed, whole_number
 
 # A sentence joins one choice from each part, the choices being separated by "|".
 _TOPICS = {
@@ -74,7 +74,7 @@ def document_bags(n_bags: int = 600, random_state: int | None = 0) -> PlantedDoc
     the labels are flipped. Guests with a wrong bill tend to mention reception, and sleepless ones coffee.
     The features are a latent semantic analysis of the words, the same in every call.
     """
-    check_count(n_bags, "n_bags", 1)
+    whole_number("n_bags", n_bags, 1)
     rng = np.random.default_rng(as_seed(random_state))
     sentences = _all_sentences()
     features = _embed(sentences["text"])

@@ -28,6 +28,7 @@ LAYERS = [
     {"independence", "bags"},
     {"tables"},
     {"storage", "cluster"},
+    {"validation", "kernels"},
     {"errors"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .per_bag import listed
+from daskcaus.validation import listed
 
 if TYPE_CHECKING:
     from .collection import Bags

@@ -1,6 +1,6 @@
 """Checking what is given once per bag: ids, labels, groups and metadata."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from daskcaus.errors import InputError
+from daskcaus.validation import as_frame, listed
 
 UNKNOWN = -1
-
-
-def listed(values: Sequence[Any] | pd.Index, most: int = 5) -> str:
-    """The first few values, for a message."""
-    shown = ", ".join(repr(value) for value in pd.Index(values[:most]).tolist())
-    return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")
 
 
 def default_ids(n_bags: int) -> pd.Index:
@@ -49,7 +44,7 @@ def ids_in_index(*tables: Any) -> pd.Index | None:
 
 def per_bag_frame(values: Any, ids: pd.Index, what: str, *, join: bool = True) -> pd.DataFrame:
     """A frame with a row per bag, in the order of ``ids``, and distinct column names that are text."""
-    frame = as_frame(values, what)
+    frame = named_frame(values, what)
     frame = frame.set_axis([str(name) for name in frame.columns], axis=1)
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()].unique()
@@ -63,22 +58,20 @@ def per_bag_frame(values: Any, ids: pd.Index, what: str, *, join: bool = True) -
     return frame.set_axis(ids)
 
 
-def as_frame(values: Any, what: str) -> pd.DataFrame:
+def named_frame(values: Any, what: str) -> pd.DataFrame:
     """Any table or column as a frame. Columns with no name are named after ``what``."""
     stem = what.removesuffix("s")
     if isinstance(values, pd.DataFrame):
         return values
     if isinstance(values, pd.Series):
         return values.to_frame(stem if values.name is None else values.name)
-    try:
-        if isinstance(values, Mapping) and not any(map(pd.api.types.is_list_like, values.values())):
-            return pd.Series(values).rename(index=str).to_frame(stem)
-        frame = pd.DataFrame(values.toarray() if hasattr(values, "toarray") else values)
-    except (ValueError, TypeError) as error:
-        raise InputError(
-            f"The {what} must be a table with a row per bag, or one value per bag, not this "
-            f"{type(values).__name__} ({error})."
-        ) from None
+    if isinstance(values, Mapping) and not any(map(pd.api.types.is_list_like, values.values())):
+        return pd.Series(values).rename(index=str).to_frame(stem)
+    frame = as_frame(
+        values.toarray() if hasattr(values, "toarray") else values,
+        f"The {what} must be a table with a row per bag, or one value per bag, "
+        f"not this {type(values).__name__}",
+    )
     if not isinstance(frame.columns, pd.RangeIndex):
         return frame
     return frame.set_axis([stem], axis=1) if frame.shape[1] == 1 else frame.add_prefix(f"{stem}_")

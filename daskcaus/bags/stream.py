@@ -10,10 +10,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from daskcaus.errors import InputError
+from daskcaus.validation import listed
 
 from . import per_instance
 from .blocks import offsets_of
-from .per_bag import as_frame, check_ids, listed
+from .per_bag import check_ids, named_frame
 from .per_instance import INSTANCE_LABEL
 from .writer import BagWriter
 
@@ -128,7 +129,7 @@ class BagStream:
             rows = [
                 bag.labels.to_dict() if isinstance(bag.labels, pd.Series) else bag.labels for bag in batch
             ]
-            self._labels.append(as_frame(rows, "labels"))
+            self._labels.append(named_frame(rows, "labels"))
         filled = [bag for bag in batch if len(bag.rows)]
         if not filled:
             self._writer.append(batch[0].rows)

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .per_bag import UNKNOWN, listed
+from daskcaus.validation import listed
+
+from .per_bag import UNKNOWN
 
 if TYPE_CHECKING:
     from .collection import Bags

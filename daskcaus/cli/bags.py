@@ -87,16 +87,16 @@ def _facts(bags: Bags) -> dict[str, Any]:
 
 
 def _as_text(title: str, facts: dict[str, Any]) -> str:
-    from ..tables.names import listed
+    from ..validation import quoted
 
     sizes, names = facts["bag_sizes"], facts["feature_names"]
     rows = {
         "bags": f"{facts['n_bags']:,}" + (f" in {facts['n_groups']:,} groups" if facts["n_groups"] else ""),
         "instances": f"{facts['n_instances']:,}",
         "bag sizes": f"{sizes['min']:,} to {sizes['max']:,}, median {sizes['median']:,g}",
-        "features": f"{facts['n_features']:,}" + (f": {listed(names, 6)}" if names else ""),
-        "per instance": listed(facts["instance_columns"], 12),
-        "metadata": listed(facts["metadata"], 12),
+        "features": f"{facts['n_features']:,}" + (f": {quoted(names, 6)}" if names else ""),
+        "per instance": quoted(facts["instance_columns"], 12),
+        "metadata": quoted(facts["metadata"], 12),
         "labels": str(len(facts["labels"]) or "none"),
     }
     lines = [title, *(f"  {name:<13}{value}" for name, value in rows.items() if value)]

@@ -15,7 +15,8 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse import csr_array
 from scipy.special import expit, logit
 
-from .kernels import even_out, kernel_features, leading_components, standard_ranks
+from daskcaus.kernels import even_out, gaussian_features, leading_components, standard_ranks
+
 from .nulls import N_BLOCKS, Score, normal_tail
 
 # Prior standard deviations of the logistic coefficients, in log odds.
@@ -44,7 +45,7 @@ def describe(measures: NDArray) -> Variable:
     """Prepare a variable (n, m) for being tested or conditioned on."""
     points = even_out(measures)
     n_measures = points.shape[1]
-    curved = kernel_features(points, min(100, 16 * n_measures)).values
+    curved = gaussian_features(points, min(100, 16 * n_measures)).values
     squares = np.minimum(points**2, _LARGEST_SQUARE)
     ranks = standard_ranks(points)
     trends = np.hstack(
@@ -127,7 +128,7 @@ def _basis(given: Sequence[Variable], n_rows: int, n_units: int) -> NDArray:
     columns += [_ADDITIVE_SCALE * variable.features for variable in given]
     if len(given) > 1:
         points = np.hstack([variable.points for variable in given])
-        columns.append(_JOINT_SCALE * kernel_features(points, int(np.clip(n_units // 20, 8, 40))).values)
+        columns.append(_JOINT_SCALE * gaussian_features(points, int(np.clip(n_units // 20, 8, 40))).values)
     return np.hstack(columns)
 
 

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from daskcaus.kernels import gaussian_features, is_constant, leading_components, standardise
+from daskcaus.validation import as_seed, whole_number
+
 from ..cluster import fan_out, share, single_threaded
 from .binary import LabelModel, describe
-from .inputs import aligned_frames, as_seed, check_count, encode_all, require_rows
-from .kernels import is_constant, kernel_features, leading_components, standardise
+from .inputs import aligned_frames, encode_all, require_rows
 from .nulls import Score, counted_p_value
 from .regression import Smoother, curve_basis, smooth_basis
 
@@ -78,7 +80,7 @@ def hsic_test(
     >>> hsic_test(x, x**2).pvalue
     0.001
     """
-    check_count(n_permutations, "n_permutations", 1)
+    whole_number("n_permutations", n_permutations, 1)
     seed = as_seed(random_state)
     frames = aligned_frames(x=x, y=y, given=given if np.size(given) else None)
     require_rows(frames["x"], 4, "x")
@@ -125,7 +127,7 @@ def _is_binary(parts: list[NDArray]) -> bool:
 
 
 def _features(points: NDArray, most_rank: int) -> tuple[NDArray, float]:
-    features, bandwidth = kernel_features(points, _N_LANDMARKS, n_for_bandwidth=_N_FOR_BANDWIDTH)
+    features, bandwidth = gaussian_features(points, _N_LANDMARKS, n_for_bandwidth=_N_FOR_BANDWIDTH)
     return leading_components(features, most_rank), bandwidth
 
 

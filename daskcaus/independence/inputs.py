@@ -1,48 +1,38 @@
 """Checking what users hand to the tests, and turning it into numbers."""
 
 import warnings
-from collections.abc import Iterable
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from daskcaus.kernels import is_constant
+
 from ..errors import DaskcausWarning, InputError
-from .kernels import is_constant
+from ..validation import as_frame, listed
 
 MOST_LEVELS = 200
 
 
-def listed(names: Iterable[Any], most: int = 8) -> str:
-    """Names for a message."""
-    shown = [repr(name) for name in names]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most} more" if len(shown) > most else "")
-
-
-def as_frame(data: Any, role: str) -> pd.DataFrame:
+def checked_frame(data: Any, role: str) -> pd.DataFrame:
     """A DataFrame of any table, column, array or list. Columns without names are named by position."""
     if hasattr(data, "compute"):
         data = data.compute()
-    try:
-        frame = pd.DataFrame(data).infer_objects()
-    except (ValueError, TypeError) as error:
-        raise InputError(
-            f"{role} must be one column or a table with a row per observation, but could not be read as one: "
-            f"{error}"
-        ) from error
+    refusal = f"{role} must be one column or a table with a row per observation, but could not be read as one"
+    frame = as_frame(data, refusal).infer_objects()
     if frame.empty:
         raise InputError(f"{role} is empty: it has {len(frame)} rows and {frame.shape[1]} columns.")
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()].unique()
-        raise InputError(f"{role} has several columns named {listed(repeated)}. Give each its own name.")
+        raise InputError(f"{role} has several columns named {listed(repeated, 8)}. Give each its own name.")
     return frame
 
 
 def aligned_frames(**inputs: Any) -> dict[str, pd.DataFrame]:
-    """`as_frame` of each input that is not None, checked to describe the same rows in the same order."""
-    frames = {role: as_frame(data, role) for role, data in inputs.items() if data is not None}
+    """`checked_frame` of each input that is not None, checked to describe the same rows in the same order."""
+    frames = {role: checked_frame(data, role) for role, data in inputs.items() if data is not None}
     if len({len(frame) for frame in frames.values()}) > 1:
         lengths = ", ".join(f"{role} has {len(frame)}" for role, frame in frames.items())
         raise InputError(f"Every input needs one row per observation, but {lengths} rows.")
@@ -99,7 +89,7 @@ def encode_all(frame: pd.DataFrame, role: str) -> list[NDArray]:
     constant = [name for name, values in zip(frame, columns, strict=True) if is_constant(values).all()]
     if constant:
         warnings.warn(
-            f"Constant columns of {role} carry no information and are ignored: {listed(constant)}.",
+            f"Constant columns of {role} carry no information and are ignored: {listed(constant, 8)}.",
             DaskcausWarning,
             stacklevel=3,
         )
@@ -111,7 +101,7 @@ def require_single_columns(frame: pd.DataFrame, columns: list[NDArray], role: st
     wide = [name for name, values in zip(frame, columns, strict=True) if values.shape[1] > 1]
     if wide:
         raise InputError(
-            f"{role} must be numeric, but these columns hold text or categories: {listed(wide)}. "
+            f"{role} must be numeric, but these columns hold text or categories: {listed(wide, 8)}. "
             "Leave them out, or convert them with pandas.to_numeric or pandas.get_dummies."
         )
 
@@ -121,18 +111,3 @@ def check_alpha(alpha: Any) -> None:
         raise InputError(
             f"alpha is {alpha!r}, but must be a significance level between 0 and 1, such as 0.05."
         )
-
-
-def check_count(value: Any, name: str, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} is {value!r}, but must be a whole number of {least} or more.")
-
-
-def as_seed(random_state: Any) -> int:
-    """One integer from a seed, a generator, or None for a fresh one. NumPy's global generator is not used."""
-    if random_state is None or isinstance(random_state, np.random.Generator):
-        return int(np.random.default_rng(random_state).integers(2**63))
-    if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**31 - 1))
-    check_count(random_state, "random_state", 0)
-    return int(random_state)

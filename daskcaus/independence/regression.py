@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 from numpy.typing import NDArray
 
-from .kernels import kernel_features, mid_ranks, standardise
+from daskcaus.kernels import gaussian_features, mid_ranks, standardise
 
 _PENALTIES = np.logspace(-7, 2, 19)
 
@@ -38,7 +38,7 @@ def smooth_basis(curves: Sequence[NDArray], points: NDArray, n_landmarks: int) -
     """Each variable's curves, the rough ones held back, and joint features of `points` for interactions."""
     columns = [curve / (1 + np.arange(curve.shape[1])) ** 1.5 for curve in curves]
     if points.shape[1] > 1:
-        columns.append(2 * kernel_features(points, n_landmarks).values)
+        columns.append(2 * gaussian_features(points, n_landmarks).values)
     return np.hstack(columns) if columns else np.zeros((len(points), 0))
 
 

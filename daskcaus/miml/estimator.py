@@ -16,6 +16,7 @@ from ..bags import Bags
 from ..cluster import single_threaded
 from ..errors import InputError
 from ..storage import Checkpoint, PathLike
+from ..validation import whole_number
 from . import frames, inputs, passes, persistence, pipeline, summary
 from .metrics import headline_score
 from .notes import notes_on
@@ -170,7 +171,7 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         The columns are bag, label, rank (from 1), position (from 0), score, probability (the bag's),
         prototype, and the collection's per-instance columns. An empty bag has no row.
         """
-        source, top = self._source(bags), inputs.whole_number("top", top)
+        source, top = self._source(bags), whole_number("top", top)
         return frames.key_instances(source, self._fitted.predictor, self.label_names_, top)
 
     def instance_scores(self, bags: Any) -> pd.DataFrame:
@@ -179,7 +180,7 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def exemplars(self, bags: Any, prototype: int, n: int = 9) -> pd.DataFrame:
         """The `n` instances nearest to a prototype: bag, position, distance and the per-instance columns."""
-        source, n = self._source(bags), inputs.whole_number("n", n)
+        source, n = self._source(bags), whole_number("n", n)
         (number,) = inputs.prototype_numbers("prototype", [prototype], len(self.prototypes_))
         return frames.exemplars(source, self._fitted.predictor, number, n)
 
@@ -201,7 +202,7 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         The prototypes and automatic settings stay as they are. Half the bags give less power, so a cause that
         was only just significant has a low stability.
         """
-        data, n_refits = self._with_own_labels(bags, y), inputs.whole_number("n_refits", n_refits)
+        data, n_refits = self._with_own_labels(bags, y), whole_number("n_refits", n_refits)
         if self._source(data).columns is not None:
             raise InputError("stability refits the model, so it needs the features in the order of the fit.")
         recipe = replace(inputs.recipe_for(self._provenance.parameters, data), seed=self._fitted.seed)

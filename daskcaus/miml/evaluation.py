@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 from ..bags import Bags
 from ..errors import DaskcausWarning, InputError
-from ..independence.inputs import as_seed
+from ..validation import as_seed, whole_number
 from . import inputs, passes
 from .estimator import MIMLCausal
 from .metrics import all_scores, label_scores
@@ -55,7 +55,7 @@ def splits_of(bags: Bags, cv: Any, seed: int) -> list[tuple[NDArray, NDArray]]:
     groups, codes = bags.groups, bags._label_codes
     groups = None if groups is None else pd.factorize(groups)[0]
     if isinstance(cv, Integral):
-        n_folds, n_units = inputs.whole_number("cv", cv, 2), len(bags) if groups is None else groups.max() + 1
+        n_folds, n_units = whole_number("cv", cv, 2), len(bags) if groups is None else groups.max() + 1
         if n_folds > n_units:
             units = "bags" if groups is None else "groups"
             raise InputError(

@@ -11,9 +11,9 @@ from dask.utils import format_bytes, parse_bytes
 from numpy.typing import NDArray
 
 from ..bags import Bags
-from ..bags.per_bag import listed
 from ..errors import DaskcausWarning, InputError
-from ..independence.inputs import as_seed, check_alpha
+from ..independence.inputs import check_alpha
+from ..validation import as_seed, listed, whole_number
 from .passes import AlignedBags
 from .pipeline import Recipe
 from .prototypes.tuning import SCALINGS, WIDTHS, PrototypeOptions
@@ -83,12 +83,6 @@ def choice(name: str, value: Any, allowed: Collection[str]) -> Any:
     if not isinstance(value, str) or value not in allowed:
         raise InputError(f"{name} is {value!r}, but must be one of {listed(list(allowed))}.")
     return value
-
-
-def whole_number(name: str, value: Any, least: int = 1) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise InputError(f"{name} is {value!r}, but must be a whole number of at least {least}.")
-    return int(value)
 
 
 def _options(parameters: dict[str, Any]) -> PrototypeOptions:

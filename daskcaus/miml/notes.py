@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..bags import Bags
-from ..bags.per_bag import listed
+from ..validation import listed
 from .pipeline import MIMLFit, Recipe
 
 _FEWEST_POSITIVES = 5

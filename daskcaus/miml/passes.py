@@ -7,11 +7,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from daskcaus.kernels import pieces
+
 from ..bags import Bags, Block
 from ..cluster import fan_out_iter, share
 from .classify.predictor import Predictor
 from .prototypes.bag_table import Prototypes
-from .ragged import Ragged, pieces
+from .ragged import Ragged
 
 T = TypeVar("T")
 

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from daskcaus.kernels import pieces
+
 from ..bags import Bags
 from ..cluster import Shared, fan_out
 from ..storage import Checkpoint
@@ -19,7 +21,7 @@ from .effects.verdicts import Findings, Judgement
 from .prevalence import prevalence_of
 from .prototypes.bag_table import BagTable, Prototypes
 from .prototypes.tuning import PrototypeOptions, TunedPrototypes, leaves_a_choice, tune_prototypes
-from .ragged import Ragged, pieces
+from .ragged import Ragged
 from .sample.gather import draw_pilot, draw_sample
 from .sample.plan import SamplePlan, Targets, assign_roles, choosing_bags, plan_sample
 

@@ -1,6 +1,6 @@
 """Some bags held in memory as one array of instances."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,14 +9,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ..bags.blocks import offsets_of
-
-# Rows handled at once, so that their distances stay in the processor's cache.
-_PIECE = 1024
-
-
-def pieces(n_rows: int) -> Iterator[slice]:
-    """Consecutive slices that cover the rows."""
-    return (slice(start, start + _PIECE) for start in range(0, n_rows, _PIECE))
 
 
 @dataclass(frozen=True)

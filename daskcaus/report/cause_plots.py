@@ -10,8 +10,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, Patch
 from matplotlib.ticker import MaxNLocator
 
-from daskcaus.bags.per_bag import listed
 from daskcaus.errors import InputError
+from daskcaus.validation import listed
 
 from .style import (
     AS_TYPED,

@@ -15,8 +15,8 @@ from daskcaus.errors import InputError
 from daskcaus.tables.cells import is_text, tidy, tidy_column
 from daskcaus.tables.files import locate
 from daskcaus.tables.layout import unique_names
-from daskcaus.tables.names import listed
 from daskcaus.tables.source import SAMPLE_ROWS, Batch, Table, TableOptions
+from daskcaus.validation import quoted
 
 BATCH_BYTES = 16 << 20
 
@@ -51,7 +51,7 @@ class _TypedTable(Table):
             if odd := sorted(set(names) ^ set(self._stored_names)):
                 raise InputError(
                     f"{self.place(line)} starts a part whose columns differ from the first's in "
-                    f"{listed(odd)}. Give every part the same columns."
+                    f"{quoted(odd)}. Give every part the same columns."
                 )
             part = part.select(self._stored_names)
         cells = part if self._stored_names == self.columns else part.rename_columns(self.columns)

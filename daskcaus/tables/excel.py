@@ -9,8 +9,9 @@ from daskcaus.errors import InputError
 from daskcaus.tables.cells import number_text, tidy
 from daskcaus.tables.files import open_bytes
 from daskcaus.tables.layout import Row, find_layout, without_total
-from daskcaus.tables.names import listed, match_column, warn
+from daskcaus.tables.names import match_column, warn
 from daskcaus.tables.source import SAMPLE_ROWS, Batch, Table, TableOptions
+from daskcaus.validation import quoted
 
 
 class ExcelTable(Table):
@@ -49,7 +50,7 @@ class ExcelTable(Table):
                 return name
             raise InputError(
                 f"{self.name} has no sheet {self.options.sheet!r}. "
-                f"Set {setting} to one of {listed(names, 20)}."
+                f"Set {setting} to one of {quoted(names, 20)}."
             )
         sheets = map(workbook.get_sheet_by_name, names)
         sizes = {sheet.name: sheet.height * sheet.width for sheet in sheets if sheet.height}
@@ -58,7 +59,7 @@ class ExcelTable(Table):
         largest = max(sizes, key=sizes.__getitem__)
         if others := [name for name in sizes if name != largest]:
             warn(
-                f"{self.name}: read the largest sheet, {largest!r}, and not {listed(others)}. "
+                f"{self.name}: read the largest sheet, {largest!r}, and not {quoted(others)}. "
                 f"{setting} picks another."
             )
         return largest

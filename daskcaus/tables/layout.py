@@ -13,9 +13,10 @@ import pyarrow as pa
 from daskcaus.errors import InputError
 from daskcaus.tables.cells import MISSING_NUMBER, is_text, tidy_column
 from daskcaus.tables.dates import looks_like_date
-from daskcaus.tables.names import listed, shorten, warn
+from daskcaus.tables.names import warn
 from daskcaus.tables.numbers import read_number
 from daskcaus.tables.source import Batch, Table
+from daskcaus.validation import quoted, shorten
 
 _MAX_TITLE_ROWS = 40
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
@@ -64,7 +65,7 @@ def find_layout(rows: list[Row], table: Table) -> Layout:
         start = _header_index(rows, numeric)
         if _is_data(rows[start], numeric):
             raise InputError(
-                f"{table.place(rows[start].line)} holds values ({listed(rows[start].cells, 4)}) where column "
+                f"{table.place(rows[start].line)} holds values ({quoted(rows[start].cells, 4)}) where column "
                 f"names should be. Set {setting} to 0 to name the columns column1, column2 and so on, "
                 f"or to the {table.row_word} that has the names."
             )
@@ -94,7 +95,7 @@ def find_layout(rows: list[Row], table: Table) -> Layout:
 def unique_names(names: list[str], source: str) -> list[str]:
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
-        warn(f"{source} has several columns named {listed(repeated)}. The later ones were numbered.")
+        warn(f"{source} has several columns named {quoted(repeated)}. The later ones were numbered.")
     unique: dict[str, None] = {}
     for name in names:
         candidate, copy = name, 1

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from daskcaus.errors import DaskcausWarning, InputError
+from daskcaus.validation import quoted
 
 
 def fold_name(name: object) -> str:
@@ -34,7 +35,7 @@ def require_column(name: object, columns: Sequence[str], source: str, setting: s
     if column is None:
         raise InputError(
             f"{source} has no column {name!r}, which {option(setting)} asks for. "
-            f"It has {listed(columns, 12)}."
+            f"It has {quoted(columns, 12)}."
         )
     return column
 
@@ -42,16 +43,6 @@ def require_column(name: object, columns: Sequence[str], source: str, setting: s
 def option(name: str) -> str:
     """A setting as it is spelled in Python and on the command line."""
     return f"{name}= (--{name.replace('_', '-')})"
-
-
-def listed(values: Iterable[object], limit: int = 5) -> str:
-    values = list(values)
-    shown = ", ".join(repr(shorten(str(value))) for value in values[:limit])
-    return shown if len(values) <= limit else f"{shown} and {len(values) - limit:,} more"
-
-
-def shorten(text: str, limit: int = 60) -> str:
-    return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
 def warn(message: str) -> None:

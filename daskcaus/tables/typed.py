@@ -16,9 +16,10 @@ from daskcaus.errors import InputError
 from daskcaus.tables import dates
 from daskcaus.tables.cells import MISSING_NUMBER, MISSING_TEXT, as_text, is_text, number_text
 from daskcaus.tables.columnar import FrameTable
-from daskcaus.tables.names import fold_name, listed, option, warn
+from daskcaus.tables.names import fold_name, option, warn
 from daskcaus.tables.numbers import Number, evident_decimal, read_number, units_of
 from daskcaus.tables.source import SAMPLE_ROWS, Batch, Table, TableOptions
+from daskcaus.validation import quoted
 
 # The share of a column's cells that must be numbers or dates for the rest to count as strays.
 _MOSTLY = 0.6
@@ -131,7 +132,7 @@ class ColumnTyper:
             return None
         if len(units := units_of(numbers.values())) > 1:
             if "" not in units or len(units) > 2:
-                shown = listed(sorted(units - {""}))
+                shown = quoted(sorted(units - {""}))
                 warn(
                     f"{self._table.name}, column {name!r} mixes the units {shown}, which were not converted."
                 )
@@ -161,7 +162,7 @@ class ColumnTyper:
         if len(strays) > (1 - _MOSTLY) * len(texts):
             return None
         if len(strays):
-            warn(f"{self._place(name, strays[0])}: not dates, and so read as missing: {listed(strays)}.")
+            warn(f"{self._place(name, strays[0])}: not dates, and so read as missing: {quoted(strays)}.")
         return read.reindex(values.to_pandas()).reset_index(drop=True).dt.as_unit("us")
 
     def _date_order(self, name: str, texts: list[str]) -> bool | None:

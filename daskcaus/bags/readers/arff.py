@@ -13,8 +13,9 @@ from daskcaus.errors import InputError
 from daskcaus.tables.cells import tidy
 from daskcaus.tables.files import entry_type, open_bytes
 from daskcaus.tables.layout import Row, unique_names
-from daskcaus.tables.names import listed, match_column, require_column, shorten
+from daskcaus.tables.names import match_column, require_column
 from daskcaus.tables.source import SAMPLE_ROWS, Table
+from daskcaus.validation import quoted, shorten
 
 from ..per_instance import INSTANCE_LABEL
 from . import vocabulary as words
@@ -77,7 +78,7 @@ class RelationalArff(Source):
         self.name, self._rows = path, rows
         bags = [position for position, attribute in enumerate(attributes) if attribute.kind == "relational"]
         if len(bags) > 1:
-            found = listed(attributes[position].name for position in bags)
+            found = quoted(attributes[position].name for position in bags)
             raise InputError(
                 f"{path} has several relational attributes ({found}). Keep the one with the bags."
             )
@@ -175,7 +176,7 @@ def _checked(values: list[str], attributes: list[Attribute]) -> list[str]:
         # Lists of ids are long, and often copied unchanged between files, so they aren't held to.
         is_held_to = 0 < len(attribute.levels) <= 50 and attribute is not attributes[0]
         if is_held_to and value != MISSING and value not in attribute.levels:
-            declared = listed(attribute.levels)
+            declared = quoted(attribute.levels)
             raise ValueError(
                 f"has {shorten(value)!r} for {attribute.name!r}, which is declared as {declared}"
             )
@@ -204,7 +205,7 @@ def _mulan_labels(xml: str | None, names: list[str], arff: str) -> list[str]:
     matched = [match_column(label, names) for label in labels]
     if missing := [label for label, name in zip(labels, matched, strict=True) if name is None]:
         raise InputError(
-            f"{xml} lists labels that {arff} lacks: {listed(missing)}. Check that the two belong together."
+            f"{xml} lists labels that {arff} lacks: {quoted(missing)}. Check that the two belong together."
         )
     if not labels:
         raise InputError(f'{xml} lists no labels. Mulan\'s form has a <label name="..."/> for each.')

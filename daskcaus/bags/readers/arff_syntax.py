@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from daskcaus.errors import InputError
 from daskcaus.tables.files import open_text
-from daskcaus.tables.names import shorten
+from daskcaus.validation import shorten
 
 _QUOTED = r"""'[^'\\]*(?:\\.[^'\\]*)*'|"[^"\\]*(?:\\.[^"\\]*)*\""""
 _VALUE = re.compile(rf"""\s*({_QUOTED}|[^,'"%\t{{}}][^,%\t{{}}]*|)[ ]*(?:([,\t])|\s*(?:%.*)?$)""", re.DOTALL)

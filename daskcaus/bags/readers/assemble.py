@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from daskcaus.errors import InputError
 from daskcaus.storage import PathLike
-from daskcaus.tables.names import listed
+from daskcaus.validation import quoted
 
 from ..collection import Bags
 from ..writer import BagWriter
@@ -67,7 +67,7 @@ class _Tally:
         if self._source.rows_in_any_order:
             raise _ScatteredRows
         every = ids.to_pandas()
-        repeated = listed(every[every.duplicated()].unique())
+        repeated = quoted(every[every.duplicated()].unique())
         raise InputError(f"{self._source.name} has several bags with the id {repeated}. Give each its own.")
 
 

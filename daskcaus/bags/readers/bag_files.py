@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from daskcaus.errors import DaskcausError, InputError
 from daskcaus.tables.files import locate, open_bytes, suffix_of
-from daskcaus.tables.names import listed
+from daskcaus.validation import quoted
 
 from ..per_instance import COORDS, INSTANCE_LABEL
 from .source import Bag, Columns, Piece, gathered, require_finite, take_columns
@@ -142,7 +142,7 @@ def _feature_key(arrays: dict[str, Any], keys: list[str], path: str) -> str:
         return (known or others)[0]
     if "coords" in arrays and not others:
         raise InputError(
-            f"{path} holds patch positions, not features: its keys are {listed(keys)}. Features usually go "
+            f"{path} holds patch positions, not features: its keys are {quoted(keys)}. Features usually go "
             "to h5_files (CLAM) or features_<encoder> (TRIDENT): name that folder."
         )
-    raise InputError(f"{path} has no dataset named 'features'. Its keys are {listed(keys, 10) or 'none'}.")
+    raise InputError(f"{path} has no dataset named 'features'. Its keys are {quoted(keys, 10) or 'none'}.")

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from daskcaus.errors import InputError
 from daskcaus.tables.files import entry_type, open_text
 from daskcaus.tables.layout import Row, unique_names
-from daskcaus.tables.names import shorten
+from daskcaus.validation import shorten
 
 from .long_table import LongTable
 from .roles import declared_roles

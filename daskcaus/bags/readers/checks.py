@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from daskcaus.tables.names import listed, option
+from daskcaus.tables.names import option
+from daskcaus.validation import quoted
 
 from ..blocks import Rows, Runs, block_rows, cut, offsets_of
 from ..collection import Bags
@@ -21,7 +22,7 @@ def reading_warnings(bags: Bags) -> Iterator[str]:
     """The findings that call for reading the files again with other settings."""
     if not bags.sizes.all():
         empty = bags.ids[bags.sizes == 0]
-        yield f"Empty bags, which have no instances: {len(empty):,} ({listed(empty, 10)})."
+        yield f"Empty bags, which have no instances: {len(empty):,} ({quoted(empty, 10)})."
     if bags.groups is None and bags._label_names:
         for name in bags.metadata.columns:
             if named(words.PATIENT, name):
@@ -54,7 +55,7 @@ def label_warnings(bags: Bags) -> Iterator[str]:
         ((n_yes > 0) & (n_yes < 5) & (n_no > 0), "occur in fewer than five bags"),
     ]:
         if found.any():
-            yield f"Labels that {what}: {listed(names[found], 10)}."
+            yield f"Labels that {what}: {quoted(names[found], 10)}."
 
 
 def repeated_labels(bags: Bags) -> dict[int, str]:

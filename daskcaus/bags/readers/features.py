@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from daskcaus.errors import InputError
 from daskcaus.tables.cells import MISSING_NUMBER, is_list, is_text
-from daskcaus.tables.names import listed, option, shorten
+from daskcaus.tables.names import option
 from daskcaus.tables.numbers import read_number, units_of
 from daskcaus.tables.source import Batch, Table
 from daskcaus.tables.typed import choose_decimal, table_decimal
+from daskcaus.validation import quoted, shorten
 
 from .source import require_finite
 
@@ -103,7 +104,7 @@ class FeatureReader:
         if len(units := units_of(numbers.values())) > 1:
             odd = next(text for text, number in numbers.items() if number and number.unit)
             self._refuse(
-                batch, row_of(odd), name, f"has {odd!r}, and mixes the units {listed(sorted(units))}"
+                batch, row_of(odd), name, f"has {odd!r}, and mixes the units {quoted(sorted(units))}"
             )
         values = []
         for text, number in numbers.items():

@@ -12,9 +12,10 @@ from daskcaus.errors import InputError
 from daskcaus.tables.cells import tidy
 from daskcaus.tables.columnar import natural_order
 from daskcaus.tables.files import entry_type, locate, suffix_of
-from daskcaus.tables.names import listed, warn
+from daskcaus.tables.names import warn
 from daskcaus.tables.reading import open_table
 from daskcaus.tables.source import Table, TableOptions
+from daskcaus.validation import quoted
 
 from ..per_instance import COORDS, INSTANCE_LABEL
 from . import source
@@ -159,11 +160,11 @@ def _find_bag_files(path: str) -> tuple[str, dict[str, str]]:
         folder = f"{path.rstrip('/')}/{folders[0]}"
         return folder, _files_by_id(folder, BAG_FILES)
     if folders:
-        raise InputError(f"{path} has several folders of bags: {listed(folders, 10)}. Name the one to read.")
+        raise InputError(f"{path} has several folders of bags: {quoted(folders, 10)}. Name the one to read.")
     if any(file.suffix.lower() in PICKLES for file in below):
         raise _refuse_pickles(path, _absolute(path))
     raise InputError(
-        f"{path} has no .h5, .npy or Parquet files; it has {listed(sorted(map(str, below))) or 'nothing'}. "
+        f"{path} has no .h5, .npy or Parquet files; it has {quoted(sorted(map(str, below))) or 'nothing'}. "
         "Name a folder with a file per bag, or the file that holds the instances."
     )
 
@@ -192,13 +193,13 @@ def _check_finished(folder: str, paths: dict[str, str]) -> None:
     locks = _files_by_id(folder, (".lock",))
     if locked := [name for name in locks if name.rpartition(".")[0] in paths]:
         raise InputError(
-            f"{folder} has files that a .lock marks as unfinished: {listed(locked)}. Wait for the "
+            f"{folder} has files that a .lock marks as unfinished: {quoted(locked)}. Wait for the "
             "extraction to end, or move those files away, or delete the locks if the files are complete."
         )
     parent, _, name = _absolute(folder).rpartition("/")
     tensors = _files_by_id(f"{parent}/pt_files", (".pt",)) if name == "h5_files" else {}
     if tensors and (lacking := [bag for bag in paths if bag not in tensors]):
-        warn(f"{folder}: {listed(lacking)} may be incomplete: the .pt that CLAM writes last is missing.")
+        warn(f"{folder}: {quoted(lacking)} may be incomplete: the .pt that CLAM writes last is missing.")
 
 
 def _common_width(files: list[BagFile]) -> int:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from daskcaus.errors import InputError
-from daskcaus.tables.names import listed, match_column, option, warn
+from daskcaus.tables.names import match_column, option, warn
+from daskcaus.validation import quoted
 
 from .label_table import BagFacts, own_facts
 from .settings import Settings, matching
@@ -50,7 +51,7 @@ def join_facts(sizes: pd.Series, source: Source, given: BagFacts | None, setting
     if settings.groups and not groups:
         raise InputError(
             f"{option('groups')} asks for the column {settings.groups!r}, but beside their labels the bags "
-            f"have {listed(metadata.columns, 12) or 'none'}."
+            f"have {quoted(metadata.columns, 12) or 'none'}."
         )
     return Joined(sizes, labels, metadata, groups)
 
@@ -93,7 +94,7 @@ def _describe(no_row: pd.Index, no_bag: pd.Index, source: str, given: BagFacts) 
         (no_row, f"bags in {source} with no row in {given.name}"),
         (no_bag, f"rows in {given.name} with no instances in {source}"),
     ]
-    counts = "; ".join(f"{what}: {len(ids):,} ({listed(ids, 10)})" for ids, what in sides if len(ids))
+    counts = "; ".join(f"{what}: {len(ids):,} ({quoted(ids, 10)})" for ids, what in sides if len(ids))
     for cause, loosen in _LIKELY_CAUSES.items():
         loose = {loosen(bag) for bag in no_bag[:1000]}
         if any(loosen(bag) in loose or bag in loose for bag in no_row[:1000]):

@@ -6,8 +6,9 @@ import pyarrow.compute as pc
 from daskcaus.errors import InputError
 from daskcaus.tables.cells import as_text, is_list
 from daskcaus.tables.layout import is_unnamed
-from daskcaus.tables.names import fold_name, listed, match_column, option, require_column, warn
+from daskcaus.tables.names import fold_name, match_column, option, require_column, warn
 from daskcaus.tables.source import Batch, Table
+from daskcaus.validation import quoted
 
 from . import vocabulary as words
 from .label_values import LabelColumn
@@ -42,7 +43,7 @@ def find_id_column(table: Table, batch: Batch, source: Source, settings: Setting
             return name
     raise InputError(
         f"{table.name} has no column with the ids of the bags in {source.name}, such as "
-        f"{listed(source.known_ids[:3])}. Labels are joined by id, never by position: add such a column, "
+        f"{quoted(source.known_ids[:3])}. Labels are joined by id, never by position: add such a column, "
         f"or name it with {option('label_id_column')}."
     )
 
@@ -72,7 +73,7 @@ def recognise_labels(table: Table, columns: dict[str, LabelColumn], settings: Se
     chosen = _choose(table, likely, settings)
     if chosen and (others := [name for name in possible if name not in chosen]):
         warn(
-            f"{table.name}: took {listed(chosen)} as labels, and {listed(others)} as metadata. "
+            f"{table.name}: took {quoted(chosen)} as labels, and {quoted(others)} as metadata. "
             f"{option('label_columns')} chooses otherwise."
         )
     return chosen
@@ -96,7 +97,7 @@ def _choose(table: Table, columns: dict[str, LabelColumn], settings: Settings) -
     texts = [name for name in texts if columns[name].has_repeats or columns[name].lists] or texts
     if len(texts) > 1:
         raise InputError(
-            f"{table.name}: any of {listed(texts, 12)} could be the class. "
+            f"{table.name}: any of {quoted(texts, 12)} could be the class. "
             f"Name it with {option('label_columns')}."
         )
     return texts

@@ -10,10 +10,11 @@ import pandas as pd
 from daskcaus.errors import InputError
 from daskcaus.tables.cells import as_text
 from daskcaus.tables.layout import is_unnamed
-from daskcaus.tables.names import listed, match_column, option, warn
+from daskcaus.tables.names import match_column, option, warn
 from daskcaus.tables.reading import open_table
 from daskcaus.tables.source import Batch, Table
 from daskcaus.tables.typed import ColumnTyper
+from daskcaus.validation import quoted
 
 from . import vocabulary as words
 from .label_choice import find_id_column, recognise_labels
@@ -60,7 +61,7 @@ def given_facts(table: Table, source: Source, settings: Settings) -> BagFacts:
     if not chosen:
         raise InputError(
             f"{table.name} has no column that is clearly a label; beside the ids it has "
-            f"{listed(columns, 12) or 'none'}. Name the labels with {option('label_columns')}."
+            f"{quoted(columns, 12) or 'none'}. Name the labels with {option('label_columns')}."
         )
     return _facts(table, batch, id_column, columns, chosen, settings, rows_are_instances=False)
 
@@ -111,7 +112,7 @@ def _facts(
     rest = [name for name in columns if name not in chosen]
     metadata = pd.DataFrame({name: as_metadata(name) for name in rest}, index=range(len(ids))).set_axis(ids)
     if chosen:
-        logger.info("%s: took %s as labels.", table.name, listed(chosen, 8))
+        logger.info("%s: took %s as labels.", table.name, quoted(chosen, 8))
     if not ids.is_unique:
         is_a_name_per_row = len(chosen) == 1 and labels.shape[1] > 1
         labels = _one_row_per_bag(labels, table, batch, may_differ=rows_are_instances or is_a_name_per_row)

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from daskcaus.errors import InputError
 from daskcaus.tables.cells import MISSING_TEXT, as_text, is_list, number_text, tidy
 from daskcaus.tables.columnar import natural_order
-from daskcaus.tables.names import fold_name, listed, option, shorten, warn
+from daskcaus.tables.names import fold_name, option, warn
 from daskcaus.tables.numbers import read_number
+from daskcaus.validation import quoted, shorten
 
 from . import vocabulary as words
 from .vocabulary import named
@@ -172,7 +173,7 @@ class LabelColumn:
             if is_slip or not all(key.removeprefix("-").isdecimal() for key in usual):
                 raise self.refuse_stray()
             if len(usual) > 2:
-                warn(f"{self._where(strays[0])}: {listed(usual, 10)} were read as classes, each a label.")
+                warn(f"{self._where(strays[0])}: {quoted(usual, 10)} were read as classes, each a label.")
         elif self.is_nearly_binary and {0, 1} <= set(self._flags.values()):
             raise self.refuse_stray()
         elif len(usual) == 3 and len(self._codes) >= 20 and min(self.counts.values()) == 1:
@@ -208,7 +209,7 @@ def label_frame(columns: Sequence[LabelColumn], positive: Sequence[str], n_rows:
     """The labels of all the chosen columns, a row for each row of the table."""
     for text in positive:
         if columns and not any(column.has_value(text) for column in columns):
-            seen = listed(dict.fromkeys(value for column in columns for value in column.counts), 10)
+            seen = quoted(dict.fromkeys(value for column in columns for value in column.counts), 10)
             raise InputError(f"{option('positive')} is {text!r}, but the labels' values are {seen}.")
     labels: Labels = {}
     for column in columns:

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from daskcaus.errors import InputError
 from daskcaus.tables.cells import as_text, is_text
-from daskcaus.tables.names import fold_name, listed, option, warn
+from daskcaus.tables.names import fold_name, option, warn
 from daskcaus.tables.source import Batch, HeldTable, Table
+from daskcaus.validation import quoted
 
 from ..per_instance import COORDS, INSTANCE_LABEL
 from . import vocabulary as words
@@ -112,7 +113,7 @@ class LongTable(Source):
         by_bag = cells.to_pandas().groupby(roles.id, sort=False)
         varying = [name for name in roles.per_bag if by_bag[name].nunique().max() > 1]
         if varying:
-            warn(f"{self.name}: {listed(varying)} left out, since the rows of one bag differ there.")
+            warn(f"{self.name}: {quoted(varying)} left out, since the rows of one bag differ there.")
         batch = Batch(cells.drop_columns(varying), rows["line_min"].to_numpy())
         return HeldTable(self.name, batch, self._table.row_word)
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from daskcaus.errors import DaskcausError, InputError
 from daskcaus.tables.cells import number_text, tidy
 from daskcaus.tables.files import open_bytes
-from daskcaus.tables.names import listed
+from daskcaus.validation import quoted
 
 _SPLIT = re.compile(
     r"train(?:ing)?|test(?:ing)?|valid(?:ation)?|(?<![a-z])(?:val|trn|tst)|(?<=[xy_])(?:tr|te)$"
@@ -138,7 +138,7 @@ def find_parts(variables: dict[str, NDArray], path: str) -> list[Part]:
         return parts
     if whole := _part("", {n: v for n, v in variables.items() if not _split_and_role(n)[0]}, path, False):
         return [whole]
-    found = listed((f"{name} ({'x'.join(map(str, value.shape))})" for name, value in variables.items()), 12)
+    found = quoted((f"{name} ({'x'.join(map(str, value.shape))})" for name, value in variables.items()), 12)
     raise InputError(
         f"{path} has no cell array of bags, each a matrix of numbers. It has {found or 'no variables'}. "
         "Save the bags as a cell array named 'bags', beside a matrix named 'labels'."
@@ -156,7 +156,7 @@ def _part(split: str, variables: dict[str, NDArray], path: str, by_name_only: bo
     names = [name for name in candidates if _BAGS.fullmatch(roles[name])]
     names = names or ([] if by_name_only else list(candidates))
     if len(names) > 1:
-        raise InputError(f"{path} has several sets of bags: {listed(names)}. Save one to a file of its own.")
+        raise InputError(f"{path} has several sets of bags: {quoted(names)}. Save one to a file of its own.")
     if not names:
         return None
     part = candidates[names[0]]

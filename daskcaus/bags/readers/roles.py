@@ -9,9 +9,10 @@ import pyarrow as pa
 from daskcaus.errors import InputError
 from daskcaus.tables.cells import MISSING_NUMBER, as_text, is_list, is_text
 from daskcaus.tables.layout import is_unnamed
-from daskcaus.tables.names import fold_name, listed, match_column, option, require_column, warn
+from daskcaus.tables.names import fold_name, match_column, option, require_column, warn
 from daskcaus.tables.numbers import read_number
 from daskcaus.tables.source import Table
+from daskcaus.validation import quoted
 
 from . import vocabulary as words
 from .features import FLAGS, holds_vectors
@@ -57,7 +58,7 @@ def find_roles(table: Table, settings: Settings, label_table_columns: Sequence[s
         features = _recognise_features(table, _without(free, per_bag), label_table_columns)
     if not features:
         raise InputError(
-            f"{table.name} has no columns of numbers for features; it has {listed(table.columns, 12)}. "
+            f"{table.name} has no columns of numbers for features; it has {quoted(table.columns, 12)}. "
             f"Name them with {option('feature_columns')}, or check {table.options.spell('separator')}."
         )
     extras = _without(free, [*features, *per_bag])
@@ -102,7 +103,7 @@ def _id_column(table: Table, settings: Settings, label_table_columns: Sequence[s
     if len(candidates) == 1:
         return candidates[0]
     doubt = (
-        f"it could be any of {listed(candidates)}" if candidates else f"it has {listed(table.columns, 12)}"
+        f"it could be any of {quoted(candidates)}" if candidates else f"it has {quoted(table.columns, 12)}"
     )
     raise InputError(
         f"{table.name}: which column says what bag a row belongs to? "
@@ -125,7 +126,7 @@ def _recognise_features(table: Table, columns: list[str], label_table_columns: S
     vectors = [column for column in columns if holds_vectors(cells[column], column)]
     if len(vectors) > 1:
         raise InputError(
-            f"{table.name} has several columns of vectors: {listed(vectors)}. "
+            f"{table.name} has several columns of vectors: {quoted(vectors)}. "
             f"Name those that are features with {option('feature_columns')}."
         )
     numbers = [column for column in columns if holds_numbers(cells[column])]
@@ -139,7 +140,7 @@ def _recognise_features(table: Table, columns: list[str], label_table_columns: S
     doubtful = [c for c in _without(columns, [*features, *set_aside]) if _has_no_words(cells[c])]
     if set_aside or doubtful:
         warn(
-            f"{table.name}: {listed([*set_aside, *doubtful])} will be kept with each instance, but not as "
+            f"{table.name}: {quoted([*set_aside, *doubtful])} will be kept with each instance, but not as "
             f"features. {option('feature_columns')} says which columns are features."
         )
     return features

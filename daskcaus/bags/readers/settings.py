@@ -6,8 +6,9 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from daskcaus.errors import InputError
-from daskcaus.tables.names import fold_name, listed, match_column, option
+from daskcaus.tables.names import fold_name, match_column, option
 from daskcaus.tables.source import TableOptions
+from daskcaus.validation import quoted
 
 _CHOICES = {
     "unmatched": ("error", "drop", "keep"),
@@ -36,7 +37,7 @@ class Settings:
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in choices:
-                allowed = listed(filter(None, choices))
+                allowed = quoted(filter(None, choices))
                 raise InputError(f"{option(name)} must be one of {allowed}, not {value!r}.")
         for name in ("id_column", "label_id_column", "groups"):
             if not isinstance(value := getattr(self, name), str | None):
@@ -71,7 +72,7 @@ def select(patterns: Sequence[str], columns: Sequence[str], source: str, setting
         if not (found := matching(pattern, columns)):
             raise InputError(
                 f"{source} has no column {pattern!r}, which {option(setting)} asks for. "
-                f"It has {listed(columns, 12)}."
+                f"It has {quoted(columns, 12)}."
             )
         chosen += found
     return list(dict.fromkeys(chosen))

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from daskcaus.errors import InputError
 from daskcaus.tables.cells import is_text, tidy_column
-from daskcaus.tables.names import listed, option
+from daskcaus.tables.names import option
 from daskcaus.tables.source import Batch, HeldTable, Table
+from daskcaus.validation import quoted
 
 from .settings import Settings, matching
 
@@ -77,7 +78,7 @@ class Source(ABC):
             if not positions(pattern):
                 raise InputError(
                     f"{self.name} has no feature {pattern!r}, which {option('feature_columns')} asks for. "
-                    f"It has {listed(spelled)}."
+                    f"It has {quoted(spelled)}."
                 )
         dropped = {position for pattern in settings.drop_columns for position in positions(pattern)}
         asked = [position for pattern in settings.feature_columns for position in positions(pattern)]

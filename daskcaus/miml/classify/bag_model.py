@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve
 
-from daskcaus.miml.kernel_features import cauchy, reach_of
+from daskcaus.kernels import cauchy, pieces, reach_of
 from daskcaus.miml.prototypes.bag_table import BagTable
-from daskcaus.miml.ragged import pieces
 
 _LANDMARKS = 384
 _PENALTY = 0.1

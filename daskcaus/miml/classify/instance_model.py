@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from daskcaus.miml.kernel_features import cauchy
+from daskcaus.kernels import cauchy, pieces
 from daskcaus.miml.prevalence import prevalence_of
 from daskcaus.miml.prototypes.scaling import Scaler
-from daskcaus.miml.ragged import Ragged, pieces
+from daskcaus.miml.ragged import Ragged
 
 LEAST_HAZARD = 1e-6
 # Above this, single precision can't take one label's share back out of the softmax's total.

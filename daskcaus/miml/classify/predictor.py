@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
+from daskcaus.kernels import pieces
 from daskcaus.miml.prevalence import prevalence_of, varying
 from daskcaus.miml.prototypes.bag_table import BagTable, Prototypes
-from daskcaus.miml.ragged import Ragged, pieces
+from daskcaus.miml.ragged import Ragged
 from daskcaus.miml.sample.plan import Targets
 
 from .bag_model import BagModel, fit_bag_model

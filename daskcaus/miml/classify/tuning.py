@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daskcaus.cluster import Shared, fan_out, keep
-from daskcaus.miml.kernel_features import nystroem, reach_of
+from daskcaus.kernels import cauchy_features, reach_of
 from daskcaus.miml.prototypes.kmeans import landmarks
 from daskcaus.miml.prototypes.scaling import fit_scaler
 from daskcaus.miml.ragged import Ragged
@@ -65,7 +65,7 @@ def _embed(bags: Ragged, scaling: str, n_landmarks: int, seed: int) -> _Embedded
     scaler = fit_scaler(bags.instances, scaling)
     scaled = scaler(bags.instances)
     chosen, reach = landmarks(scaled, n_landmarks, np.random.default_rng(seed)), reach_of(scaled)
-    features, basis, mean = nystroem(scaled, chosen, reach)
+    features, basis, mean = cauchy_features(scaled, chosen, reach)
     template = InstanceModel(scaler, chosen, reach, np.zeros(0), np.zeros(0), False)
     return _Embedded(replace(bags, instances=features), template, basis, mean)
 

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from daskcaus.kernels import pieces
 from daskcaus.miml.classify.predictor import Predictor
 from daskcaus.miml.prototypes.bag_table import BagTable
-from daskcaus.miml.ragged import Ragged, pieces
+from daskcaus.miml.ragged import Ragged
 
 _MOST_HOLDERS = 256
 _N_HOSTS = 128

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-from daskcaus.independence.kernels import even_out
 from daskcaus.independence.regression import Smoother, curve_basis, smooth_basis
+from daskcaus.kernels import even_out
 
 N_CURVES = 10
 # With this few variables left, regressions with interactions are affordable.

@@ -12,7 +12,8 @@ from sklearn.base import BaseEstimator
 from daskcaus.cluster import fan_out, n_slots, share
 from daskcaus.errors import DaskcausWarning, InputError
 from daskcaus.independence import inputs
-from daskcaus.independence.kernels import is_constant, standardise
+from daskcaus.kernels import is_constant, standardise
+from daskcaus.validation import as_seed, listed, whole_number
 
 from .order import Columns, causal_order
 from .parents import find_parents
@@ -59,9 +60,9 @@ class RESIT(BaseEstimator):
     def fit(self, X: Any, y: None = None) -> Self:
         """Learn the graph of a numeric array or DataFrame (n_rows, n_variables). `y` is ignored."""
         inputs.check_alpha(self.alpha)
-        inputs.check_count(self.max_rows, "max_rows", LEAST_ROWS)
-        seed = inputs.as_seed(self.random_state)
-        frame = inputs.as_frame(X, "the table")
+        whole_number("max_rows", self.max_rows, LEAST_ROWS)
+        seed = as_seed(self.random_state)
+        frame = inputs.checked_frame(X, "the table")
         inputs.require_rows(frame, LEAST_ROWS, "The table")
         require_few_variables(frame.shape[1])
         columns = inputs.encode_all(frame, "the table")
@@ -94,7 +95,7 @@ def _warn_if_undecidable(values: NDArray, names: pd.Index) -> None:
     n_rows, n_variables = values.shape
     if n_rows < 4 * n_variables:
         warnings.warn(
-            f"{n_rows} rows are too few to order {n_variables} variables ({inputs.listed(names)}), so the "
+            f"{n_rows} rows are too few to order {n_variables} variables ({listed(names, 8)}), so the "
             f"graph is little more than a guess. Use at least {4 * n_variables} rows, or fewer columns.",
             DaskcausWarning,
             stacklevel=3,

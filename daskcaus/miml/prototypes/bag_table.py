@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from daskcaus.miml.kernel_features import squared_distances
-from daskcaus.miml.ragged import Ragged, pieces
+from daskcaus.kernels import pieces, squared_distances
+from daskcaus.miml.ragged import Ragged
 
 from .scaling import Scaler
 

@@ -12,6 +12,7 @@ from daskcaus.cluster import single_threaded
 from daskcaus.errors import DaskcausWarning, InputError
 from daskcaus.independence import inputs
 from daskcaus.miml.graph.resit import LEAST_ROWS, learn_graph, require_few_variables
+from daskcaus.validation import as_seed, listed
 
 from .algorithm1 import Candidates, screen
 from .pruning import prune
@@ -60,8 +61,8 @@ def label_causes(
     """
     inputs.check_alpha(alpha)
     if method not in METHODS:
-        raise InputError(f"method is {method!r}, but must be one of {inputs.listed(METHODS)}.")
-    seed = inputs.as_seed(random_state)
+        raise InputError(f"method is {method!r}, but must be one of {listed(METHODS, 8)}.")
+    seed = as_seed(random_state)
     frames = inputs.aligned_frames(
         variables=variables, labels=labels, given=given if np.size(given) else None, groups=groups
     )
@@ -106,7 +107,7 @@ def _label_values(labels: pd.DataFrame) -> NDArray:
             )
     if constant := [name for name, column in labels.items() if column.nunique() < 2]:
         warnings.warn(
-            f"Labels that never or always occur can have no cause: {inputs.listed(constant)}.",
+            f"Labels that never or always occur can have no cause: {listed(constant, 8)}.",
             DaskcausWarning,
             stacklevel=3,
         )

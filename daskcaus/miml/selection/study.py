@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daskcaus.independence.binary import Groups, LabelModel, Variable, describe
-from daskcaus.independence.kernels import is_constant, kernel_features, leading_components, standardise
 from daskcaus.independence.nulls import hsic_tail
 from daskcaus.independence.regression import Smoother
+from daskcaus.kernels import gaussian_features, is_constant, leading_components, standardise
 
 
 class Study:
@@ -93,9 +93,9 @@ class LabelTests:
         sides = [standardise(self._measures(variable)), standardise(self._label[:, None])]
         if conditions := self._conditions(given):
             points = np.hstack([condition.points for condition in conditions])
-            smoother = Smoother(np.hstack([points, kernel_features(points, 40).values]))
+            smoother = Smoother(np.hstack([points, gaussian_features(points, 40).values]))
             sides = [smoother.residuals(side) for side in sides]
-        left, right = (leading_components(kernel_features(side, 24).values, 10) for side in sides)
+        left, right = (leading_components(gaussian_features(side, 24).values, 10) for side in sides)
         if self._groups is not None:
             left, right = self._groups.mean(left), self._groups.mean(right)
         return hsic_tail(left - left.mean(axis=0), right - right.mean(axis=0))

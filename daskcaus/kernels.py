@@ -1,5 +1,10 @@
-"""Low-rank Gaussian kernel features. Nothing here is random, and nothing depends on the order of the rows."""
+"""Kernels, their Nyström features, and the scaling of columns that precedes them. Nothing here is random.
 
+The independence tests use `gaussian_features`: double precision, and independent of the order of the rows.
+The classifiers use `cauchy_features`: single precision, with a basis that applies to new instances.
+"""
+
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +13,10 @@ from scipy.spatial.distance import pdist
 
 # Differences this small beside the values themselves are rounding error.
 _ROUNDING = 1e-13
+# Added to the landmarks' eigenvalues, so that single precision survives their inverse root.
+_JITTER = 1e-3
+# Rows handled at once, so that their distances stay in the processor's cache.
+_PIECE = 1024
 
 
 def is_constant(columns: NDArray) -> NDArray:
@@ -77,7 +86,7 @@ class KernelFeatures(NamedTuple):
     bandwidth: float
 
 
-def kernel_features(points: NDArray, n_landmarks: int, *, n_for_bandwidth: int = 40) -> KernelFeatures:
+def gaussian_features(points: NDArray, n_landmarks: int, *, n_for_bandwidth: int = 40) -> KernelFeatures:
     """Nyström features of points (n, d), with the median distance as bandwidth.
 
     Landmarks and the rows that set the bandwidth are spread evenly over all rows, sorted by their values.
@@ -99,3 +108,48 @@ def leading_components(features: NDArray, most: int, tolerance: float = 1e-4) ->
     variances, axes = np.linalg.eigh(features.T @ features / len(features))
     rank = min(most, np.count_nonzero(variances > max(tolerance * variances[-1], 1e-20)))
     return features @ axes[:, ::-1][:, :rank]
+
+
+def pieces(n_rows: int) -> Iterator[slice]:
+    """Consecutive slices that cover the rows."""
+    return (slice(start, start + _PIECE) for start in range(0, n_rows, _PIECE))
+
+
+def squared_distances(points: NDArray, centres: NDArray) -> NDArray:
+    """Shape (points, centres). scikit-learn's goes through double precision, at several times the cost."""
+    distances = points @ (-2 * centres.T)
+    distances += np.einsum("ij,ij->i", points, points)[:, None]
+    distances += np.einsum("ij,ij->i", centres, centres)
+    return np.abs(distances, out=distances)
+
+
+def reach_of(points: NDArray) -> float:
+    """The mean squared distance between two points, or 1 if they are all the same."""
+    return float(2 * points.var(axis=0, dtype=np.float64).sum()) or 1.0
+
+
+def cauchy(points: NDArray, landmarks: NDArray, reach: float) -> NDArray:
+    """``1 / (1 + distance² / reach)``: a mixture of Gaussian kernels of all widths, so it needs no tuning."""
+    kernel = squared_distances(points, landmarks)
+    kernel += reach
+    return np.divide(reach, kernel, out=kernel)
+
+
+def cauchy_features(points: NDArray, landmarks: NDArray, reach: float) -> tuple[NDArray, NDArray, NDArray]:
+    """Uncorrelated features whose inner products approximate the centred kernel.
+
+    Returns the features, and the `basis` and `mean` with which they are ``(cauchy(...) - mean) @ basis``.
+    """
+    features = np.empty((len(points), len(landmarks)), np.float32)
+    for rows in pieces(len(points)):
+        features[rows] = cauchy(points[rows], landmarks, reach)
+    mean = features.mean(axis=0, dtype=np.float64).astype(np.float32)
+    features -= mean
+    precise = landmarks.astype(np.float64)
+    values, vectors = np.linalg.eigh(cauchy(precise, precise, reach))
+    root = vectors / np.sqrt(values.clip(0) + _JITTER)
+    scatter = sum((features[rows].T @ features[rows]).astype(np.float64) for rows in pieces(len(points)))
+    basis = (root @ np.linalg.eigh(root.T @ scatter @ root)[1]).astype(np.float32)
+    for rows in pieces(len(points)):
+        features[rows] = features[rows] @ basis
+    return features, basis, mean
