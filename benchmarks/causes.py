@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 import daskcaus as dc
+from daskcaus.miml.estimator import fit_variants
 from daskcaus.planted_digits import DIGIT_TRUTH, digits_of_prototypes
 from tests.miml.planted import by_amount, kinds_of, two_sites
 
@@ -82,13 +83,12 @@ def shift(options):
     """Error rates when bystanders follow 95% of the time in training. Label noise alone gives 0.03."""
     rows = []
     for seed in SEEDS:
-        model, row = dc.MIMLCausal(), {}
         bags = dc.datasets.digit_bags(follow=0.95, random_state=seed)
-        fits, provenance = model._learn(bags, None, None, None)
+        models, row = fit_variants(dc.MIMLCausal(), bags), {}
         for name, follow in {"same": 0.95, "independent": None}.items():
             new = dc.datasets.digit_bags(3000, follow=follow, random_state=seed + 100)
-            for predictors, fitted in fits.items():
-                wrong = model._adopt(fitted, provenance).predict(new) != new.labels
+            for predictors, model in models.items():
+                wrong = model.predict(new) != new.labels
                 row[f"{name}, {predictors}"] = wrong.to_numpy().mean()
         rows.append(row | _digit_verdicts(model))
     table = pd.DataFrame(rows)

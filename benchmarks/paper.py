@@ -20,6 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import daskcaus as dc
+from daskcaus.miml.estimator import fit_variants
 from daskcaus.miml.evaluation import held_out, splits_of
 from daskcaus.miml.metrics import all_scores
 
@@ -72,10 +73,9 @@ def run_fold(data, name, fold):
         "default": {"causes": "default", "all": "all"},
         "paper": {"causes": "paper"},
     }.items():
-        model = dc.MIMLCausal(method=method)
-        by_predictors, provenance = model._learn(train, None, None, None)
+        models = fit_variants(dc.MIMLCausal(method=method), train)
         for predictors, mode in modes.items():
-            model._adopt(by_predictors[predictors], provenance)
+            model = models[predictors]
             scores[mode] = held_out(model, test)[2] | {"gained": labels_gained(model, train, test)}
     return pd.DataFrame(scores).T.rename_axis("mode").assign(fold=fold)
 

@@ -15,6 +15,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import daskcaus as dc
+from daskcaus.bags import view_of
+from daskcaus.miml.estimator import fitted_of
 from daskcaus.miml.ragged import Ragged
 
 from . import public_sets
@@ -107,8 +109,8 @@ def table_pass(options):
     """The bag table against the bare product of the same chunks with the centres, on one thread."""
     for blobs, n_bags in ((Blobs(), 100_000), (SLIDES, 40)):
         bags = collection(options.scratch, blobs, n_bags, seed=1)
-        prototypes = dc.MIMLCausal(64, sample_instances=5_000).fit(bags[:20])._fitted.predictor.prototypes
-        blocks, centres = bags._blocks()[:8], np.ascontiguousarray(prototypes.centres.T)
+        prototypes = fitted_of(dc.MIMLCausal(64, sample_instances=5_000).fit(bags[:20])).predictor.prototypes
+        blocks, centres = view_of(bags).blocks()[:8], np.ascontiguousarray(prototypes.centres.T)
         chunks = [block.read() for block in blocks]
         single = [chunk.astype(np.float32) for chunk in chunks]
         ours = bare = 0

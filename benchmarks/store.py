@@ -16,6 +16,7 @@ import pandas as pd
 import zarr
 
 import daskcaus as dc
+from daskcaus.bags import view_of
 
 # bags, instances per bag, features, type
 SHAPES = {"million": (1_000_000, 10, 32, np.float32), "slides": (300, 10_000, 1024, np.float16)}
@@ -32,7 +33,7 @@ def timed(step):
 
 def compare_reads(bags, path, n_blocks=10):
     """The first blocks by our reader, by Zarr's from the same store, and by Zarr's with its defaults."""
-    blocks = bags._blocks()[:n_blocks]
+    blocks = view_of(bags).blocks()[:n_blocks]
     stops = np.cumsum([block.offsets[-1] for block in blocks]).tolist()
     spans = [slice(*span) for span in zip([0, *stops], stops, strict=False)]
     same = zarr.open_group(path, mode="r")["instances"]
@@ -75,7 +76,7 @@ def main():
         shuffled = bags[rng.permutation(n_bags)[: n_bags * 9 // 10]]
         for name, collection in [("all bags", bags), ("a shuffled 90%", shuffled)]:
             with timed(f"cut {name} into blocks"):
-                sent = [pickle.dumps(block) for block in collection._blocks()]
+                sent = [pickle.dumps(block) for block in view_of(collection).blocks()]
             with timed(f"read them ({len(sent)} blocks, {sum(map(len, sent)) / 1e6:.1f} MB of tasks)"):
                 for block in sent:
                     pickle.loads(block).read()

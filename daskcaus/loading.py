@@ -19,6 +19,6 @@ def load(path: PathLike) -> "MIMLCausal | CrossCat":
         from .crosscat.estimator import CrossCat
 
         return CrossCat._load(path)
-    from .miml.estimator import MIMLCausal
+    from .miml.estimator import load_model
 
-    return MIMLCausal._load(path)
+    return load_model(path)

@@ -1,13 +1,14 @@
 import numpy as np
 import pandas as pd
 
+from daskcaus.bags import view_of
 from daskcaus.planted_documents import document_bags
 
 
 def sentences_of(bags):
     bag = np.repeat(np.arange(len(bags)), bags.sizes)
     positions = np.concatenate([np.arange(size) for size in bags.sizes])
-    return bags._instance_columns(bag, positions).assign(bag=bag)
+    return view_of(bags).instance_columns(bag, positions).assign(bag=bag)
 
 
 def test_labels_follow_their_causes_and_bystanders_only_come_along():

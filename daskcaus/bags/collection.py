@@ -1,7 +1,6 @@
 """The Bags collection."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -11,12 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 from daskcaus.errors import InputError
 from daskcaus.storage import PathLike, digest
 
-from . import per_bag, per_instance, summary
-from .blocks import Block, Rows, Runs, block_rows, cut
+from . import per_bag, summary
+from .arrays import BagArrays
+from .blocks import Rows, Runs, block_rows, cut
 from .indexing import ById, positions_of
 from .per_instance import INSTANCE_LABEL
-from .source import Source
 from .stream import BagStream, add_arrays
+from .view import BagView
 from .writer import BagWriter
 
 if TYPE_CHECKING:
@@ -33,15 +33,13 @@ class Bags:
 
     def __init__(
         self,
-        source: Source,
+        source: BagArrays,
         positions: NDArray | None = None,
         labels: tuple[list[str], NDArray] | None = None,
     ) -> None:
-        if not isinstance(source, Source):
+        if not isinstance(source, BagArrays):
             raise InputError("Make bags with Bags.from_arrays, Bags.from_iterable, read_bags or open_bags.")
-        self._source = source
-        self._positions = positions  # in the source; None for all of its bags
-        self._own_labels = labels  # names and codes that replace the source's
+        self._view = BagView(source, positions, labels)
 
     @classmethod
     def from_arrays(
@@ -121,11 +119,11 @@ class Bags:
 
     def to_zarr(self, path: PathLike, overwrite: bool = False) -> "Bags":
         """Write the collection to a folder or an s3:// address, all or nothing, and return the stored one."""
-        source = self._source
+        source = self._view.source
         per_bag.check_ids(self.ids, len(self))  # a resample repeats bags; say so before writing them
         with BagWriter(path, overwrite=overwrite) as writer:
             writer.append(source.instances.read(0, 0))
-            for runs in self._stretches(block_rows(self.n_features)):
+            for runs in self._view.stretches(block_rows(self.n_features)):
                 names = source.attributes["instance_columns"]
                 columns = {name: source.instance_column(name, runs.indices()) for name in names}
                 writer.append(Rows(source.instances, runs).read(), columns)
@@ -133,74 +131,75 @@ class Bags:
                 self.sizes,
                 ids=self.ids,
                 labels=self.labels,
-                groups=None if source.groups is None else source.groups.iloc[self._at].set_axis(self.ids),
+                groups=None
+                if source.groups is None
+                else source.groups.iloc[self._view.at].set_axis(self.ids),
                 metadata=self.metadata,
                 feature_names=self.feature_names,
             )
 
     def __len__(self) -> int:
-        return self._source.attributes["n_bags"] if self._positions is None else len(self._positions)
+        return len(self._view)
 
     @property
     def shape(self) -> tuple[int]:
         """The number of bags, as scikit-learn asks for it."""
         return (len(self),)
 
-    @cached_property
+    @property
     def n_instances(self) -> int:
         """The number of instances in all the bags."""
-        return self._source.attributes["n_instances"] if self._positions is None else int(self.sizes.sum())
+        return self._view.n_instances
 
     @property
     def n_features(self) -> int:
         """The number of features of each instance."""
-        return self._source.attributes["n_features"]
+        return self._view.source.attributes["n_features"]
 
     @property
     def feature_names(self) -> list[str] | None:
         """The features' names, if they have any."""
-        names = self._source.attributes["feature_names"]
+        names = self._view.source.attributes["feature_names"]
         return None if names is None else list(names)
 
     @property
     def ids(self) -> pd.Index:
         """Each bag's id, as text."""
-        return self._ids.view()
+        return self._view.ids.view()
 
     @property
     def sizes(self) -> NDArray:
         """Each bag's number of instances."""
-        offsets = self._source.offsets
-        return offsets[1:][self._at] - offsets[:-1][self._at]
+        return self._view.sizes
 
     @property
     def labels(self) -> pd.DataFrame:
         """A 0/1 column per label, indexed by bag id. NaN is unknown."""
-        codes = self._label_codes
+        codes = self._view.label_codes
         unknown = codes == per_bag.UNKNOWN
         values = np.where(unknown, np.nan, codes) if unknown.any() else codes.astype(np.int64)
-        return pd.DataFrame(values, index=self.ids, columns=self._label_names, copy=False)
+        return pd.DataFrame(values, index=self.ids, columns=self._view.label_names, copy=False)
 
     @property
     def metadata(self) -> pd.DataFrame:
         """The other columns per bag, such as patient or site, indexed by bag id."""
-        return self._source.metadata.iloc[self._at].copy().set_axis(self.ids)
+        return self._view.source.metadata.iloc[self._view.at].copy().set_axis(self.ids)
 
     @property
     def groups(self) -> NDArray | None:
         """Each bag's group, or None if the bags are independent."""
-        groups = self._source.groups
-        return None if groups is None else groups.iloc[self._at].to_numpy(copy=True)
+        groups = self._view.source.groups
+        return None if groups is None else groups.iloc[self._view.at].to_numpy(copy=True)
 
     @property
     def instances(self) -> "dask.array.Array":
         """All instances by features, bag after bag, as a Dask array."""
         import dask.array
 
-        array, location = self._source.instances, self._source.location
-        stretches = self._stretches(array.rows_per_file) or [Runs(np.array([0]), np.array([0]))]
+        array, location = self._view.source.instances, self._view.source.location
+        stretches = self._view.stretches(array.rows_per_file) or [Runs(np.array([0]), np.array([0]))]
         # Named after the contents, so that a rewritten store is never served from stale results.
-        name = f"instances-{digest(self._fingerprint, location and location.url)[:32]}"
+        name = f"instances-{digest(self._view.fingerprint, location and location.url)[:32]}"
         graph = {(name, i, 0): (Rows(array, runs).read,) for i, runs in enumerate(stretches)}
         chunks = (tuple(map(len, stretches)), (self.n_features,))
         return dask.array.Array(graph, name, chunks, meta=array.read(0, 0))
@@ -208,21 +207,21 @@ class Bags:
     @property
     def loc(self) -> ById:
         """``bags.loc[id]`` is one bag as an array, and ``bags.loc[ids]`` a subset."""
-        return ById(self)
+        return ById(self._view.ids, self.__getitem__)
 
     def __getitem__(self, key: Any) -> Any:
-        chosen = positions_of(key, len(self))
-        in_source = chosen if self._positions is None else self._positions[chosen]
+        view, chosen = self._view, positions_of(key, len(self))
+        in_source = chosen if view.positions is None else view.positions[chosen]
         if chosen.ndim == 0:
-            start, stop = self._source.offsets[in_source : in_source + 2].tolist()
-            return self._source.instances.read(start, stop).copy()
-        labels = self._own_labels and (self._own_labels[0], self._own_labels[1][chosen])
-        return Bags(self._source, in_source, labels)
+            start, stop = view.source.offsets[in_source : in_source + 2].tolist()
+            return view.source.instances.read(start, stop).copy()
+        labels = view.own_labels and (view.own_labels[0], view.own_labels[1][chosen])
+        return Bags(view.source, in_source, labels)
 
     def __iter__(self) -> Iterator[NDArray]:
-        starts, sizes = self._starts, self.sizes
+        starts, sizes = self._view.starts, self.sizes
         for part in cut(sizes, block_rows(self.n_features)):
-            rows = Rows(self._source.instances, Runs.merged(starts[part], sizes[part])).read()
+            rows = Rows(self._view.source.instances, Runs.merged(starts[part], sizes[part])).read()
             yield from (bag.copy() for bag in np.split(rows, np.cumsum(sizes[part])[:-1]))
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
@@ -232,97 +231,31 @@ class Bags:
         )
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Bags, (self._source, self._positions, self._own_labels)  # without what is cached
+        view = self._view
+        return Bags, (view.source, view.positions, view.own_labels)  # without what is cached
 
     def __dask_tokenize__(self) -> tuple[str, str]:
-        return "bags", self._fingerprint
+        return "bags", self._view.fingerprint
 
     def __repr__(self) -> str:
-        return f"<Bags: {summary.one_line(self)}>"
+        return f"<Bags: {summary.one_line(self._view)}>"
 
     def _repr_html_(self) -> str:
-        return summary.as_html(self)
+        return summary.as_html(self._view)
 
-    @property
-    def _at(self) -> NDArray | slice:
-        return slice(None) if self._positions is None else self._positions
 
-    @cached_property
-    def _ids(self) -> pd.Index:
-        return self._source.ids[self._at]
+def view_of(bags: Bags) -> BagView:
+    """The package's way into a collection: its label codes, its blocks and its per-instance columns."""
+    return bags._view
 
-    @property
-    def _starts(self) -> NDArray:
-        return self._source.offsets[:-1][self._at]
 
-    @property
-    def _label_names(self) -> list[str]:
-        return list(self._own_labels[0] if self._own_labels else self._source.attributes["label_names"])
-
-    @property
-    def _label_codes(self) -> NDArray:
-        """Bags by labels, as int8: 1, 0, or -1 for unknown."""
-        return self._own_labels[1] if self._own_labels else self._source.label_codes[self._at]
-
-    @cached_property
-    def _fingerprint(self) -> str:
-        """Changes with the instances, ids, labels, groups and metadata, but not with where they are."""
-        return digest(self._source.attributes["fingerprint"], self._positions, self._own_labels)
-
-    def _with_labels(self, labels: Any) -> "Bags":
-        """The same bags with other labels, given in any form that `from_arrays` takes."""
-        by_id = per_bag.ids_in_index(labels) is not None
-        frame = per_bag.per_bag_frame(labels, self.ids, "labels", join=by_id)
-        return Bags(self._source, self._positions, (list(frame.columns), per_bag.label_codes(frame)))
-
-    def _stretches(self, n_rows: int) -> list[Runs]:
-        """All instances in order, ``n_rows`` at a time."""
-        bounds = np.append(np.arange(0, self.n_instances, n_rows), self.n_instances)
-        return Runs.merged(self._starts, self.sizes).split(bounds)
-
-    def _blocks(self) -> list[Block]:
-        """Cut the collection into work for tasks."""
-        if self._source.location is not None:
-            from daskcaus.cluster import require_visible
-
-            require_visible(self._source.location.url)
-        starts, sizes, n_rows = self._starts, self.sizes, block_rows(self.n_features)
-        # Cut in its own order, each block of a large shuffled subset would read the whole store.
-        order = np.argsort(starts, kind="stable") if self.n_instances > n_rows else np.arange(len(self))
-        return [
-            Block(at, sizes[at], Rows(self._source.instances, Runs.merged(starts[at], sizes[at])))
-            for at in (order[part] for part in cut(sizes[order], n_rows))
-        ]
-
-    def _source_rows(self, bag_positions: ArrayLike, instance_positions: ArrayLike) -> NDArray:
-        return self._starts[np.asarray(bag_positions, np.int64)] + np.asarray(instance_positions, np.int64)
-
-    def _take(self, bag_positions: ArrayLike, instance_positions: ArrayLike) -> NDArray:
-        """The features of some instances."""
-        return self._source.instances.take(self._source_rows(bag_positions, instance_positions))
-
-    def _instance_columns(self, bag_positions: ArrayLike, instance_positions: ArrayLike) -> pd.DataFrame:
-        """The per-instance columns of some instances, a row each."""
-        source, rows = self._source, self._source_rows(bag_positions, instance_positions)
-        columns = {name: source.instance_column(name, rows) for name in source.attributes["instance_columns"]}
-        return per_instance.columns_frame(columns, source.attributes["label_names"], len(rows))
-
-    @property
-    def _has_instance_labels(self) -> bool:
-        return INSTANCE_LABEL in self._source.attributes["instance_columns"]
-
-    def _instance_truth(self, bag_positions: ArrayLike, instance_positions: ArrayLike) -> NDArray:
-        """Whether some instances have each of the collection's labels: 1, 0, or NaN for unknown."""
-        rows = self._source_rows(bag_positions, instance_positions)
-        values = self._source.instance_column(INSTANCE_LABEL, rows)
-        names, stored = self._label_names, self._source.attributes["label_names"]
-        renamed = len(names) == len(stored) and not set(names) & set(stored)
-        truth = per_instance.instance_truth(values, stored or names)
-        if renamed or not stored:
-            return truth
-        return pd.DataFrame(truth, columns=stored).reindex(columns=names).to_numpy()
+def with_labels(bags: Bags, labels: Any) -> Bags:
+    """The same bags with other labels, given in any form that `Bags.from_arrays` takes."""
+    view, by_id = view_of(bags), per_bag.ids_in_index(labels) is not None
+    frame = per_bag.per_bag_frame(labels, bags.ids, "labels", join=by_id)
+    return Bags(view.source, view.positions, (list(frame.columns), per_bag.label_codes(frame)))
 
 
 def open_bags(path: PathLike) -> Bags:
     """Open a stored collection, in a folder or at an s3:// address. Its arrays are read when needed."""
-    return Bags(Source.open(path))
+    return Bags(BagArrays.open(path))

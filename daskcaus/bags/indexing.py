@@ -1,15 +1,13 @@
 """Turning what users put between brackets into positions."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from daskcaus.validation import listed
-
-if TYPE_CHECKING:
-    from .collection import Bags
 
 
 def positions_of(key: Any, n_bags: int) -> NDArray:
@@ -36,20 +34,20 @@ def positions_of(key: Any, n_bags: int) -> NDArray:
 class ById:
     """Chooses bags by id."""
 
-    def __init__(self, bags: "Bags") -> None:
-        self._bags = bags
+    def __init__(self, ids: pd.Index, by_position: Callable[[Any], Any]) -> None:
+        self._ids, self._by_position = ids, by_position
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, slice):
-            return self._bags[self._bags._ids.slice_indexer(key.start, key.stop, key.step)]
+            return self._by_position(self._ids.slice_indexer(key.start, key.stop, key.step))
         many = pd.api.types.is_list_like(key)
-        wanted, ids = pd.Index(list(key) if many else [key]), self._bags._ids
+        wanted, ids = pd.Index(list(key) if many else [key]), self._ids
         if many and wanted.dtype == bool:
-            return self._bags[wanted.to_numpy()]
+            return self._by_position(wanted.to_numpy())
         wanted = wanted.astype(str)
         positions = ids.get_indexer_for(wanted)
         if (positions < 0).any():
             raise KeyError(
                 f"No bag has the id {listed(wanted[~wanted.isin(ids)])}. Ids are like {listed(ids, 3)}."
             )
-        return self._bags[positions if many else positions[0]]
+        return self._by_position(positions if many else positions[0])

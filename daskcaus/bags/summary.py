@@ -1,7 +1,6 @@
 """How a collection shows itself in a terminal and in a notebook."""
 
 from html import escape
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -9,39 +8,37 @@ import pandas as pd
 from daskcaus.validation import listed
 
 from .per_bag import UNKNOWN
-
-if TYPE_CHECKING:
-    from .collection import Bags
+from .view import BagView
 
 
-def one_line(bags: "Bags") -> str:
+def one_line(bags: BagView) -> str:
     counts = {
         "bag": len(bags),
         "instance": bags.n_instances,
-        "feature": bags.n_features,
-        "label": len(bags._label_names),
+        "feature": bags.source.attributes["n_features"],
+        "label": len(bags.label_names),
     }
     sizes = ", ".join(f"{n:,} {noun}{'' if n == 1 else 's'}" for noun, n in counts.items())
-    location = bags._source.location
+    location = bags.source.location
     return f"{sizes}; {'in memory' if location is None else f'stored at {location}'}"
 
 
-def as_html(bags: "Bags") -> str:
-    attributes, sizes, codes = bags._source.attributes, bags.sizes, bags._label_codes
+def as_html(bags: BagView) -> str:
+    attributes, sizes, codes = bags.source.attributes, bags.sizes, bags.label_codes
     facts = []
-    if len(bags):
+    if len(sizes):
         facts.append(f"Bag sizes: {sizes.min():,} to {sizes.max():,}, median {np.median(sizes):,.0f}")
     if not sizes.all():
         facts.append(f"Empty bags: {listed(bags.ids[sizes == 0])}")
-    if (groups := bags.groups) is not None:
-        facts.append(f"Groups: {len(pd.unique(groups)):,}")
+    if (groups := bags.source.groups) is not None:
+        facts.append(f"Groups: {len(pd.unique(groups.iloc[bags.at].to_numpy())):,}")
     if attributes["metadata"]:
         facts.append(f"Metadata: {listed([entry['name'] for entry in attributes['metadata']], 10)}")
     if attributes["instance_columns"]:
         facts.append(f"Per instance: {listed(list(attributes['instance_columns']), 10)}")
     counts = pd.DataFrame(
         {name: (codes == code).sum(axis=0) for name, code in [("yes", 1), ("no", 0), ("unknown", UNKNOWN)]},
-        index=bags._label_names,
+        index=bags.label_names,
     ).rename_axis(columns="label")
     # The classes keep MathJax from typesetting a name that holds dollar signs.
     return (

@@ -12,9 +12,9 @@ from daskcaus.errors import InputError
 from daskcaus.storage import Appender, PathLike, StoreWriter, checksum, digest
 
 from . import per_bag, per_instance
+from .arrays import FORMAT_VERSION, KIND, BagArrays, MemoryArrays, encode_column
 from .blocks import offsets_of
 from .per_instance import COORDS, INSTANCE_LABEL
-from .source import FORMAT_VERSION, KIND, MemoryArrays, Source, encode_column
 
 if TYPE_CHECKING:
     from .collection import Bags
@@ -127,11 +127,11 @@ class BagWriter:
             for name, appender in self._appenders.items():
                 assert isinstance(appender, _MemoryAppender)
                 arrays[name] = appender.gather()
-            return Bags(Source(MemoryArrays(arrays), attributes))
+            return Bags(BagArrays(MemoryArrays(arrays), attributes))
         for name, values in arrays.items():
             self._store.write(name, values)
         self._store.commit(attributes)
-        return Bags(Source.open(self._store.location.name))
+        return Bags(BagArrays.open(self._store.location.name))
 
     def _start(self, array: str, like: NDArray) -> None:
         self._like[array] = like = like[:0].copy()

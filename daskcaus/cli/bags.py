@@ -67,6 +67,9 @@ def info(data: str, as_json: bool, open_data: DataOpener) -> None:
 def _facts(bags: Bags) -> dict[str, Any]:
     import numpy as np
 
+    from ..bags import view_of
+
+    view = view_of(bags)
     sizes, groups = bags.sizes if len(bags) else np.zeros(1, int), bags.groups
     return {
         "n_bags": len(bags),
@@ -74,14 +77,14 @@ def _facts(bags: Bags) -> dict[str, Any]:
         "n_features": bags.n_features,
         "bag_sizes": {"min": int(sizes.min()), "median": float(np.median(sizes)), "max": int(sizes.max())},
         "feature_names": bags.feature_names,
-        "instance_columns": list(bags._source.attributes["instance_columns"]),
+        "instance_columns": list(view.source.attributes["instance_columns"]),
         "metadata": list(bags.metadata.columns),
         "n_groups": None if groups is None else len(set(groups)),
         "labels": {
             name: {
                 word: int((codes == code).sum()) for word, code in [("yes", 1), ("no", 0), ("unknown", -1)]
             }
-            for name, codes in zip(bags._label_names, bags._label_codes.T, strict=True)
+            for name, codes in zip(view.label_names, view.label_codes.T, strict=True)
         },
     }
 

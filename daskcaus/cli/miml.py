@@ -61,12 +61,6 @@ def _model_options(command: Callable[..., None]) -> Callable[..., None]:
     return click.option("--adjust-for", multiple=True, metavar="NAME", help=help_text)(with_model)
 
 
-def _open_model(path: str) -> MIMLCausal:
-    from ..miml.estimator import MIMLCausal
-
-    return MIMLCausal._load(path)
-
-
 @click.command()
 @click.argument("data")
 @click.option("-o", "--output", metavar="MODEL", help="Save the model to this new folder or s3:// address.")
@@ -91,19 +85,21 @@ def fit(
 ) -> None:
     """Find which kinds of instance cause each label of DATA, a store or any readable file, and print them."""
     from ..miml import summary
+    from ..miml.estimator import check_fit
     from ..miml.persistence import KIND
     from ..storage import check_writable
 
     if output is not None:
         check_writable(output, overwrite, kind=KIND)
     bags = open_data(data)
-    model._check(bags, adjust_for)
+    check_fit(model, bags, adjust_for)
     with cluster():
         model.fit(bags, adjust_for=adjust_for, checkpoint=checkpoint)
         if output is not None:
             model.save(output, overwrite)
         shares = model.stability(bags, n_refits=stability) if stability else None
-    click.echo(f"{summary.headline(model.settings_)}\n\n{aligned(model._overview(shares))}\n\n{_EXPLANATION}")
+    overview = summary.by_group(model.candidates_, model.settings_["positives"], shares)
+    click.echo(f"{summary.headline(model.settings_)}\n\n{aligned(overview)}\n\n{_EXPLANATION}")
     if output is not None:
         click.echo(f"Wrote {output}")
 
@@ -128,13 +124,15 @@ def predict(
 
     The key instance is a position in the bag, counted from 0; it is blank for an empty bag.
     """
+    from ..miml.estimator import align, fitted_of, load_model
+    from ..miml.frames import predictions
     from ..tables.writing import check_table_output, csv_text, write_table
 
     if output is not None:
         check_table_output(output, overwrite)
-    model = _open_model(model_path)
+    model = load_model(model_path)
     bags = open_data(data, labels_needed=False)
-    frames = model._prediction_frames(bags)
+    frames = predictions(align(model, bags), fitted_of(model).predictor, model.label_names_)
     with cluster():
         if output is None:
             for number, frame in enumerate(frames):
@@ -162,9 +160,10 @@ def evaluate(
 ) -> None:
     """Cross-validate on DATA, with shuffled folds that keep each group of bags whole."""
     from ..miml import evaluation
+    from ..miml.estimator import check_fit
 
     bags = open_data(data)
-    model._check(bags, adjust_for)
+    check_fit(model, bags, adjust_for)
     splits = evaluation.splits_of(bags, folds, model.random_state)
     with cluster():
         result = evaluation.evaluate(model, bags, splits, adjust_for=adjust_for)
@@ -198,8 +197,9 @@ def second_opinion(
     A low same_view casts doubt on a cause. 'others' is the mean for the label's other prototypes.
     """
     from .. import bridge
+    from ..miml.estimator import load_model
 
-    model, bags = _open_model(model_path), open_data(data)
+    model, bags = load_model(model_path), open_data(data)
     if model.causes_.empty:
         click.echo("The model names no cause, so there is nothing to give an opinion on.")
         return

@@ -59,10 +59,11 @@ class DataOpener:
     settings: dict[str, Any]
 
     def __call__(self, path: str, labels_needed: bool = True, **more: Any) -> Bags:
+        from ..bags import view_of
         from ..bags.readers.reading import read_bags
 
         bags = read_bags(path, **self.settings, **more)
-        if labels_needed and not bags._label_names:
+        if labels_needed and not view_of(bags).label_names:
             raise InputError(
                 f"{path} has no labels. Name a table of them with --labels, or its own columns with "
                 "--label-columns."

@@ -1,6 +1,6 @@
 """The MIMLCausal estimator."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any, Self
 
@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from ..bags import Bags
+from ..bags import Bags, view_of
 from ..cluster import single_threaded
 from ..errors import InputError
 from ..storage import Checkpoint, PathLike
@@ -123,14 +123,14 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         checkpoint : path, optional
             A folder that keeps finished stages, so that the same call resumes after an interruption.
         """
-        by_predictors, provenance = self._learn(X, y, adjust_for, checkpoint)
+        by_predictors, provenance = _learn(self, X, y, adjust_for, checkpoint)
         self._adopt(by_predictors[self.predictors], provenance)
         inputs.warn_of(self.notes_)
         return self
 
     def transform(self, X: Any, pooling: str = "max") -> Any:
         """Bags by prototypes: the greatest similarity or, with ``pooling="fraction"``, the share."""
-        source, prototypes = self._source(X), self._fitted.predictor.prototypes
+        source, prototypes = align(self, X), self._fitted.predictor.prototypes
         pooling = inputs.choice("pooling", pooling, ["max", "fraction"])
         table = np.empty((len(source.bags), len(prototypes)), np.float32)
         source.per_bag(passes.pooled, prototypes, pooling, out=table, stage="bag-table")
@@ -145,8 +145,7 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray:
         """The names of the columns of `transform`."""
-        self._require_fitted()
-        return np.array([f"prototype_{k}" for k in range(len(self.prototypes_))], object)
+        return np.array([f"prototype_{k}" for k in range(len(fitted_of(self).predictor.prototypes))], object)
 
     def predict_proba(self, X: Any) -> Any:
         """Calibrated probabilities, as a DataFrame of bag ids by labels."""
@@ -159,7 +158,7 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any = None) -> float:
         """Average precision of the ranking of labels or, where bags have nothing to rank, accuracy."""
-        bags = self._with_own_labels(X, y)
+        bags = with_model_labels(self, X, y)
         probabilities, truth = self._probabilities(bags, passes.probabilities), bags.labels
         return headline_score(
             truth.to_numpy(float), probabilities.to_numpy(), self._decide(probabilities).to_numpy()
@@ -171,16 +170,16 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         The columns are bag, label, rank (from 1), position (from 0), score, probability (the bag's),
         prototype, and the collection's per-instance columns. An empty bag has no row.
         """
-        source, top = self._source(bags), whole_number("top", top)
+        source, top = align(self, bags), whole_number("top", top)
         return frames.key_instances(source, self._fitted.predictor, self.label_names_, top)
 
     def instance_scores(self, bags: Any) -> pd.DataFrame:
         """The chance that each instance sets off each label, indexed by bag and position."""
-        return frames.instance_scores(self._source(bags), self._fitted.predictor, self.label_names_)
+        return frames.instance_scores(align(self, bags), self._fitted.predictor, self.label_names_)
 
     def exemplars(self, bags: Any, prototype: int, n: int = 9) -> pd.DataFrame:
         """The `n` instances nearest to a prototype: bag, position, distance and the per-instance columns."""
-        source, n = self._source(bags), whole_number("n", n)
+        source, n = align(self, bags), whole_number("n", n)
         (number,) = inputs.prototype_numbers("prototype", [prototype], len(self.prototypes_))
         return frames.exemplars(source, self._fitted.predictor, number, n)
 
@@ -190,10 +189,10 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         `remove` deletes the instances nearest to those prototypes; give a group's members to delete a whole
         kind. `insert` then adds each prototype itself, as many times as a bag that has it usually does.
         """
-        self._require_fitted()
+        usual_counts = fitted_of(self).usual_counts
         removed = inputs.prototype_numbers("remove", remove, len(self.prototypes_))
         added = inputs.prototype_numbers("insert", insert, len(self.prototypes_))
-        rows = np.repeat(self.prototypes_[added], self._fitted.usual_counts[added], axis=0)
+        rows = np.repeat(self.prototypes_[added], usual_counts[added], axis=0)
         return self._shaped(self._probabilities(bags, passes.edited_probabilities, removed, rows))
 
     def stability(self, bags: Any, y: Any = None, *, n_refits: int = 20) -> pd.DataFrame:
@@ -202,8 +201,8 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         The prototypes and automatic settings stay as they are. Half the bags give less power, so a cause that
         was only just significant has a low stability.
         """
-        data, n_refits = self._with_own_labels(bags, y), whole_number("n_refits", n_refits)
-        if self._source(data).columns is not None:
+        data, n_refits = with_model_labels(self, bags, y), whole_number("n_refits", n_refits)
+        if align(self, data).columns is not None:
             raise InputError("stability refits the model, so it needs the features in the order of the fit.")
         recipe = replace(inputs.recipe_for(self._provenance.parameters, data), seed=self._fitted.seed)
         _, given = inputs.confounders(data, self._provenance.adjust_for)
@@ -214,33 +213,7 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write the model to a folder or an s3:// address, all or nothing. `daskcaus.load` opens it."""
-        self._require_fitted()
-        persistence.save(path, self._fitted, self._provenance, overwrite)
-
-    @classmethod
-    def _load(cls, path: PathLike) -> Self:
-        fitted, provenance = persistence.load(path)
-        return cls(**provenance.parameters)._adopt(fitted, provenance)
-
-    def _check(
-        self, bags: Bags, adjust_for: str | Sequence[str] | None
-    ) -> tuple[Recipe, list[str], pd.DataFrame]:
-        """Refuse whatever can be refused before a task runs."""
-        return inputs.recipe_for(self.get_params(), bags), *inputs.confounders(bags, adjust_for)
-
-    def _learn(
-        self, X: Any, y: Any, adjust_for: str | Sequence[str] | None, checkpoint: PathLike | None
-    ) -> tuple[dict[str, MIMLFit], Provenance]:
-        """The result under either value of `predictors`, since one fit gives both."""
-        bags, classes = inputs.labelled(X, y)
-        recipe, adjusted, given = self._check(bags, adjust_for)
-        stages = Checkpoint(checkpoint, checkpoint and [bags._fingerprint, asdict(recipe), adjusted])
-        with single_threaded():
-            fitted, with_all, short_of_causes = pipeline.fit(bags, given, recipe, stages)
-        notes = notes_on(bags, fitted, recipe, short_of_causes)
-        parameters = self.get_params() | {"random_state": recipe.seed}
-        provenance = Provenance.of(bags, parameters, adjusted, classes, notes)
-        return {"causes": fitted, "all": replace(fitted, predictor=with_all)}, provenance
+        persistence.save(path, fitted_of(self), self._provenance, overwrite)
 
     def _adopt(self, fitted: MIMLFit, provenance: Provenance) -> Self:
         self._fitted, self._provenance = fitted, provenance
@@ -263,23 +236,8 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
             self.classes_ = np.array(provenance.classes)
         return self
 
-    def _require_fitted(self) -> None:
-        if not hasattr(self, "_fitted"):
-            raise NotFittedError(
-                "This MIMLCausal is not fitted yet. Call fit, or open a saved one with load."
-            )
-
-    def _source(self, data: Any) -> AlignedBags:
-        self._require_fitted()
-        return inputs.matched(inputs.as_bags(data), self.n_features_in_, self._provenance.feature_names)
-
-    def _with_own_labels(self, data: Any, y: Any) -> Bags:
-        self._require_fitted()
-        bags, _ = inputs.labelled(data, y, None if self._provenance.classes is None else self.classes_)
-        return inputs.with_labels_named(bags, self.label_names_)
-
     def _probabilities(self, data: Any, function: Any, *arguments: Any) -> pd.DataFrame:
-        source = self._source(data)
+        source = align(self, data)
         values = np.empty((len(source.bags), len(self.label_names_)))
         source.per_bag(function, self._fitted.predictor, *arguments, out=values, stage="predict")
         return pd.DataFrame(values, source.bags.ids, self.label_names_, copy=False)
@@ -291,12 +249,6 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         if self._provenance.classes is None:
             return probabilities
         return np.hstack([1 - probabilities.to_numpy(), probabilities.to_numpy()])
-
-    def _prediction_frames(self, data: Any) -> Iterator[pd.DataFrame]:
-        return frames.predictions(self._source(data), self._fitted.predictor, self.label_names_)
-
-    def _overview(self, stability: pd.DataFrame | None = None) -> pd.DataFrame:
-        return summary.by_group(self.candidates_, self.settings_["positives"], stability)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -310,4 +262,69 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _repr_html_(self) -> str:
         if not hasattr(self, "_fitted"):
             return summary.unfitted_html(repr(self))
-        return summary.as_html(self._overview(), self.settings_, self.notes_)
+        overview = summary.by_group(self.candidates_, self.settings_["positives"], None)
+        return summary.as_html(overview, self.settings_, self.notes_)
+
+
+# The rest of the package reaches a model's private state through the functions below, and no other way.
+
+
+def fitted_of(model: MIMLCausal) -> MIMLFit:
+    """All that the model has learned. Raises NotFittedError before a fit."""
+    if not hasattr(model, "_fitted"):
+        raise NotFittedError("This MIMLCausal is not fitted yet. Call fit, or open a saved one with load.")
+    return model._fitted
+
+
+def provenance_of(model: MIMLCausal) -> Provenance:
+    fitted_of(model)
+    return model._provenance
+
+
+def align(model: MIMLCausal, data: Any) -> AlignedBags:
+    """The bags, with their features lined up with the model's."""
+    names = provenance_of(model).feature_names
+    return inputs.matched(inputs.as_bags(data), model.n_features_in_, names)
+
+
+def with_model_labels(model: MIMLCausal, data: Any, y: Any) -> Bags:
+    """The bags, with their labels (or `y`) named and ordered as the model's are."""
+    bags, _ = inputs.labelled(data, y, None if provenance_of(model).classes is None else model.classes_)
+    return inputs.with_labels_named(bags, model.label_names_)
+
+
+def load_model(path: PathLike) -> MIMLCausal:
+    fitted, provenance = persistence.load(path)
+    return MIMLCausal(**provenance.parameters)._adopt(fitted, provenance)
+
+
+def check_fit(
+    model: MIMLCausal, bags: Bags, adjust_for: str | Sequence[str] | None
+) -> tuple[Recipe, list[str], pd.DataFrame]:
+    """Refuse whatever can be refused before a task runs. Gives the recipe and the confounders."""
+    return inputs.recipe_for(model.get_params(), bags), *inputs.confounders(bags, adjust_for)
+
+
+def fit_variants(
+    model: MIMLCausal, bags: Bags, adjust_for: str | Sequence[str] | None = None
+) -> dict[str, MIMLCausal]:
+    """A fitted clone for each value of `predictors`, at the cost of one fit. Notes are not warned of."""
+    fits, provenance = _learn(clone(model), bags, None, adjust_for, None)
+    return {
+        name: clone(model).set_params(predictors=name)._adopt(fit, provenance) for name, fit in fits.items()
+    }
+
+
+def _learn(
+    model: MIMLCausal, X: Any, y: Any, adjust_for: str | Sequence[str] | None, checkpoint: PathLike | None
+) -> tuple[dict[str, MIMLFit], Provenance]:
+    """The result under either value of `predictors`, since one fit gives both."""
+    bags, classes = inputs.labelled(X, y)
+    recipe, adjusted, given = check_fit(model, bags, adjust_for)
+    stages = Checkpoint(checkpoint, checkpoint and [view_of(bags).fingerprint, asdict(recipe), adjusted])
+    with single_threaded():
+        fitted, with_all, short_of_causes = pipeline.fit(bags, given, recipe, stages)
+    notes = notes_on(bags, fitted, recipe, short_of_causes)
+    parameters = model.get_params() | {"random_state": recipe.seed}
+    provenance = Provenance.of(bags, parameters, adjusted, classes, notes)
+    return {"causes": fitted, "all": replace(fitted, predictor=with_all)}, provenance

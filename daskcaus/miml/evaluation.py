@@ -10,13 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn import model_selection
-from sklearn.base import clone
 
-from ..bags import Bags
+from ..bags import Bags, view_of
 from ..errors import DaskcausWarning, InputError
 from ..validation import as_seed, whole_number
 from . import inputs, passes
-from .estimator import MIMLCausal
+from .estimator import MIMLCausal, align, fit_variants, fitted_of
 from .metrics import all_scores, label_scores
 
 
@@ -52,7 +51,7 @@ class Evaluation:
 
 def splits_of(bags: Bags, cv: Any, seed: int) -> list[tuple[NDArray, NDArray]]:
     """Shuffled folds that keep groups whole and, for one label, its balance."""
-    groups, codes = bags.groups, bags._label_codes
+    groups, codes = bags.groups, view_of(bags).label_codes
     groups = None if groups is None else pd.factorize(groups)[0]
     if isinstance(cv, Integral):
         n_folds, n_units = whole_number("cv", cv, 2), len(bags) if groups is None else groups.max() + 1
@@ -80,13 +79,13 @@ def held_out(model: MIMLCausal, bags: Bags) -> tuple[NDArray, NDArray, dict[str,
     """Probabilities, decisions and scores of a fitted model on other bags."""
     truth = bags.labels.to_numpy(float)
     probabilities, keys = np.empty(truth.shape), np.full(truth.shape, -1)
-    for at, found in model._source(bags).each_block(
-        passes.key_instances, model._fitted.predictor, 1, stage="predict"
+    for at, found in align(model, bags).each_block(
+        passes.key_instances, fitted_of(model).predictor, 1, stage="predict"
     ):
         probabilities[at], keys[at[found.bag]] = found.probabilities, found.position
     decisions = (probabilities > model.thresholds_.to_numpy()).astype(int)
     scores = all_scores(truth, probabilities, decisions)
-    if bags._has_instance_labels:
+    if view_of(bags).has_instance_labels:
         scores["key_instance_accuracy"] = key_instance_accuracy(bags, keys)
     return probabilities, decisions, scores
 
@@ -97,13 +96,13 @@ def key_instance_accuracy(bags: Bags, keys: NDArray) -> float:
     `keys` is bags by labels, of positions. A bag in which no instance is known to have the label is skipped.
     """
     hits = []
-    for block in bags._blocks():
+    for block in view_of(bags).blocks():
         at, offsets = block.positions, block.offsets
         owners = np.repeat(np.arange(len(at)), np.diff(offsets))
-        truth = bags._instance_truth(at[owners], np.arange(offsets[-1]) - offsets[owners]) == 1
+        truth = view_of(bags).instance_truth(at[owners], np.arange(offsets[-1]) - offsets[owners]) == 1
         findable = np.zeros((len(at), truth.shape[1]), bool)
         np.logical_or.at(findable, owners, truth)
-        bag, label = np.nonzero(findable & (bags._label_codes[at] == 1))
+        bag, label = np.nonzero(findable & (view_of(bags).label_codes[at] == 1))
         hits.append(truth[offsets[bag] + keys[at[bag], label], label])
     return float(np.mean(joined)) if len(joined := np.concatenate(hits)) else np.nan
 
@@ -138,9 +137,7 @@ def evaluate(
     probabilities, decisions = np.full(truth.shape, np.nan), np.zeros(truth.shape, int)
     notes: list[str] = []
     for train, test in splits_of(bags, cv, as_seed(random_state) % 2**32):
-        fold = clone(model)
-        by_predictors, provenance = fold._learn(bags[train], None, adjust_for, None)
-        fold._adopt(by_predictors[fold.predictors], provenance)
+        fold = fit_variants(model, bags[train], adjust_for)[model.predictors]
         notes = notes or fold.notes_
         probabilities[test], decisions[test], scores = held_out(fold, bags[test])
         rows.append(scores)

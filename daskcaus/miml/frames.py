@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..bags import view_of
 from ..bags.blocks import Runs, offsets_of
 from . import passes
 from .classify.predictor import Predictor
@@ -38,7 +39,7 @@ def causes(candidates: pd.DataFrame) -> pd.DataFrame:
 
 
 def _with_instance_columns(frame: pd.DataFrame, source: AlignedBags, bag_positions: NDArray) -> pd.DataFrame:
-    columns = source.bags._instance_columns(bag_positions, frame["position"].to_numpy())
+    columns = view_of(source.bags).instance_columns(bag_positions, frame["position"].to_numpy())
     clashing = {name: f"{name}_of_instance" for name in columns if name in frame}
     return frame.join(columns.rename(columns=clashing)) if columns.shape[1] else frame
 

@@ -10,7 +10,7 @@ import pandas as pd
 from dask.utils import format_bytes, parse_bytes
 from numpy.typing import NDArray
 
-from ..bags import Bags
+from ..bags import Bags, view_of, with_labels
 from ..errors import DaskcausWarning, InputError
 from ..independence.inputs import check_alpha
 from ..validation import as_seed, listed, whole_number
@@ -44,22 +44,22 @@ def labelled(data: Any, y: Any, classes: NDArray | None = None) -> tuple[Bags, N
         column = y if isinstance(y, pd.Series) else pd.Series(y)
         classes = _two_classes(column) if classes is None else classes
         y = (column == classes[1]).astype(float).mask(column.isna())
-    bags = bags if y is None else bags._with_labels(y)
-    if not bags._label_names:
+    bags = bags if y is None else with_labels(bags, y)
+    if not view_of(bags).label_names:
         raise InputError("The bags have no labels. Pass them as y, or as labels= when you read the bags.")
     return bags, classes
 
 
 def with_labels_named(bags: Bags, names: list[str]) -> Bags:
     """The bags with a model's labels, in its order. Labels that have no names of their own go by position."""
-    own = bags._label_names
+    own = view_of(bags).label_names
     if own == names:
         return bags
     if set(own) >= set(names):
-        return bags._with_labels(bags.labels[names].reset_index(drop=True))
+        return with_labels(bags, bags.labels[names].reset_index(drop=True))
     unnamed = [f"label_{place}" for place in range(len(own))]
     if len(own) == len(names) and (len(own) == 1 or unnamed in (own, names)):
-        return bags._with_labels(bags.labels.set_axis(names, axis=1).reset_index(drop=True))
+        return with_labels(bags, bags.labels.set_axis(names, axis=1).reset_index(drop=True))
     raise InputError(
         f"The bags' labels are {listed(own)}, but the model's are {listed(names)}. Give the same."
     )
@@ -106,7 +106,7 @@ def recipe_for(parameters: dict[str, Any], bags: Bags) -> Recipe:
     choice("predictors", parameters["predictors"], ["causes", "all"])
     method = choice("method", parameters["method"], METHODS)
     check_alpha(parameters["alpha"])
-    options, n_labels = _options(parameters), len(bags._label_names)
+    options, n_labels = _options(parameters), len(view_of(bags).label_names)
     _check_limits(bags, min(options.n_prototypes or 1, bags.n_instances))
     try:
         n_bytes = parse_bytes(parameters["sample_bytes"])
@@ -129,7 +129,7 @@ def recipe_for(parameters: dict[str, Any], bags: Bags) -> Recipe:
 
 
 def _check_limits(bags: Bags, n_prototypes: int) -> None:
-    n_labels = len(bags._label_names)
+    n_labels = len(view_of(bags).label_names)
     if len(bags) < _FEWEST_BAGS or bags.n_instances < 2:
         raise InputError(
             f"There are {len(bags)} bags with {bags.n_instances} instances in all. "
@@ -150,7 +150,7 @@ def _check_limits(bags: Bags, n_prototypes: int) -> None:
             f"There are {bags.n_features:,} features, over the limit of {MAX_FEATURES:,}: a sample of 20,000 "
             f"instances would take {format_bytes(80_000 * bags.n_features)}. Reduce them first, with PCA say."
         )
-    if (bags._label_codes < 0).all():
+    if (view_of(bags).label_codes < 0).all():
         raise InputError("Every label of every bag is blank. Fill in 0 or 1 where the label is known.")
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..bags import Bags
+from ..bags import Bags, view_of
 from ..validation import listed
 from .pipeline import MIMLFit, Recipe
 
@@ -13,7 +13,7 @@ _FEWEST_GROUPS = 20
 
 
 def notes_on(bags: Bags, fitted: MIMLFit, recipe: Recipe, short_of_causes: NDArray) -> list[str]:
-    labels, codes = pd.Index(bags._label_names), bags._label_codes
+    labels, codes = pd.Index(view_of(bags).label_names), view_of(bags).label_codes
     positives, negatives = (codes == 1).sum(axis=0), (codes == 0).sum(axis=0)
     features = pd.Index(bags.feature_names or range(bags.n_features))
     scarcer = np.minimum(positives, negatives)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from daskcaus.kernels import pieces
 
-from ..bags import Bags, Block
+from ..bags import Bags, Block, view_of
 from ..cluster import fan_out_iter, share
 from .classify.predictor import Predictor
 from .prototypes.bag_table import Prototypes
@@ -29,7 +29,7 @@ class AlignedBags:
         self, function: Callable[..., T], model: Any, *arguments: Any, stage: str
     ) -> Iterator[tuple[NDArray, T]]:
         """The positions of each block's bags, and ``function(its bags, model, *arguments)``."""
-        blocks, shared = self.bags._blocks(), share(model)
+        blocks, shared = view_of(self.bags).blocks(), share(model)
         jobs = [(function, block, self.columns, shared, *arguments) for block in blocks]
         for result, block in zip(fan_out_iter(_on_block, jobs, stage=stage), blocks, strict=True):
             yield block.positions, result

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..bags import Bags
+from ..bags import Bags, view_of
 from ..errors import StoreError
 from ..storage import PathLike, load_arrays, save_arrays
 from .checkpoints import flatten, rebuild
@@ -49,14 +49,14 @@ class Provenance:
                 for name, value in parameters.items()
             },
             adjust_for,
-            bags._label_names,
+            view_of(bags).label_names,
             bags.feature_names,
             None if classes is None else classes.tolist(),
             len(bags),
             bags.n_instances,
-            (bags._label_codes == 1).sum(axis=0).tolist(),
+            (view_of(bags).label_codes == 1).sum(axis=0).tolist(),
             bags.groups is not None,
-            bags._fingerprint,
+            view_of(bags).fingerprint,
             version("daskcaus"),
             notes,
         )

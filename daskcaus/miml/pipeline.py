@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from daskcaus.kernels import pieces
 
-from ..bags import Bags
+from ..bags import Bags, view_of
 from ..cluster import Shared, fan_out
 from ..storage import Checkpoint
 from .checkpoints import staged
@@ -91,7 +91,7 @@ class BagSample:
 
 def label_matrix(bags: Bags) -> NDArray:
     """Bags by labels, with NaN for unknown."""
-    codes = bags._label_codes
+    codes = view_of(bags).label_codes
     return np.where(codes < 0, np.float32(np.nan), codes.astype(np.float32))
 
 
@@ -111,7 +111,7 @@ def _find_prototypes(bags: Bags, recipe: Recipe) -> TunedPrototypes:
     # The pilot favours no label, since the prototypes must owe nothing to the labels that are tested.
     keys = recipe.rng(1).random(len(bags)) - choosing + 2 * (sizes == 0)
     plan = plan_sample(sizes, labels[:, :0], recipe.max_bags, room, np.argsort(keys))
-    blocks = bags._blocks()
+    blocks = view_of(bags).blocks()
     usable = np.where(choosing[plan.positions, None], labels[plan.positions], np.nan)
     return tune_prototypes(blocks, draw_pilot(blocks, plan, recipe.seed), usable, recipe.options, recipe.seed)
 
@@ -119,7 +119,7 @@ def _find_prototypes(bags: Bags, recipe: Recipe) -> TunedPrototypes:
 def draw(bags: Bags, given: pd.DataFrame, prototypes: Prototypes, recipe: Recipe) -> BagSample:
     """Sample the collection, and give each sampled bag its part in the fit."""
     rng, labels, groups, sizes = recipe.rng(2), label_matrix(bags), _group_codes(bags), bags.sizes
-    order = np.argsort(rng.random(len(bags)) + (bags._label_codes < 0).all(axis=1))
+    order = np.argsort(rng.random(len(bags)) + (view_of(bags).label_codes < 0).all(axis=1))
     plan = plan_sample(sizes, labels, recipe.max_bags, recipe.max_instances, order)
     at = plan.positions
     targets = assign_roles(
@@ -131,7 +131,7 @@ def draw(bags: Bags, given: pd.DataFrame, prototypes: Prototypes, recipe: Recipe
         prevalence_of(labels),
         rng,
     )
-    return BagSample(plan, *draw_sample(bags._blocks(), plan, prototypes, recipe.seed), targets)
+    return BagSample(plan, *draw_sample(view_of(bags).blocks(), plan, prototypes, recipe.seed), targets)
 
 
 def _describe_sample(bags: Ragged, prototypes: Prototypes) -> tuple[Exemplars, int]:
@@ -169,7 +169,7 @@ def fit(
     found = staged(checkpoint, "prototypes", TunedPrototypes, lambda: _find_prototypes(bags, recipe))
     prototypes = found.prototypes
     sample = draw(bags, given, prototypes, recipe)
-    table, targets, n_labels = sample.table, sample.targets, len(bags._label_names)
+    table, targets, n_labels = sample.table, sample.targets, len(view_of(bags).label_names)
     selection = staged(
         checkpoint, "selection", Selection, lambda: select(table, targets, recipe.method, recipe.alpha, seed)
     )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,14 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from daskcaus.bags import Bags
+from daskcaus.bags import Bags, view_of
 from daskcaus.errors import InputError
+from daskcaus.miml.estimator import MIMLCausal, align
 
 from .cause_plots import chosen_labels
 from .style import AS_TYPED, BLUE, GREY, PALE, axes_or_new, open_frame, require, short
-
-if TYPE_CHECKING:
-    from daskcaus.miml.estimator import MIMLCausal
 
 Draw = Callable[[NDArray, Axes], object]
 
@@ -51,7 +49,7 @@ def draw_tiles(
 
 
 def exemplars(
-    model: "MIMLCausal",
+    model: MIMLCausal,
     bags: Bags,
     prototype: int,
     draw: Draw | None = None,
@@ -64,7 +62,7 @@ def exemplars(
     an instance is shown as the profile of its features.
     """
     require(model, "MIMLCausal", "exemplars")
-    bags = model._source(bags).bags
+    bags = align(model, bags).bags
     nearest = model.exemplars(bags, prototype, n)
     n_across = max(1, min(len(nearest), 9))
     ax = axes_or_new(ax, max(3, 0.95 * n_across), 0.45 + 1.15 * math.ceil(len(nearest) / n_across))
@@ -81,18 +79,18 @@ def exemplars(
 def instances_at(bags: Bags, places: pd.DataFrame) -> NDArray:
     """The features of the instances that a frame names by bag and position."""
     positions = pd.Series(np.arange(len(bags)), bags.ids)
-    return bags._take(positions[~bags.ids.duplicated()].loc[places["bag"]], places["position"])
+    return view_of(bags).take(positions[~bags.ids.duplicated()].loc[places["bag"]], places["position"])
 
 
 def instance_scores(
-    model: "MIMLCausal", bags: Bags, bag: int | str, label: Any = None, ax: Axes | None = None
+    model: MIMLCausal, bags: Bags, bag: int | str, label: Any = None, ax: Axes | None = None
 ) -> Axes:
     """How likely each instance of one bag is to set off a label: a map if it has coordinates, or else bars.
 
     ``bag`` is a position or an id. ``label`` defaults to the bag's likeliest.
     """
     require(model, "MIMLCausal", "instance_scores")
-    bags = model._source(bags).bags
+    bags = align(model, bags).bags
     one = (bags.loc[[bag]] if isinstance(bag, str) else bags[[bag]])[:1]
     if not one.n_instances:
         raise InputError(f"The bag {one.ids[0]!r} is empty, so it has no scores to draw. Choose another.")
@@ -101,7 +99,7 @@ def instance_scores(
     )
     label = chances.idxmax() if label is None else chosen_labels(model, [label])[0]
     scores = model.instance_scores(one)[label].to_numpy()
-    columns = one._instance_columns(np.zeros(len(scores)), np.arange(len(scores)))
+    columns = view_of(one).instance_columns(np.zeros(len(scores)), np.arange(len(scores)))
     places = columns.reindex(columns=["x", "y"]).apply(pd.to_numeric, errors="coerce").to_numpy(float)
     if np.isfinite(places).all():
         ax = axes_or_new(ax, 6.5, 5)

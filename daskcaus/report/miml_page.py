@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskcaus.bags import Bags
+from daskcaus.bags import Bags, view_of, with_labels
 from daskcaus.bags.blocks import block_rows
 from daskcaus.bags.per_instance import COORDS, INSTANCE_LABEL
 from daskcaus.errors import InputError
-from daskcaus.miml.estimator import MIMLCausal
+from daskcaus.miml.estimator import MIMLCausal, align, provenance_of
 from daskcaus.miml.evaluation import Evaluation, held_out
 
 from . import cause_plots
@@ -38,6 +38,7 @@ _METRICS = {
 
 
 def miml_contents(model: MIMLCausal, data: Any, evaluation: Any, draw: Draw | None) -> dict[str, Any]:
+    provenance = provenance_of(model)
     if evaluation is not None and not isinstance(evaluation, Evaluation):
         raise InputError(
             f"evaluation must be what daskcaus.evaluate returns, not a {type(evaluation).__name__}."
@@ -48,10 +49,10 @@ def miml_contents(model: MIMLCausal, data: Any, evaluation: Any, draw: Draw | No
     kinds = _kinds(model, groups, shown, draw)
     keys = None if shown is None else model.key_instances(shown)
     labels = [_label(model, name, groups, keys) for name in model.label_names_]
-    if shown is not None and COORDS in shown._source.attributes["instance_columns"]:
+    if shown is not None and COORDS in view_of(shown).source.attributes["instance_columns"]:
         for label in [label for label in labels if label["surest_bag"] is not None][:_MOST_MAPS]:
             label["map"] = picture(instance_scores(model, shown, label["surest_bag"], label["name"]))
-    parameters = model._provenance.parameters | {"predictors": model.predictors}
+    parameters = provenance.parameters | {"predictors": model.predictors}
     fit = f"bags, adjust_for={chosen['adjust_for']!r}" if chosen["adjust_for"] else "bags"
     is_training = bags is not None and _is_training(model, bags)
     return {
@@ -78,7 +79,7 @@ def _open(model: MIMLCausal, data: Any) -> Bags:
         from daskcaus.bags.readers.reading import read_bags
 
         data = read_bags(data)
-    return model._source(data).bags
+    return align(model, data).bags
 
 
 def _some_of(bags: Bags) -> Bags:
@@ -94,7 +95,7 @@ def _some_of(bags: Bags) -> Bags:
 
 def _is_training(model: MIMLCausal, bags: Bags) -> bool:
     """By their counts, which survive a change of file format, order or precision."""
-    chosen, positives = model.settings_, (bags._label_codes == 1).sum(axis=0).tolist()
+    chosen, positives = model.settings_, (view_of(bags).label_codes == 1).sum(axis=0).tolist()
     same_labels = not positives or sorted(positives) == sorted(chosen["positives"].values())
     return same_labels and (len(bags), bags.n_instances) == (chosen["n_bags"], chosen["n_instances"])
 
@@ -193,9 +194,9 @@ def _metric_table(scores: pd.DataFrame) -> Table:
 
 
 def _scores_on(model: MIMLCausal, bags: Bags) -> Table | None:
-    if not bags.n_instances or not set(bags._label_names) >= set(model.label_names_):
+    if not bags.n_instances or not set(view_of(bags).label_names) >= set(model.label_names_):
         return None
-    scores = held_out(model, bags._with_labels(bags.labels[model.label_names_].reset_index(drop=True)))[2]
+    scores = held_out(model, with_labels(bags, bags.labels[model.label_names_].reset_index(drop=True)))[2]
     return _metric_table(pd.Series(scores).to_frame("score"))
 
 

@@ -51,7 +51,6 @@ def _contents(model: Any, data: Any, *, evaluation: Any, draw: Any) -> tuple[str
     if is_a(model, "MIMLCausal"):
         from .miml_page import miml_contents
 
-        model._require_fitted()
         return "miml.html", miml_contents(model, data, evaluation, draw)
     if not is_a(model, "CrossCat"):
         raise InputError(f"A report is on a MIMLCausal or a CrossCat, not on a {type(model).__name__}.")

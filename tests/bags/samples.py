@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 import daskcaus as dc
+from daskcaus.bags import view_of
 
 IDS = ["007", "7", "1e3", "case.01.A", "é <b>"]
 SIZES = [3, 0, 1, 5, 2]
@@ -44,4 +45,6 @@ def assert_same_bags(found, expected):
     pd.testing.assert_frame_equal(found.labels, expected.labels)
     pd.testing.assert_frame_equal(found.metadata, expected.metadata)
     places = every_instance(expected)
-    pd.testing.assert_frame_equal(found._instance_columns(*places), expected._instance_columns(*places))
+    pd.testing.assert_frame_equal(
+        view_of(found).instance_columns(*places), view_of(expected).instance_columns(*places)
+    )

@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import daskcaus as dc
+from daskcaus.bags import view_of, with_labels
 
 from .samples import IDS, SIZES, assert_same_bags, counting, every_instance, full_sample
 
@@ -104,18 +105,18 @@ def test_pickles(bags):
 
 def test_instances_by_place(bags):
     subset = bags[[3, 0]]
-    columns = subset._instance_columns([1, 0, 0], [0, 4, 2])
+    columns = view_of(subset).instance_columns([1, 0, 0], [0, 4, 2])
     assert columns["instance_label"].fillna("unknown").tolist() == ["wren", "frog", "unknown"]
     np.testing.assert_array_equal(columns[["x", "y"]], [[0, 1], [24, 25], [18, 19]])
-    np.testing.assert_array_equal(subset._take([1, 0], [0, 4]), [[0, 1, 2], [24, 25, 26]])
-    truth = subset._instance_truth([1, 0, 0], [0, 4, 2])
+    np.testing.assert_array_equal(view_of(subset).take([1, 0], [0, 4]), [[0, 1, 2], [24, 25, 26]])
+    truth = view_of(subset).instance_truth([1, 0, 0], [0, 4, 2])
     np.testing.assert_array_equal(truth, [[1, 0], [0, 0], [np.nan, np.nan]])
 
 
 def test_other_labels_follow_subsets_and_keep_instance_labels_by_name(bags):
-    owls = bags._with_labels(bags.labels[["owl"]].iloc[::-1])[[3, 0]]
+    owls = with_labels(bags, bags.labels[["owl"]].iloc[::-1])[[3, 0]]
     assert owls.labels.to_dict("list") == {"owl": [1, 0]}
-    np.testing.assert_array_equal(owls._instance_truth([0, 0], [0, 1]), [[1], [0]])
+    np.testing.assert_array_equal(view_of(owls).instance_truth([0, 0], [0, 1]), [[1], [0]])
 
 
 @pytest.mark.parametrize(
@@ -132,23 +133,23 @@ def test_other_labels_follow_subsets_and_keep_instance_labels_by_name(bags):
 )
 def test_codings_of_instance_labels(names, given, expected):
     bags = dc.Bags.from_arrays(counting([3]), pd.DataFrame(1, [0], names), instance_labels=[given])
-    np.testing.assert_array_equal(bags._instance_truth(*every_instance(bags)), expected)
+    np.testing.assert_array_equal(view_of(bags).instance_truth(*every_instance(bags)), expected)
 
 
 def test_fingerprint_follows_the_contents_and_not_the_place(bags):
-    assert bags._fingerprint == full_sample()._fingerprint
+    assert view_of(bags).fingerprint == view_of(full_sample()).fingerprint
     arrays = counting([2, 2])
     different = [
         dc.Bags.from_arrays(arrays, [0, 1]),
         dc.Bags.from_arrays(arrays, [0, 1])[::-1],
-        dc.Bags.from_arrays(arrays, [0, 1])._with_labels([1, 1]),
+        with_labels(dc.Bags.from_arrays(arrays, [0, 1]), [1, 1]),
         dc.Bags.from_arrays(arrays, [1, 0]),
         dc.Bags.from_arrays(arrays, [0, 1], groups=[1, 1]),
         dc.Bags.from_arrays(arrays, [0, 1], metadata={"age": [1, 1]}),
         dc.Bags.from_arrays(counting([1, 3]), [0, 1]),
         dc.Bags.from_arrays([arrays[0], arrays[1] + 1], [0, 1]),
     ]
-    assert len({collection._fingerprint for collection in different}) == len(different)
+    assert len({view_of(collection).fingerprint for collection in different}) == len(different)
 
 
 def test_summaries_keep_names_as_text(bags):

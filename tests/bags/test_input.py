@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import daskcaus as dc
-from daskcaus.bags import BagWriter, stream
+from daskcaus.bags import BagWriter, stream, view_of
 from daskcaus.errors import InputError
 from daskcaus.storage import writer
 
@@ -64,7 +64,7 @@ def test_an_empty_bag_never_sets_the_width_or_type():
 
 def test_one_long_column_of_instance_labels():
     bags = dc.Bags.from_arrays(TWO, instance_labels=["a", "b", "c"])
-    assert bags._instance_columns([1], [0])["instance_label"].tolist() == ["c"]
+    assert view_of(bags).instance_columns([1], [0])["instance_label"].tolist() == ["c"]
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_columns_may_start_late_lapse_and_change_type(on_disk, tmp_path, tiny_ba
     columns = [{"n": [1, 2, 3]}, {"late": [7, 8, 9]}, {"n": [0.5, 4, 5]}, {"n": ["a", "b", None]}]
     items = [{"instances": np.ones((3, 1)), "instance_columns": given} for given in columns]
     bags = dc.Bags.from_iterable(items, tmp_path / "b" if on_disk else None)
-    found = bags._instance_columns(*every_instance(bags))
+    found = view_of(bags).instance_columns(*every_instance(bags))
     assert " ".join(found["n"].fillna("-")) == "1 2 3 - - - 0.5 4 5 a b -"
     assert found["late"].fillna(0).tolist() == [0, 0, 0, 7, 8, 9, 0, 0, 0, 0, 0, 0]
 

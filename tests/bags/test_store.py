@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import daskcaus as dc
-from daskcaus.bags import blocks
+from daskcaus.bags import blocks, view_of
 from daskcaus.errors import InputError, StoreError
 from daskcaus.storage import writer
 
@@ -84,7 +84,7 @@ def test_blocks_hold_every_bag_once_and_are_the_same_in_memory_and_on_disk(tmp_p
         stored = memory.to_zarr(tmp_path_factory.mktemp("bags") / "b")
     cuts = []
     for subset in memory[chosen], stored[chosen]:
-        sent = [pickle.loads(pickle.dumps(block)) for block in subset._blocks()]
+        sent = [pickle.loads(pickle.dumps(block)) for block in view_of(subset).blocks()]
         cuts.append([block.positions.tolist() for block in sent])
         assert sorted(itertools.chain(*cuts[-1])) == list(range(len(chosen)))
         for block in sent:
@@ -98,13 +98,14 @@ def test_blocks_hold_every_bag_once_and_are_the_same_in_memory_and_on_disk(tmp_p
 
 def test_a_block_travels_with_its_own_rows_alone():
     bags = dc.Bags.from_arrays(counting([5] * 100, n_features=100))
-    assert max(len(pickle.dumps(block)) for block in bags._blocks()) < 10 * 100 * 4 + 1500
+    assert max(len(pickle.dumps(block)) for block in view_of(bags).blocks()) < 10 * 100 * 4 + 1500
 
 
 def test_blocks_of_a_shuffled_subset_read_neighbouring_bags():
     order = np.random.default_rng(0).permutation(40)
     cut = [
-        order[block.positions].tolist() for block in dc.Bags.from_arrays(counting([5] * 40))[order]._blocks()
+        order[block.positions].tolist()
+        for block in view_of(dc.Bags.from_arrays(counting([5] * 40))[order]).blocks()
     ]
     assert cut == np.arange(40).reshape(-1, 2).tolist()
 
@@ -114,7 +115,7 @@ def test_workers_read_the_store(client, tmp_path):
     bags = dc.Bags.from_arrays(arrays).to_zarr(tmp_path / "b")
     assert bags.instances.chunks == ((6, 6, 6, 2), (3,))
     np.testing.assert_array_equal(bags.instances.compute(), np.concatenate(arrays))
-    parts = client.gather(client.map(blocks.Block.read, bags._blocks()))
+    parts = client.gather(client.map(blocks.Block.read, view_of(bags).blocks()))
     np.testing.assert_array_equal(np.concatenate(parts), np.concatenate(arrays))
 
 

@@ -10,6 +10,7 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 
 import daskcaus as dc
+from daskcaus.bags import view_of
 from daskcaus.errors import InputError
 
 from .planted import blobs_of
@@ -43,7 +44,7 @@ def test_exemplars_are_the_nearest_instances(model, birds):
 
 def test_what_if_equals_editing_the_bags_by_hand(model, new_birds):
     causes = np.flatnonzero(blobs_of(model) == 0)
-    kinds = new_birds._instance_columns
+    kinds = view_of(new_birds).instance_columns
     edited = []
     for place in range(len(new_birds)):
         bag = new_birds[place]

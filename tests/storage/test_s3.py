@@ -12,7 +12,7 @@ import s3fs
 from moto.server import ThreadedMotoServer
 
 import daskcaus as dc
-from daskcaus.bags import BagWriter
+from daskcaus.bags import BagWriter, view_of
 from daskcaus.errors import StoreError
 from daskcaus.storage import Checkpoint, stored_kind
 from tests.bags.samples import assert_same_bags, full_sample
@@ -56,7 +56,7 @@ def test_round_trip_without_keys_in_the_tasks(url):
     full_sample().to_zarr(url)
     bags = dc.open_bags(url + "/")
     assert_same_bags(bags, full_sample())
-    assert SECRET.encode() not in pickle.dumps([bags, bags._blocks(), dict(bags.instances.dask)])
+    assert SECRET.encode() not in pickle.dumps([bags, view_of(bags).blocks(), dict(bags.instances.dask)])
 
 
 def test_overwriting_and_a_second_writer(s3, url):

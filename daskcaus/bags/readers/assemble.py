@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from daskcaus.bags.collection import view_of
 from daskcaus.errors import InputError
 from daskcaus.storage import PathLike
 from daskcaus.validation import quoted
@@ -101,7 +102,7 @@ class Assembly:
             shutil.rmtree(folder, ignore_errors=True)
             raise
         # Subsets, blocks and Dask arrays of the collection all hold on to its instances.
-        weakref.finalize(bags._source.instances, shutil.rmtree, folder, ignore_errors=True)
+        weakref.finalize(view_of(bags).source.instances, shutil.rmtree, folder, ignore_errors=True)
         return bags
 
     def _write(self, pieces: Iterator[Piece], store: PathLike | None, overwrite: bool) -> Bags:

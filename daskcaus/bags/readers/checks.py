@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from daskcaus.bags.collection import view_of
 from daskcaus.tables.names import option
 from daskcaus.validation import quoted
 
@@ -23,7 +24,7 @@ def reading_warnings(bags: Bags) -> Iterator[str]:
     if not bags.sizes.all():
         empty = bags.ids[bags.sizes == 0]
         yield f"Empty bags, which have no instances: {len(empty):,} ({quoted(empty, 10)})."
-    if bags.groups is None and bags._label_names:
+    if bags.groups is None and view_of(bags).label_names:
         for name in bags.metadata.columns:
             if named(words.PATIENT, name):
                 yield (
@@ -47,7 +48,7 @@ def reading_warnings(bags: Bags) -> Iterator[str]:
 
 def label_warnings(bags: Bags) -> Iterator[str]:
     """Labels that nothing can be learned about."""
-    codes, names = bags._label_codes, np.array(bags._label_names, object)
+    codes, names = view_of(bags).label_codes, np.array(view_of(bags).label_names, object)
     n_yes, n_no = (codes == 1).sum(axis=0), (codes == 0).sum(axis=0)
     for found, what in [
         (n_yes == 0, "never occur"),
@@ -63,14 +64,14 @@ def repeated_labels(bags: Bags) -> dict[int, str]:
 
     Reading stops once no feature can still be one, which for measurements is after the first few rows.
     """
-    codes, sizes = bags._label_codes, bags.sizes
+    codes, sizes = view_of(bags).label_codes, bags.sizes
     counts = [((codes == value) & (sizes > 0)[:, None]).sum(axis=0) for value in (0, 1)]
     # alive[s, q, f]: the feature can still be high just where the label is 1 (s = 1), or just where it is 0.
     alive = np.zeros((2, codes.shape[1], bags.n_features), bool)
     alive[:, np.minimum(*counts) >= _FEWEST_BAGS] = True
     if not alive.any():
         return {}
-    all_rows = Rows(bags._source.instances, Runs.merged(bags._starts, sizes))
+    all_rows = Rows(view_of(bags).source.instances, Runs.merged(view_of(bags).starts, sizes))
     low, high = np.full(bags.n_features, np.inf), np.full(bags.n_features, -np.inf)
     alive &= _has_two_values(all_rows.read(0, _FIRST_LOOK_ROWS), low, high)
     # The least and the greatest of the bags' maxima, by the label's value.
@@ -91,7 +92,7 @@ def repeated_labels(bags: Bags) -> dict[int, str]:
                 least[at] = np.minimum(least[at], chosen.min(axis=0))
                 greatest[at] = np.maximum(greatest[at], chosen.max(axis=0))
         alive &= least > greatest[::-1]
-    return {int(feature): bags._label_names[label] for _, label, feature in np.argwhere(alive)}
+    return {int(feature): view_of(bags).label_names[label] for _, label, feature in np.argwhere(alive)}
 
 
 def _has_two_values(rows: NDArray, low: NDArray, high: NDArray) -> NDArray[np.bool_]:

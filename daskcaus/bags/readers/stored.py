@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from daskcaus.bags.collection import view_of
 from daskcaus.tables.source import Table
 
 from ..blocks import block_rows, cut, offsets_of
@@ -18,13 +19,13 @@ class StoredBags(Source):
 
     def __init__(self, path: str, settings: Settings) -> None:
         self._bags = bags = open_bags(path)
-        self.name, self.known_ids, self.own_labels = path, bags.ids.tolist(), bags._label_names
+        self.name, self.known_ids, self.own_labels = path, bags.ids.tolist(), view_of(bags).label_names
         self._kept = self.choose_features(bags.feature_names, bags.n_features, settings)
         if bags.groups is not None:
-            self.own_groups = str(bags._source.attributes["groups"]["name"])
+            self.own_groups = str(view_of(bags).source.attributes["groups"]["name"])
 
     def pieces(self) -> Iterator[Piece]:
-        stored, sizes = self._bags._source, self._bags.sizes
+        stored, sizes = view_of(self._bags).source, self._bags.sizes
         offsets = offsets_of(sizes)
         for part in cut(sizes, block_rows(self._bags.n_features)):
             start, stop = int(offsets[part.start]), int(offsets[part.stop])

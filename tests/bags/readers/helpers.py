@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import daskcaus as dc
+from daskcaus.bags import view_of
 
 SAMPLES = Path(__file__).parents[3] / "data"
 FEATURES = ["pitch", "length", "trill", "volume"]
@@ -28,7 +29,7 @@ def assert_bags(bags, arrays, labels=None, rtol=0.0):
 def columns_of(bags, bag):
     """The per-instance columns of one bag."""
     size = bags.sizes[bag]
-    return bags._instance_columns([bag] * size, range(size)).to_dict("list")
+    return view_of(bags).instance_columns([bag] * size, range(size)).to_dict("list")
 
 
 def _in_order(parts):

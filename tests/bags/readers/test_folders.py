@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import daskcaus as dc
+from daskcaus.bags import view_of
 
 from .helpers import SAMPLES, assert_bags, columns_of, plain_form, refused, warned
 
@@ -144,7 +145,7 @@ def test_torchmil_with_other_names_and_unflattened_features(tmp_path):
             np.save(tmp_path / folder / name, array)
     bags = dc.read_bags(tmp_path / "X", tmp_path / "Y", instance_labels=tmp_path / "y_inst")
     assert bags.n_features == 4 and bags.labels.to_numpy().tolist() == [[1, 0], [0, 1]]
-    assert bags._instance_truth([1], [0]).tolist() == [[0, 1]]
+    assert view_of(bags).instance_truth([1], [0]).tolist() == [[0, 1]]
     np.save(tmp_path / "y_inst/b", [[0, 1]])
     with refused("b.npy", "(1, 2)", "3 instances"):
         dc.read_bags(tmp_path / "X", tmp_path / "Y", instance_labels=tmp_path / "y_inst")

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import daskcaus as dc
+from daskcaus.bags import view_of
 from daskcaus.tables import write_table
 
 from .helpers import FEATURES, SAMPLES, assert_bags, columns_of, plain_form, refused, warned
@@ -193,7 +194,7 @@ def test_a_feature_that_repeats_the_label_is_named():
 def test_large_input_goes_to_a_store_that_lasts_as_long_as_it_is_used(monkeypatch, small_pieces):
     monkeypatch.setattr("daskcaus.bags.readers.assemble.IN_MEMORY_BYTES", 1000)
     bags = dc.read_bags(SAMPLES / "table/instances.csv", LABELS)
-    folder, instances = Path(bags._source.location.name), bags[::2].instances
+    folder, instances = Path(view_of(bags).source.location.name), bags[::2].instances
     del bags
     gc.collect()
     np.testing.assert_array_equal(instances.compute(), np.concatenate(plain_form()[0][::2]))
@@ -204,7 +205,7 @@ def test_large_input_goes_to_a_store_that_lasts_as_long_as_it_is_used(monkeypatc
 
 def test_a_store_is_a_source_too(tmp_path):
     first = dc.read_bags(ROWS, SAMPLES / "table/labels.xlsx", groups="site", store=tmp_path / "a.zarr")
-    assert dc.read_bags(tmp_path / "a.zarr")._fingerprint == first._fingerprint
+    assert view_of(dc.read_bags(tmp_path / "a.zarr")).fingerprint == view_of(first).fingerprint
     fewer = dc.read_bags(tmp_path / "a.zarr", label_columns="wren", drop_columns="volume")
     arrays, labels = plain_form()
     assert_bags(fewer, [rows[:, :3] for rows in arrays], labels[["wren"]])

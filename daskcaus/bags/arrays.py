@@ -34,7 +34,7 @@ class MemoryArrays:
         return MemoryRows(self._arrays[name])
 
 
-class Source:
+class BagArrays:
     """What a collection and all its subsets share. Each array is read when it is first needed."""
 
     def __init__(self, arrays: MemoryArrays | StoreReader, attributes: Mapping[str, Any]) -> None:
@@ -45,12 +45,12 @@ class Source:
         self.keep_alive: object = None
 
     @classmethod
-    def open(cls, path: PathLike) -> "Source":
+    def open(cls, path: PathLike) -> "BagArrays":
         store = StoreReader(path, kind=KIND, format_version=FORMAT_VERSION)
         return cls(store, store.manifest.attributes)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Source, (self.arrays, self.attributes)  # without what is cached
+        return BagArrays, (self.arrays, self.attributes)  # without what is cached
 
     @cached_property
     def instances(self) -> MemoryRows | ShardedRows:

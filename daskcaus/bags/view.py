@@ -1,0 +1,109 @@
+"""What the rest of the package may know of a collection, beyond the public members of `Bags`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from daskcaus.storage import digest
+
+from . import per_instance
+from .arrays import BagArrays
+from .blocks import Block, Rows, Runs, block_rows, cut
+from .per_instance import INSTANCE_LABEL
+
+
+@dataclass(frozen=True, eq=False)
+class BagView:
+    """Some of the bags in `source`, in some order. `view_of` gives the view behind a `Bags`."""
+
+    source: BagArrays
+    positions: NDArray | None  # in the source; None for all of its bags
+    own_labels: tuple[list[str], NDArray] | None  # names and codes that replace the source's
+
+    def __len__(self) -> int:
+        return self.source.attributes["n_bags"] if self.positions is None else len(self.positions)
+
+    @property
+    def at(self) -> NDArray | slice:
+        return slice(None) if self.positions is None else self.positions
+
+    @property
+    def sizes(self) -> NDArray:
+        offsets = self.source.offsets
+        return offsets[1:][self.at] - offsets[:-1][self.at]
+
+    @cached_property
+    def n_instances(self) -> int:
+        return self.source.attributes["n_instances"] if self.positions is None else int(self.sizes.sum())
+
+    @cached_property
+    def ids(self) -> pd.Index:
+        return self.source.ids[self.at]
+
+    @property
+    def starts(self) -> NDArray:
+        return self.source.offsets[:-1][self.at]
+
+    @property
+    def label_names(self) -> list[str]:
+        return list(self.own_labels[0] if self.own_labels else self.source.attributes["label_names"])
+
+    @property
+    def label_codes(self) -> NDArray:
+        """Bags by labels, as int8: 1, 0, or -1 for unknown."""
+        return self.own_labels[1] if self.own_labels else self.source.label_codes[self.at]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with the instances, ids, labels, groups and metadata, but not with where they are."""
+        return digest(self.source.attributes["fingerprint"], self.positions, self.own_labels)
+
+    def stretches(self, n_rows: int) -> list[Runs]:
+        """All instances in order, ``n_rows`` at a time."""
+        bounds = np.append(np.arange(0, self.n_instances, n_rows), self.n_instances)
+        return Runs.merged(self.starts, self.sizes).split(bounds)
+
+    def blocks(self) -> list[Block]:
+        """Cut the collection into work for tasks."""
+        if self.source.location is not None:
+            from daskcaus.cluster import require_visible
+
+            require_visible(self.source.location.url)
+        starts, sizes, n_rows = self.starts, self.sizes, block_rows(self.source.attributes["n_features"])
+        # Cut in its own order, each block of a large shuffled subset would read the whole store.
+        order = np.argsort(starts, kind="stable") if self.n_instances > n_rows else np.arange(len(sizes))
+        return [
+            Block(at, sizes[at], Rows(self.source.instances, Runs.merged(starts[at], sizes[at])))
+            for at in (order[part] for part in cut(sizes[order], n_rows))
+        ]
+
+    def _source_rows(self, bag_positions: ArrayLike, instance_positions: ArrayLike) -> NDArray:
+        return self.starts[np.asarray(bag_positions, np.int64)] + np.asarray(instance_positions, np.int64)
+
+    def take(self, bag_positions: ArrayLike, instance_positions: ArrayLike) -> NDArray:
+        """The features of some instances."""
+        return self.source.instances.take(self._source_rows(bag_positions, instance_positions))
+
+    def instance_columns(self, bag_positions: ArrayLike, instance_positions: ArrayLike) -> pd.DataFrame:
+        """The per-instance columns of some instances, a row each."""
+        source, rows = self.source, self._source_rows(bag_positions, instance_positions)
+        columns = {name: source.instance_column(name, rows) for name in source.attributes["instance_columns"]}
+        return per_instance.columns_frame(columns, source.attributes["label_names"], len(rows))
+
+    @property
+    def has_instance_labels(self) -> bool:
+        return INSTANCE_LABEL in self.source.attributes["instance_columns"]
+
+    def instance_truth(self, bag_positions: ArrayLike, instance_positions: ArrayLike) -> NDArray:
+        """Whether some instances have each of the collection's labels: 1, 0, or NaN for unknown."""
+        rows = self._source_rows(bag_positions, instance_positions)
+        values = self.source.instance_column(INSTANCE_LABEL, rows)
+        names, stored = self.label_names, self.source.attributes["label_names"]
+        renamed = len(names) == len(stored) and not set(names) & set(stored)
+        truth = per_instance.instance_truth(values, stored or names)
+        if renamed or not stored:
+            return truth
+        return pd.DataFrame(truth, columns=stored).reindex(columns=names).to_numpy()
