@@ -1,6 +1,6 @@
-"""Saving and opening a fitted model: arrays and JSON, never a pickle."""
+"""Saving and opening a fitted model: arrays and JSON, never a pickle. `schema` holds the layout."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from ..bags import Bags, view_of
 from ..errors import StoreError
 from ..storage import PathLike, load_arrays, save_arrays
-from .checkpoints import flatten, rebuild
 from .pipeline import MIMLFit
+from .schema import ARRAYS, ATTRIBUTES
 
 KIND = "mimlcausal"
-FORMAT_VERSION = 1
+FORMAT_VERSION = max(ARRAYS)
 
 
 @dataclass(frozen=True)
@@ -67,16 +67,17 @@ def save(path: PathLike, fitted: MIMLFit, provenance: Provenance, overwrite: boo
         path,
         kind=KIND,
         format_version=FORMAT_VERSION,
-        arrays=flatten(fitted),
-        attributes=asdict(provenance),
+        arrays=ARRAYS[FORMAT_VERSION].to_arrays(fitted),
+        attributes={name: getattr(provenance, field) for name, field in ATTRIBUTES[FORMAT_VERSION].items()},
         overwrite=overwrite,
     )
 
 
 def load(path: PathLike) -> tuple[MIMLFit, Provenance]:
-    arrays, attributes, _ = load_arrays(path, kind=KIND, format_version=FORMAT_VERSION)
+    arrays, attributes, stored_version = load_arrays(path, kind=KIND, format_version=FORMAT_VERSION)
     try:
-        return rebuild(MIMLFit, arrays), Provenance(**attributes)
+        fields = {field: attributes[name] for name, field in ATTRIBUTES[stored_version].items()}
+        return ARRAYS[stored_version].from_arrays(arrays), Provenance(**fields)
     except (KeyError, TypeError) as error:
         raise StoreError(
             f"{path} is not a whole model ({error}). Restore it from a copy, or fit it again."

@@ -11,6 +11,7 @@ from daskcaus.miml.classify.instance_model import noisy_or_loss
 from daskcaus.miml.metrics import all_scores
 from daskcaus.miml.prototypes.bag_table import Prototypes
 from daskcaus.miml.prototypes.scaling import fit_scaler
+from daskcaus.miml.prototypes.scaling_kernels import interpolate
 from daskcaus.miml.ragged import Ragged
 from daskcaus.miml.sample.plan import fair_share, plan_sample, thin
 
@@ -119,3 +120,11 @@ def test_rank_scaling_equals_numpy_interpolation():
     standard = ((rows - scaler.centre) * scaler.factor).astype(np.float32)
     expected = [np.interp(*each) for each in zip(standard.T, scaler.knots, scaler.levels, strict=True)]
     np.testing.assert_allclose(scaler(rows), np.transpose(expected), atol=1e-6)
+
+
+@pytest.mark.parametrize("n_knots", [2, 7, 33, 50])
+def test_interpolation_takes_any_number_of_knots(n_knots):
+    rng = np.random.default_rng(0)
+    values, (knots, levels) = 2 * rng.normal(size=(200, 3)), np.sort(rng.normal(size=(2, 3, n_knots)))
+    expected = np.column_stack([np.interp(*each) for each in zip(values.T, knots, levels, strict=True)])
+    np.testing.assert_allclose(interpolate(values, knots, levels), expected, atol=1e-6)

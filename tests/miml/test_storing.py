@@ -1,5 +1,6 @@
 """Saved models and checkpoints."""
 
+from dataclasses import make_dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import daskcaus as dc
 from daskcaus.errors import StoreError
 from daskcaus.miml import pipeline
+from daskcaus.miml.schema import Entry, Record
 
 from .planted import CENTRES, kinds_of
 
@@ -48,3 +50,13 @@ def test_an_interrupted_fit_resumes_and_other_settings_start_afresh(model, birds
     for other, bags in [(dc.MIMLCausal(11), birds), (dc.MIMLCausal(12), birds[1:])]:
         with pytest.warns(dc.DaskcausWarning, match="other data"), pytest.raises(KeyboardInterrupt):
             other.fit(bags, checkpoint=tmp_path)
+
+
+def test_a_later_layout_adds_fields_and_renames_them_without_moving_what_is_stored():
+    later = make_dataclass("Later", ["renamed", ("added", float, None)])
+    first = Record(later, stored=Entry("renamed", int))
+    second = first.extended(extra=Entry("added", float, optional=True))
+    assert first.from_arrays({"stored": np.array([3])}) == later(3)
+    assert list(second.to_arrays(later(3, 0.5))) == ["stored", "extra"]
+    for record in later(3), later(3, 0.5):
+        assert second.from_arrays(second.to_arrays(record)) == record

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _MOST_ROWS = 10_000
+_N_KNOTS = 33
 # Whitening in full would blow noise up; these leave the leading directions somewhat ahead.
 _WHITENING_POWER = 0.35
 _WHITENING_FLOOR = 0.05
@@ -28,21 +29,21 @@ class Scaler:
 
     def __call__(self, instances: NDArray) -> NDArray:
         """Scaled single-precision instances."""
-        from .scaling_kernels import rescale, through
+        from .scaling_kernels import interpolate, rescale
 
         scaled = rescale(instances, self.centre, self.factor)
         if self.kind == "rank":
-            return through(scaled, self.knots, self.levels)
+            return interpolate(scaled, self.knots, self.levels)
         if self.kind == "whiten":
             return np.arcsinh(scaled) @ self.rotation
         return scaled
 
     def undo(self, scaled: NDArray) -> NDArray:
         """Back to the user's units. Whitening is never undone: prototypes don't use it."""
-        from .scaling_kernels import through
+        from .scaling_kernels import interpolate
 
         if self.kind == "rank":
-            scaled = through(scaled, self.levels, self.knots)
+            scaled = interpolate(scaled, self.levels, self.knots)
         return self.centre + np.divide(scaled, self.factor, out=np.zeros(scaled.shape), where=self.factor > 0)
 
 
@@ -88,11 +89,9 @@ def fit_scaler(instances: NDArray, kind: str) -> Scaler:
 
 def _quantile_map(standard: NDArray) -> tuple[NDArray, NDArray]:
     """For each feature, its quantiles and what they map to. Tied quantiles share their mean level."""
-    from .scaling_kernels import N_KNOTS
-
-    knots = np.quantile(standard, np.linspace(0, 1, N_KNOTS), axis=0).T
+    knots = np.quantile(standard, np.linspace(0, 1, _N_KNOTS), axis=0).T
     tied = knots[:, :, None] == knots[:, None, :]
-    return knots, (tied @ np.linspace(-np.sqrt(3), np.sqrt(3), N_KNOTS)) / tied.sum(axis=2)
+    return knots, (tied @ np.linspace(-np.sqrt(3), np.sqrt(3), _N_KNOTS)) / tied.sum(axis=2)
 
 
 def _partial_whitening(values: NDArray) -> NDArray:

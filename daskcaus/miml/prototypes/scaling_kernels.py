@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 _FARTHEST = np.float32(1e12)
 # What a half's exponent and mantissa, moved to their places in a single, are too small by.
 _EXPONENT_GAP = 112 << 23
-_HALVINGS = 5
-N_KNOTS = 2**_HALVINGS + 1
 
 
 def rescale(instances: NDArray, centre: NDArray, factor: NDArray) -> NDArray:
@@ -24,30 +22,34 @@ def rescale(instances: NDArray, centre: NDArray, factor: NDArray) -> NDArray:
     return scaled
 
 
-def through(values: NDArray, inputs: NDArray, outputs: NDArray) -> NDArray:
-    """``np.interp`` of each column of `values`, through that feature's N_KNOTS `inputs` and `outputs`."""
+def interpolate(values: NDArray, inputs: NDArray, outputs: NDArray) -> NDArray:
+    """``np.interp`` of each column of `values`, through that feature's row of `inputs` and `outputs`."""
     widths = np.diff(inputs)
     slopes = np.divide(np.diff(outputs), widths, out=np.zeros(widths.shape), where=widths > 0)
     mapped = np.empty(values.shape, np.float32)
     values, inputs, outputs, slopes = map(np.ascontiguousarray, (values, inputs, outputs, slopes))
-    _through(values, inputs, outputs, slopes, mapped)
+    _interpolate(values, inputs, outputs, slopes, mapped)
     return mapped
 
 
 @numba.njit(nogil=True, cache=True)
-def _through(values: NDArray, inputs: NDArray, outputs: NDArray, slopes: NDArray, mapped: NDArray) -> None:
+def _interpolate(
+    values: NDArray, inputs: NDArray, outputs: NDArray, slopes: NDArray, mapped: NDArray
+) -> None:
     """A row's binary searches go in step, so that none waits on a comparison or guesses a branch."""
-    places = np.empty(values.shape[1], np.uint32)
+    places, last = np.empty(values.shape[1], np.uint32), inputs.shape[1] - 1
     for row in range(len(values)):
         places[:] = 0
-        for halving in range(_HALVINGS):
-            step = np.uint32((N_KNOTS - 1) >> (halving + 1))
+        n_intervals = last
+        while n_intervals > 1:
+            step = np.uint32(n_intervals // 2)
+            n_intervals -= n_intervals // 2
             for feature in range(values.shape[1]):
                 at = places[feature]
                 places[feature] = at + step * np.uint32(values[row, feature] >= inputs[feature, at + step])
         for feature in range(values.shape[1]):
             at = places[feature]
-            value = min(max(values[row, feature], inputs[feature, 0]), inputs[feature, N_KNOTS - 1])
+            value = min(max(values[row, feature], inputs[feature, 0]), inputs[feature, last])
             mapped[row, feature] = slopes[feature, at] * (value - inputs[feature, at]) + outputs[feature, at]
 
 
