@@ -49,7 +49,7 @@ def test_the_smallest_collection_at_any_scale(method, scale):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"n_prototypes": 0}, "at least 1"),
+        ({"n_prototypes": 0}, "1 or more"),
         ({"n_prototypes": 600}, "over the limit of 512"),
         ({"predictors": "some"}, "one of 'causes', 'all'"),
         ({"alpha": 2}, "between 0 and 1"),
