@@ -6,15 +6,13 @@ from itertools import islice
 from typing import Any, TypeVar
 
 import dask
-import dask.local
-import dask.threaded
 from dask.callbacks import Callback
+from dask.delayed import Delayed
 from dask.system import CPU_COUNT
-from dask.task_spec import Task
 
 from .checks import require_ready
 from .progress import Advance, reporting, stop_if_cancelled
-from .tasks import current_client, forget_closed_clients, inside_task, make_task, unwrap
+from .tasks import current_client, delayed_call, forget_closed_clients, inside_task, unwrap
 from .threads import single_threaded
 
 T = TypeVar("T")
@@ -33,7 +31,7 @@ def n_slots() -> int:
 
 
 def fan_out(function: Callable[..., T], jobs: Iterable[Sequence[Any]], *, stage: str) -> list[T]:
-    """Run ``function(*job)`` for each job as a Dask task, and give the results in the jobs' order.
+    """Run ``function(*job)`` for each job as a ``dask.delayed`` task, and give the results in order.
 
     The tasks run on the current ``distributed.Client``, or else on Dask's threads, with BLAS and OpenMP held
     to one thread. Inside a task they run one after another. The first error stops the rest.
@@ -76,7 +74,7 @@ def _run(
     client = current_client()
     with reporting(stage, total, "threads" if client is None else "cluster", quiet=inside_task()) as advance:
         if client is None:
-            tasks = (make_task(function, job, stage, None) for job in jobs)
+            tasks = (delayed_call(function, job, stage, None) for job in jobs)
             while batch := list(islice(tasks, window())):
                 yield from _run_on_threads(batch, advance)
         else:
@@ -87,15 +85,19 @@ def _run(
                 yield from Flight(client, function, stage, advance).run(iter(jobs), window)
 
 
-def _run_on_threads(tasks: list[Task], advance: Advance) -> Sequence[Any]:
-    def after_task(key: str, result: Any, *_: Any) -> None:
-        unwrap(result)
-        advance()
+def _run_on_threads(tasks: list[Delayed], advance: Advance) -> Sequence[Any]:
+    jobs = {task.key for task in tasks}
 
-    graph = {task.key: task for task in tasks}
-    get = dask.local.get_sync if n_slots() == 1 else dask.threaded.get
+    def after_task(key: str, result: Any, *_: Any) -> None:
+        if key in jobs:
+            unwrap(result)
+            advance()
+
+    scheduler = "sync" if n_slots() == 1 else "threads"
+    # Given as an argument, since a Callback entered as a context would also hear other threads' tasks.
+    callbacks = [(None, None, None, after_task, None)]
     with single_threaded():
-        return get(graph, list(graph), callbacks=[(None, None, None, after_task, None)])
+        return dask.compute(*tasks, scheduler=scheduler, optimize_graph=False, callbacks=callbacks)
 
 
 @contextmanager

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import uuid
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from dask.task_spec import Task
+import dask
 
 from .fanout import fan_out, tracked
-from .tasks import Kept, Shared, current_client, make_task, send, share, unwrap
+from .tasks import Kept, Shared, current_client, share, submit_jobs, unwrap
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -31,7 +30,7 @@ def keep(function: Callable[..., T], jobs: Iterable[Sequence[Any]], *, stage: st
     if not (jobs := list(jobs)):
         return []
     with tracked(stage, len(jobs)) as advance:
-        futures = send(client, [make_task(function, job, stage, client) for job in jobs])
+        futures = submit_jobs(client, function, jobs, stage, deal=True)
         handles: list[Shared[T]] = [Kept(future) for future in futures]
         # A trivial task behind each result brings back its error, if any, and nothing else.
         receipts = Flight(client, _ignore, "receipt", advance)
@@ -57,8 +56,10 @@ def as_dask_array(
     """
     import dask.array as da
 
-    client, name = current_client(), f"kept-{uuid.uuid4().hex}"
-    filled = [(block, n_rows) for block, (n_rows, _) in zip(blocks, shapes, strict=True) if n_rows]
-    tasks = [Task((name, i, 0), unwrap, block._on(client)) for i, (block, _) in enumerate(filled)]
-    chunks = (tuple(n_rows for _, n_rows in filled), (shapes[0][1],))
-    return da.Array({task.key: task for task in tasks}, name, chunks, dtype=dtype)
+    client, unwrapped = current_client(), dask.delayed(unwrap, pure=False)
+    chunks = [
+        da.from_delayed(unwrapped(block.as_argument(client)), shape, dtype)
+        for block, shape in zip(blocks, shapes, strict=True)
+        if shape[0]
+    ]
+    return da.concatenate(chunks)

@@ -17,7 +17,7 @@ from distributed.comm import CommClosedError
 from ..errors import ClusterError
 from .checks import POLL_SECONDS, WorkerWatch
 from .progress import Advance, stop_if_cancelled
-from .tasks import make_task, send, unwrap
+from .tasks import submit_jobs, unwrap
 
 _SECONDS_BETWEEN_LOOKS = 1.0
 
@@ -58,8 +58,8 @@ class Flight:
     def _submit(self, batch: list[Sequence[Any]], first_number: int) -> None:
         if not batch:
             return
-        tasks = [make_task(self._function, job, self._stage, self._client) for job in batch]
-        for number, future in enumerate(send(self._client, tasks), first_number):
+        futures = submit_jobs(self._client, self._function, batch, self._stage, deal=first_number == 0)
+        for number, future in enumerate(futures, first_number):
             self._numbers[future] = number
             future.add_done_callback(self._finished.put)
 

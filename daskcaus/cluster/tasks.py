@@ -1,4 +1,4 @@
-"""Turning jobs into Dask tasks, and what runs inside each task."""
+"""Turning jobs into ``dask.delayed`` tasks, and what runs inside each task."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 import dask
-from dask.task_spec import DataNode, Task, TaskRef
+from dask.delayed import Delayed
 
 from ..errors import ClusterError, DaskcausError
 from .allocator import keep_freed_memory
@@ -54,19 +54,17 @@ def forget_closed_clients() -> None:
         dask.config.set(scheduler=None)
 
 
-def send(client: Client, tasks: Sequence[Task]) -> list[Future]:
-    """Submit tasks, and give their futures in the same order."""
-    graph = {task.key: task for task in tasks}
+def _send(client: Client, tasks: list[Delayed]) -> list[Future]:
     # Data held in memory travels in the graph on purpose. The lock keeps the global setting's undo in order.
     with _sending, dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
-        return client.get(graph, list(graph), sync=False)
+        return client.compute(tasks, optimize_graph=False)
 
 
-@dataclass(eq=False, repr=False)
-class _Constant:
-    """Hides a value from Dask, which would search it for keys and collections."""
+class _Opaque:
+    """Hides a value from Dask, which would search it for collections and copy its containers."""
 
-    value: Any
+    def __init__(self, value: Any) -> None:
+        self.value = value
 
     def __call__(self) -> Any:
         return self.value
@@ -79,14 +77,16 @@ class Shared(Generic[T]):
         self._value = value
         self._future: Future | None = None
 
-    def _on(self, client: Client | None) -> TaskRef | DataNode:
-        """What stands for the value in a graph that runs on `client`, or on threads."""
+    def as_argument(self, client: Client | None) -> Future | Delayed:
+        """What stands for the value in a delayed call that runs on `client`, or on threads."""
+        if client and self._future and self._future.client is client and not self._future.cancelled():
+            return self._future
+        # A tuple key is a task group of its own. The scheduler spreads only the users of small groups.
+        task = dask.delayed(_Opaque(self._value), pure=False)(dask_key_name=(f"shared-{uuid.uuid4().hex}", 0))
         if client is None:
-            return DataNode(None, self._value)
-        if self._future is None or self._future.client is not client or self._future.cancelled():
-            # Scattered data dies with its worker. A task's result is made again from the scheduler's copy.
-            key = f"shared-{uuid.uuid4().hex}"
-            (self._future,) = send(client, [Task(key, _Constant(self._value))])
+            return task
+        # Scattered data dies with its worker. A task's result is made again from the scheduler's copy.
+        (self._future,) = _send(client, [task])
         return self._future
 
     def __reduce__(self) -> NoReturn:
@@ -101,7 +101,7 @@ class Kept(Shared[T]):
     def __init__(self, future: Future) -> None:
         self._future = future
 
-    def _on(self, client: Client | None) -> Future:
+    def as_argument(self, client: Client | None) -> Future:
         if self._future.client is not client:
             raise ClusterError("The cluster changed during the call. Keep one connection open until it ends.")
         return self._future
@@ -130,13 +130,13 @@ def unwrap(result: Any) -> Any:
     return result
 
 
-@dataclass(eq=False, repr=False)
 class _Call:
-    """One job. Its shared arguments arrive as the task's dependencies."""
+    """One job, hidden from Dask. Its shared arguments, the `handles`, arrive as the task's dependencies."""
 
-    function: Callable[..., Any]
-    arguments: list[Any]
-    client_version: str
+    def __init__(self, function: Callable[..., Any], job: Sequence[Any], handles: list[Shared[Any]]) -> None:
+        places = iter(range(len(handles)))
+        self.function, self.client_version = function, VERSION
+        self.arguments = _replace(job, Shared, lambda _: _Slot(next(places)))
 
     def __call__(self, *shared_values: Any) -> Any:
         keep_freed_memory()
@@ -174,18 +174,44 @@ def _replace(arguments: Sequence[Any], kind: type, by: Callable[[Any], Any]) -> 
     return [replaced(argument) for argument in arguments]
 
 
-def make_task(function: Callable[..., Any], job: Sequence[Any], stage: str, client: Client | None) -> Task:
-    """Make the task ``function(*job)``, without the search and hashing of ``dask.delayed``."""
+def _handles_in(job: Sequence[Any]) -> list[Shared[Any]]:
     handles: list[Shared[Any]] = []
+    _replace(job, Shared, handles.append)
+    return handles
 
-    def slot_for(handle: Shared[Any]) -> _Slot:
-        handles.append(handle)
-        return _Slot(len(handles) - 1)
 
-    call = _Call(function, _replace(job, Shared, slot_for), VERSION)
-    nodes = [handle._on(client) for handle in handles]
-    inputs = [TaskRef(node.key) if isinstance(node, TaskRef) else node for node in nodes]
-    # A producer goes to whichever worker is free, instead of piling up where a shared value lies.
-    # The user of a kept result goes to where that is.
-    anywhere = not any(isinstance(handle, Kept) for handle in handles)
-    return Task(f"{stage}-{uuid.uuid4().hex}", call, *inputs, _data_producer=anywhere)
+def delayed_call(
+    function: Callable[..., Any], job: Sequence[Any], stage: str, client: Client | None
+) -> Delayed:
+    """The task ``function(*job)``, for `client` or for threads."""
+    handles = _handles_in(job)
+    inputs = [handle.as_argument(client) for handle in handles]
+    call = dask.delayed(_Call(function, job, handles), pure=False)
+    return call(*inputs, dask_key_name=f"{stage}-{uuid.uuid4().hex}")
+
+
+def submit_jobs(
+    client: Client, function: Callable[..., Any], jobs: Sequence[Sequence[Any]], stage: str, *, deal: bool
+) -> list[Future]:
+    """Submit a task for each job, and give their futures in the same order.
+
+    The scheduler spreads a stage over the workers only if it has over two tasks per thread. A smaller one
+    piles up where its shared values lie. With `deal`, such a stage's tasks prefer the workers in turn.
+    """
+    threads = client.nthreads() if deal else {}
+    slots = [
+        worker
+        for turn in range(max(threads.values(), default=0))
+        for worker in threads
+        if threads[worker] > turn
+    ]
+    tasks = []
+    for number, job in enumerate(jobs):
+        # The user of a kept result should go to where that is.
+        is_dealt = len(jobs) <= 2 * len(slots) and set(map(type, _handles_in(job))) == {Shared}
+        preference = (
+            {"workers": [slots[number % len(slots)]], "allow_other_workers": True} if is_dealt else {}
+        )
+        with dask.annotate(**preference):
+            tasks.append(delayed_call(function, job, stage, client))
+    return _send(client, tasks)

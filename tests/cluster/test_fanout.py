@@ -115,7 +115,7 @@ def test_the_cluster_holds_one_copy_of_a_value_until_its_handle_is_dropped(clien
     wait_until(lambda: not task_keys(client))
     handle = share(np.ones(10))
     assert fan_out(np.sum, [(handle,)] * 6, stage="sum") == [10] * 6
-    wait_until(lambda: [key.split("-")[0] for key in task_keys(client)] == ["shared"])
+    wait_until(lambda: [key[0].split("-")[0] for key in task_keys(client)] == ["shared"])
     del handle
     wait_until(lambda: not task_keys(client))
 
