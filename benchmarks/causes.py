@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 import daskcaus as dc
+from daskcaus.datasets.digits import DIGIT_TRUTH, digits_of_prototypes
 from daskcaus.miml.estimator import fit_variants
-from daskcaus.planted_digits import DIGIT_TRUTH, digits_of_prototypes
 from tests.miml.planted import by_amount, kinds_of, two_sites
 
 from . import public_sets

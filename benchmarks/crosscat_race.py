@@ -12,7 +12,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import daskcaus as dc
 from benchmarks.crosscat_lace import N_CHAINS, ask_lace
-from daskcaus.planted_tables import make_planted_table
+from daskcaus.datasets import planted_table
 
 GOAL = 0.95
 TABLES = {
@@ -64,11 +64,11 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore", dc.DaskcausWarning)
     began = time.perf_counter()
-    dc.CrossCat(1, 1).fit(make_planted_table(10, 3).table)
+    dc.CrossCat(1, 1).fit(planted_table(10, 3).table)
     print(f"Importing and compiling, or loading compiled kernels: {time.perf_counter() - began:.1f} s")
     for name in options.tables:
         for seed in range(options.seeds):
-            planted = make_planted_table(**TABLES[name], random_state=seed)
+            planted = planted_table(**TABLES[name], random_state=seed)
             if options.starts:
                 for init in ("together", "apart"):
                     model = dc.CrossCat(N_CHAINS, options.starts, random_state=seed, init=init).fit(

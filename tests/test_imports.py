@@ -23,7 +23,6 @@ LAYERS = [
     {"__init__", "plot"},
     {"report"},
     {"bridge", "loading", "datasets"},
-    {"paper_system", "planted_digits", "planted_documents", "planted_tables"},
     {"miml", "crosscat"},
     {"independence", "bags"},
     {"tables"},

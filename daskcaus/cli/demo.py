@@ -29,7 +29,7 @@ def _draw_digit(instance: NDArray, ax: Axes) -> None:
 def _comparison(model: MIMLCausal) -> pd.DataFrame:
     import pandas as pd
 
-    from ..planted_digits import DIGIT_TRUTH, digits_of_prototypes
+    from ..datasets.digits import DIGIT_TRUTH, digits_of_prototypes
 
     causes = model.causes_.assign(digit=digits_of_prototypes(model)[model.causes_["prototype"]])
     rows = []
@@ -60,9 +60,9 @@ def demo(output: str | None, overwrite: bool, seed: int, cluster: Cluster) -> No
     Each label is caused by one digit. Another digit, its bystander, comes with the cause 85% of the time.
     """
     from .. import report
+    from ..datasets.digits import digit_bags
     from ..miml.estimator import MIMLCausal
     from ..miml.persistence import KIND
-    from ..planted_digits import digit_bags
     from ..storage import check_writable
 
     folder = Path(output or tempfile.mkdtemp(prefix="daskcaus-demo-")).absolute()

@@ -102,7 +102,7 @@ def connect(
 def _on_kubernetes(workers: int | None, memory: int | None, timeout: float, options: dict[str, Any]) -> Any:
     if find_spec("dask_kubernetes") is None:
         raise ClusterError("Kubernetes needs the 'kubernetes' extra: run pip install '.[kubernetes]'.")
-    from .kubernetes import open_cluster
+    from .kubernetes.operator import open_cluster
 
     return open_cluster(workers, memory, timeout, **options)
 

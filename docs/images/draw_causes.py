@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 import daskcaus as dc
-from daskcaus.planted_digits import DIGIT_TRUTH, digits_of_prototypes
+from daskcaus.datasets.digits import DIGIT_TRUTH, digits_of_prototypes
 from daskcaus.report.style import BLUE, GREY, INK, open_frame
 
 

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import daskcaus as dc
-from daskcaus.cluster.manifest import cluster_manifest
+from daskcaus.cluster.kubernetes.manifest import cluster_manifest
 
 from ..storage.test_s3 import s3  # noqa: F401
 from ..waiting import wait_until

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import daskcaus as dc
-from daskcaus.planted_digits import DIGIT_TRUTH, digits_of_prototypes
+from daskcaus.datasets.digits import DIGIT_TRUTH, digits_of_prototypes
 
 from .planted import blobs_of, by_amount, by_rule, kinds_of, two_sites, with_bystander
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 
-from .bags import Bags
-from .validation import as_seed, whole_number
+from ..bags import Bags
+from ..validation import as_seed, whole_number
 
 # A sentence joins one choice from each part, the choices being separated by "|".
 _TOPICS = {

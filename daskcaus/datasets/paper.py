@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .validation import as_seed, whole_number
+from ..validation import as_seed, whole_number
 
 _PARENTS = {
     "z1": ["z2", "z4", "z7"],

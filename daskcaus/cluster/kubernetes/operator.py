@@ -20,7 +20,7 @@ from distributed.core import Status, rpc
 from distributed.deploy import Cluster
 from kr8s.asyncio.objects import APIObject, Pod, new_class
 
-from ..errors import ClusterError, InputError
+from ...errors import ClusterError, InputError
 from .manifest import SCHEDULER_PORT, cluster_manifest
 from .pods import describe, find_pods, is_ready
 

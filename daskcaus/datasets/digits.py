@@ -7,11 +7,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.datasets import load_digits
 
-from .bags import Bags
-from .errors import InputError
+from ..bags import Bags
+from ..errors import InputError
 
 if TYPE_CHECKING:
-    from .miml.estimator import MIMLCausal
+    from ..miml.estimator import MIMLCausal
 
 # label: (the digit that causes it, the digit that only tends to come with that one)
 DIGIT_TRUTH = {"alpha": (0, 5), "beta": (7, 3), "gamma": (6, 2)}

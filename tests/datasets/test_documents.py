@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 from daskcaus.bags import view_of
-from daskcaus.planted_documents import document_bags
+from daskcaus.datasets.documents import document_bags
 
 
 def sentences_of(bags):

@@ -1,0 +1,9 @@
+"""Generated data whose truth is known."""
+
+from .customers import customer_table
+from .digits import digit_bags
+from .documents import document_bags
+from .paper import paper_system
+from .planted import planted_table
+
+__all__ = ["customer_table", "digit_bags", "document_bags", "paper_system", "planted_table"]
