@@ -32,7 +32,7 @@ def ingest(
     per bag, or an ARFF, MATLAB or C4.5 file. It may be larger than memory. Workers read a folder's files.
     """
     from ..bags.readers.checks import label_warnings
-    from ..bags.readers.formats import is_read_in_parallel
+    from ..bags.readers.formats.detect import is_read_in_parallel
     from ..storage import check_writable
 
     check_writable(output, overwrite, kind="bags")

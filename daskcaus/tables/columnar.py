@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from daskcaus.errors import InputError
+from daskcaus.tables.base import SAMPLE_ROWS, Batch, Table, TableOptions
 from daskcaus.tables.cells import is_text, tidy, tidy_column
 from daskcaus.tables.files import locate
 from daskcaus.tables.layout import unique_names
-from daskcaus.tables.source import SAMPLE_ROWS, Batch, Table, TableOptions
 from daskcaus.validation import quoted
 
 BATCH_BYTES = 16 << 20

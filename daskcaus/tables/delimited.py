@@ -18,10 +18,10 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from daskcaus.errors import InputError
+from daskcaus.tables.base import SAMPLE_ROWS, Batch, Table, TableOptions
 from daskcaus.tables.cells import is_text, tidy, tidy_column
 from daskcaus.tables.files import open_text
 from daskcaus.tables.layout import Row, find_layout, without_empty_rows, without_total
-from daskcaus.tables.source import SAMPLE_ROWS, Batch, Table, TableOptions
 
 BLOCK_CHARACTERS = 16 << 20
 _SAMPLE_CHARACTERS = 1 << 20

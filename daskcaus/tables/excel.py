@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
 from daskcaus.errors import InputError
+from daskcaus.tables.base import SAMPLE_ROWS, Batch, Table, TableOptions
 from daskcaus.tables.cells import number_text, tidy
 from daskcaus.tables.files import open_bytes
 from daskcaus.tables.layout import Row, find_layout, without_total
 from daskcaus.tables.names import match_column, warn
-from daskcaus.tables.source import SAMPLE_ROWS, Batch, Table, TableOptions
 from daskcaus.validation import quoted
 
 

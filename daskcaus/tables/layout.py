@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from daskcaus.errors import InputError
+from daskcaus.tables.base import Batch, Table
 from daskcaus.tables.cells import MISSING_NUMBER, is_text, tidy_column
 from daskcaus.tables.dates import looks_like_date
 from daskcaus.tables.names import warn
 from daskcaus.tables.numbers import read_number
-from daskcaus.tables.source import Batch, Table
 from daskcaus.validation import quoted, shorten
 
 _MAX_TITLE_ROWS = 40

@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 
 from daskcaus.errors import InputError
+from daskcaus.tables.base import Table, TableOptions
 from daskcaus.tables.cells import as_text
 from daskcaus.tables.columnar import FrameTable, ParquetTable, parquet_parts
 from daskcaus.tables.delimited import DelimitedTable
 from daskcaus.tables.excel import ExcelTable
 from daskcaus.tables.files import entry_type, locate, suffix_of
 from daskcaus.tables.names import require_column
-from daskcaus.tables.source import Table, TableOptions
 from daskcaus.tables.typed import ColumnTyper
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

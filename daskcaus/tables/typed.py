@@ -14,11 +14,11 @@ import pyarrow.compute as pc
 
 from daskcaus.errors import InputError
 from daskcaus.tables import dates
+from daskcaus.tables.base import SAMPLE_ROWS, Batch, Table, TableOptions
 from daskcaus.tables.cells import MISSING_NUMBER, MISSING_TEXT, as_text, is_text, number_text
 from daskcaus.tables.columnar import FrameTable
 from daskcaus.tables.names import fold_name, option, warn
 from daskcaus.tables.numbers import Number, evident_decimal, read_number, units_of
-from daskcaus.tables.source import SAMPLE_ROWS, Batch, Table, TableOptions
 from daskcaus.validation import quoted
 
 # The share of a column's cells that must be numbers or dates for the rest to count as strays.

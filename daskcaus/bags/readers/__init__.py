@@ -1,1 +1,1 @@
-"""One small reader per file format, all behind `read_bags`."""
+"""`read_bags`: a reader from `formats` gives the instances, and `labels` joins the labels to them."""

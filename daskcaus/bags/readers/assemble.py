@@ -14,18 +14,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from daskcaus.bags.collection import view_of
 from daskcaus.errors import InputError
 from daskcaus.storage import PathLike
 from daskcaus.validation import quoted
 
-from ..collection import Bags
+from ..collection import Bags, view_of
 from ..writer import BagWriter
-from .joining import join_facts
-from .label_table import BagFacts
+from .base import Piece, Source
+from .labels.joining import join_facts
+from .labels.table import BagFacts
 from .regroup import regrouped
 from .settings import Settings
-from .source import Piece, Source
 
 # Beyond this, bags that have no store of their own go to a temporary one.
 IN_MEMORY_BYTES = 256 << 20

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from daskcaus.bags.collection import view_of
 from daskcaus.tables.names import option
 from daskcaus.validation import quoted
 
 from ..blocks import Rows, Runs, block_rows, cut, offsets_of
-from ..collection import Bags
-from . import vocabulary as words
-from .vocabulary import named
+from ..collection import Bags, view_of
+from . import column_names as words
+from .column_names import named
 
 # With fewer bags of either kind, a 0/1 feature can match a label by chance.
 _FEWEST_BAGS = 2

@@ -7,15 +7,15 @@ from typing import Any, Literal
 import pandas as pd
 
 from daskcaus.storage import PathLike, check_writable
+from daskcaus.tables.base import TableOptions
 from daskcaus.tables.names import warn
-from daskcaus.tables.source import TableOptions
 
 from ..collection import Bags, open_bags
 from .assemble import Assembly
 from .checks import reading_warnings
-from .formats import is_store, open_source
-from .joining import require_matched
-from .label_table import given_facts
+from .formats.detect import is_store, open_source
+from .labels.joining import require_matched
+from .labels.table import given_facts
 from .settings import Settings, as_names
 
 

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from daskcaus.errors import StoreError
 
-from . import source
-from .source import Columns, Piece
+from . import base
+from .base import Columns, Piece
 
 
 def regrouped(pieces: Iterable[Piece]) -> Iterator[Piece]:
@@ -38,7 +38,7 @@ def regrouped(pieces: Iterable[Piece]) -> Iterator[Piece]:
                 _write_run(runs[-1], bags, piece)
                 row_bytes = max(row_bytes, runs[-1].stat().st_size // len(bags))
         all_ids = pa.array(list(numbers), pa.string())
-        ranges = (np.cumsum(sizes) - sizes) * row_bytes // (2 * source.PIECE_BYTES)
+        ranges = (np.cumsum(sizes) - sizes) * row_bytes // (2 * base.PIECE_BYTES)
         for start, stop in pairwise([*np.flatnonzero(np.diff(ranges, prepend=-1)), len(sizes)]):
             yield Piece(all_ids[start:stop], sizes[start:stop], *_collect(runs, start, stop))
 

@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from daskcaus.errors import InputError
+from daskcaus.tables.base import TableOptions
 from daskcaus.tables.names import fold_name, match_column, option
-from daskcaus.tables.source import TableOptions
 from daskcaus.validation import quoted
 
 _CHOICES = {

@@ -24,7 +24,7 @@ def small_pieces(monkeypatch):
     """Make tiny files go through many batches and pieces, as large ones do."""
     monkeypatch.setattr("daskcaus.tables.delimited.BLOCK_CHARACTERS", 300)
     monkeypatch.setattr("daskcaus.tables.columnar.BATCH_BYTES", 1)
-    monkeypatch.setattr("daskcaus.bags.readers.source.PIECE_BYTES", 400)
+    monkeypatch.setattr("daskcaus.bags.readers.base.PIECE_BYTES", 400)
 
 
 @pytest.fixture

@@ -4,21 +4,21 @@ import os
 from dataclasses import replace
 from typing import Any
 
+from daskcaus.bags.readers.base import Source
+from daskcaus.bags.readers.labels.table import open_label_table
+from daskcaus.bags.readers.settings import Settings
 from daskcaus.errors import InputError
 from daskcaus.storage import stored_kind
+from daskcaus.tables.base import Table
 from daskcaus.tables.columnar import parquet_parts
 from daskcaus.tables.files import entry_type, locate, suffix_of
 from daskcaus.tables.reading import open_table
-from daskcaus.tables.source import Table
 
-from .arff import open_arff
+from .arff.reader import open_arff
 from .c45 import is_c45, open_c45
-from .folders import BAG_FILES, PICKLES, BagFiles, label_folder_table
-from .label_table import open_label_table
-from .long_table import LongTable
-from .matlab import MatlabBags
-from .settings import Settings
-from .source import Source
+from .folders.reader import BAG_FILES, PICKLES, BagFiles, label_folder_table
+from .long_table.reader import LongTable
+from .matlab.reader import MatlabBags
 from .stored import StoredBags
 
 

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePath
 
+from daskcaus.bags.readers.settings import Settings
 from daskcaus.errors import InputError
 from daskcaus.tables.files import entry_type, open_text
 from daskcaus.tables.layout import Row, unique_names
 from daskcaus.validation import shorten
 
-from .long_table import LongTable
-from .roles import declared_roles
-from .settings import Settings
-from .text_rows import TextRows
+from .long_table.reader import LongTable
+from .long_table.roles import declared_roles
+from .long_table.text_rows import TextRows
 
 _COMMENT = re.compile(r"(//|\|).*")
 _CLASS = "class"

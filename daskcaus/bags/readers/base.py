@@ -9,9 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from daskcaus.errors import InputError
+from daskcaus.tables.base import Batch, HeldTable, Table
 from daskcaus.tables.cells import is_text, tidy_column
 from daskcaus.tables.names import option
-from daskcaus.tables.source import Batch, HeldTable, Table
 from daskcaus.validation import quoted
 
 from .settings import Settings, matching

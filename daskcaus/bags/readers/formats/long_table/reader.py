@@ -8,19 +8,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from daskcaus.bags.per_instance import COORDS, INSTANCE_LABEL
+from daskcaus.bags.readers import column_names as words
+from daskcaus.bags.readers.base import Columns, Piece, Source
+from daskcaus.bags.readers.column_names import named
+from daskcaus.bags.readers.settings import Settings
 from daskcaus.errors import InputError
+from daskcaus.tables.base import Batch, HeldTable, Table
 from daskcaus.tables.cells import as_text, is_text
 from daskcaus.tables.names import fold_name, option, warn
-from daskcaus.tables.source import Batch, HeldTable, Table
 from daskcaus.validation import quoted
 
-from ..per_instance import COORDS, INSTANCE_LABEL
-from . import vocabulary as words
 from .features import FeatureReader, holds_vectors
 from .roles import Roles, find_roles, holds_numbers
-from .settings import Settings
-from .source import Columns, Piece, Source
-from .vocabulary import named
 
 
 class LongTable(Source):

@@ -6,14 +6,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from daskcaus.bags.per_instance import INSTANCE_LABEL
+from daskcaus.bags.readers.base import (
+    Bag,
+    Piece,
+    Source,
+    bag_table_of,
+    gathered,
+    require_finite,
+    take_columns,
+)
+from daskcaus.bags.readers.settings import Settings
 from daskcaus.errors import InputError
+from daskcaus.tables.base import Table
 from daskcaus.tables.names import option, warn
-from daskcaus.tables.source import Table
 
-from ..per_instance import INSTANCE_LABEL
-from .matlab_variables import Part, find_parts, label_names, load_variables
-from .settings import Settings
-from .source import Bag, Piece, Source, bag_table_of, gathered, require_finite, take_columns
+from .variables import Part, find_parts, label_names, load_variables
 
 # How many times more the columns' means must vary than the rows' to show that columns are features.
 _CLEARLY = 10

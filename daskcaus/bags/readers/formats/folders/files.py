@@ -9,12 +9,11 @@ import numpy as np
 from fsspec.implementations.local import LocalFileSystem
 from numpy.typing import NDArray
 
+from daskcaus.bags.per_instance import COORDS, INSTANCE_LABEL
+from daskcaus.bags.readers.base import Bag, Columns, Piece, gathered, require_finite, take_columns
 from daskcaus.errors import DaskcausError, InputError
 from daskcaus.tables.files import locate, open_bytes, suffix_of
 from daskcaus.validation import quoted
-
-from ..per_instance import COORDS, INSTANCE_LABEL
-from .source import Bag, Columns, Piece, gathered, require_finite, take_columns
 
 _FEATURE_KEYS = ("features", "feats", "embeddings", "embedding")
 _COLUMN_KEYS = {"coords": COORDS, "inst_labels": INSTANCE_LABEL, "instance_labels": INSTANCE_LABEL}

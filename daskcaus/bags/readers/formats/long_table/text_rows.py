@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from daskcaus.errors import InputError
+from daskcaus.tables.base import SAMPLE_ROWS, Batch, Table, TableOptions
 from daskcaus.tables.cells import tidy_column
 from daskcaus.tables.layout import Row
-from daskcaus.tables.source import SAMPLE_ROWS, Batch, Table, TableOptions
 
 _BATCH_CELLS = 1 << 20
 

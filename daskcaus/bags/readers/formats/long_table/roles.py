@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from daskcaus.bags.readers import column_names as words
+from daskcaus.bags.readers.column_names import named
+from daskcaus.bags.readers.labels.values import as_binary
+from daskcaus.bags.readers.settings import Settings, matching, select
 from daskcaus.errors import InputError
+from daskcaus.tables.base import Table
 from daskcaus.tables.cells import MISSING_NUMBER, as_text, is_list, is_text
 from daskcaus.tables.layout import is_unnamed
 from daskcaus.tables.names import fold_name, match_column, option, require_column, warn
 from daskcaus.tables.numbers import read_number
-from daskcaus.tables.source import Table
 from daskcaus.validation import quoted
 
-from . import vocabulary as words
 from .features import FLAGS, holds_vectors
-from .label_values import as_binary
-from .settings import Settings, matching, select
-from .vocabulary import named
 
 
 @dataclass

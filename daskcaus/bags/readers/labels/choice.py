@@ -3,18 +3,18 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from daskcaus.bags.readers import column_names as words
+from daskcaus.bags.readers.base import Source
+from daskcaus.bags.readers.column_names import named
+from daskcaus.bags.readers.settings import Settings
 from daskcaus.errors import InputError
+from daskcaus.tables.base import Batch, Table
 from daskcaus.tables.cells import as_text, is_list
 from daskcaus.tables.layout import is_unnamed
 from daskcaus.tables.names import fold_name, match_column, option, require_column, warn
-from daskcaus.tables.source import Batch, Table
 from daskcaus.validation import quoted
 
-from . import vocabulary as words
-from .label_values import LabelColumn
-from .settings import Settings
-from .source import Source
-from .vocabulary import named
+from .values import LabelColumn
 
 
 def find_id_column(table: Table, batch: Batch, source: Source, settings: Settings) -> str:

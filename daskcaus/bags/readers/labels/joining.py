@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from daskcaus.bags.readers.base import Source
+from daskcaus.bags.readers.settings import Settings, matching
 from daskcaus.errors import InputError
 from daskcaus.tables.names import match_column, option, warn
 from daskcaus.validation import quoted
 
-from .label_table import BagFacts, own_facts
-from .settings import Settings, matching
-from .source import Source
+from .table import BagFacts, own_facts
 
 _LIKELY_CAUSES: dict[str, Callable[[str], str]] = {
     "letter case": str.casefold,

@@ -7,21 +7,21 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
+from daskcaus.bags.per_instance import COORDS, INSTANCE_LABEL
+from daskcaus.bags.readers import base
+from daskcaus.bags.readers.base import Piece, Source, bag_table_of
+from daskcaus.bags.readers.settings import Settings
 from daskcaus.cluster import fan_out, fan_out_iter, require_visible
 from daskcaus.errors import InputError
+from daskcaus.tables.base import Table, TableOptions
 from daskcaus.tables.cells import tidy
 from daskcaus.tables.columnar import natural_order
 from daskcaus.tables.files import entry_type, locate, suffix_of
 from daskcaus.tables.names import warn
 from daskcaus.tables.reading import open_table
-from daskcaus.tables.source import Table, TableOptions
 from daskcaus.validation import quoted
 
-from ..per_instance import COORDS, INSTANCE_LABEL
-from . import source
-from .bag_files import BagFile, Stretch, describe_files, read_label_files, read_stretches
-from .settings import Settings
-from .source import Piece, Source, bag_table_of
+from .files import BagFile, Stretch, describe_files, read_label_files, read_stretches
 
 BAG_FILES = (".h5", ".hdf5", ".npy")
 PICKLES = (".pt", ".pth", ".pkl", ".pickle")
@@ -67,7 +67,7 @@ class BagFiles(Source):
     def _plan(self) -> Iterator[list[Stretch]]:
         """Work for tasks: several small files, or a part of a large one."""
         most_rows = max(
-            1, source.PIECE_BYTES // (max(file.width for file in self._files) * self._dtype.itemsize)
+            1, base.PIECE_BYTES // (max(file.width for file in self._files) * self._dtype.itemsize)
         )
         held: list[Stretch] = []
         n_rows = 0

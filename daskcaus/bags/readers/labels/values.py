@@ -10,15 +10,14 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from daskcaus.bags.readers import column_names as words
+from daskcaus.bags.readers.column_names import named
 from daskcaus.errors import InputError
 from daskcaus.tables.cells import MISSING_TEXT, as_text, is_list, number_text, tidy
 from daskcaus.tables.columnar import natural_order
 from daskcaus.tables.names import fold_name, option, warn
 from daskcaus.tables.numbers import read_number
 from daskcaus.validation import quoted, shorten
-
-from . import vocabulary as words
-from .vocabulary import named
 
 MAX_CLASSES = 1000
 Labels = dict[str, NDArray[np.float32]]  # by name, a value per row: 0, 1, or NaN for unknown

@@ -8,15 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from daskcaus.bags.readers.base import require_finite
 from daskcaus.errors import InputError
+from daskcaus.tables.base import Batch, Table
 from daskcaus.tables.cells import MISSING_NUMBER, is_list, is_text
 from daskcaus.tables.names import option
 from daskcaus.tables.numbers import read_number, units_of
-from daskcaus.tables.source import Batch, Table
 from daskcaus.tables.typed import choose_decimal, table_decimal
 from daskcaus.validation import quoted, shorten
-
-from .source import require_finite
 
 FLAGS = {"true": 1.0, "false": 0.0}
 _VECTOR = r"^\[\s*[-+.\d][-+.\deE,\s]*\]$"

@@ -5,13 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from daskcaus.bags.collection import view_of
-from daskcaus.tables.source import Table
-
-from ..blocks import block_rows, cut, offsets_of
-from ..collection import open_bags
-from .settings import Settings
-from .source import Piece, Source, bag_table_of, take_columns
+from daskcaus.bags.blocks import block_rows, cut, offsets_of
+from daskcaus.bags.collection import open_bags, view_of
+from daskcaus.bags.readers.base import Piece, Source, bag_table_of, take_columns
+from daskcaus.bags.readers.settings import Settings
+from daskcaus.tables.base import Table
 
 
 class StoredBags(Source):

@@ -9,23 +9,32 @@ from xml.etree import ElementTree
 import numpy as np
 from numpy.typing import NDArray
 
+from daskcaus.bags.per_instance import INSTANCE_LABEL
+from daskcaus.bags.readers import column_names as words
+from daskcaus.bags.readers.base import (
+    Bag,
+    Columns,
+    Piece,
+    Source,
+    bag_table_of,
+    gathered,
+    require_finite,
+    take_columns,
+)
+from daskcaus.bags.readers.column_names import named
+from daskcaus.bags.readers.formats.long_table.reader import LongTable
+from daskcaus.bags.readers.formats.long_table.roles import declared_roles
+from daskcaus.bags.readers.formats.long_table.text_rows import TextRows
+from daskcaus.bags.readers.settings import Settings, matching
 from daskcaus.errors import InputError
+from daskcaus.tables.base import SAMPLE_ROWS, Table
 from daskcaus.tables.cells import tidy
 from daskcaus.tables.files import entry_type, open_bytes
 from daskcaus.tables.layout import Row, unique_names
 from daskcaus.tables.names import match_column, require_column
-from daskcaus.tables.source import SAMPLE_ROWS, Table
 from daskcaus.validation import quoted, shorten
 
-from ..per_instance import INSTANCE_LABEL
-from . import vocabulary as words
-from .arff_syntax import MISSING, Attribute, content_lines, read_header, split_row
-from .long_table import LongTable
-from .roles import declared_roles
-from .settings import Settings, matching
-from .source import Bag, Columns, Piece, Source, bag_table_of, gathered, require_finite, take_columns
-from .text_rows import TextRows
-from .vocabulary import named
+from .syntax import MISSING, Attribute, content_lines, read_header, split_row
 
 
 def open_arff(path: str, settings: Settings, xml: str | None = None) -> Source:

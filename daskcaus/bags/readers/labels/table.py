@@ -7,21 +7,21 @@ from functools import partial
 
 import pandas as pd
 
+from daskcaus.bags.readers import column_names as words
+from daskcaus.bags.readers.base import Source
+from daskcaus.bags.readers.column_names import named
+from daskcaus.bags.readers.settings import Settings, matching, select
 from daskcaus.errors import InputError
+from daskcaus.tables.base import Batch, Table
 from daskcaus.tables.cells import as_text
 from daskcaus.tables.layout import is_unnamed
 from daskcaus.tables.names import match_column, option, warn
 from daskcaus.tables.reading import open_table
-from daskcaus.tables.source import Batch, Table
 from daskcaus.tables.typed import ColumnTyper
 from daskcaus.validation import quoted
 
-from . import vocabulary as words
-from .label_choice import find_id_column, recognise_labels
-from .label_values import LabelColumn, label_frame
-from .settings import Settings, matching, select
-from .source import Source
-from .vocabulary import named
+from .choice import find_id_column, recognise_labels
+from .values import LabelColumn, label_frame
 
 logger = logging.getLogger("daskcaus")
 

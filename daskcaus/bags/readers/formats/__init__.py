@@ -1,0 +1,1 @@
+"""A reader for each format of bags. `detect` chooses among them."""
