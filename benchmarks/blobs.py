@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from daskcaus.bags import BagWriter
+from daskcaus.bags import Bags, BagWriter
 
 N_BLOBS = 40
 NOISE = 0.02
@@ -59,7 +59,8 @@ class Blobs:
                     rows += rng.random(rows.shape, np.float32) - np.float32(0.5)
                 writer.append(rows.astype(self.dtype, copy=False))
             labels = np.concatenate(present) ^ (rng.random((n_bags, self.n_labels)) < NOISE)
-            return writer.finish(np.full(n_bags, self.bag_size), labels=pd.DataFrame(labels.astype(np.int8)))
+            sizes = np.full(n_bags, self.bag_size)
+            return Bags(writer.finish(sizes, labels=pd.DataFrame(labels.astype(np.int8))))
 
     def named(self, model):
         """How many labels have their own blob among their causes, and how many causes are another blob."""

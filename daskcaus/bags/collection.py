@@ -82,7 +82,7 @@ class Bags:
         with BagWriter() as writer:
             stream = BagStream(writer)
             add_arrays(stream, arrays, ids, columns)
-            return stream.finish(labels=labels, groups=groups, metadata=metadata, feature_names=feature_names)
+            return Bags(stream.finish(labels, groups, metadata, feature_names))
 
     @classmethod
     def from_iterable(
@@ -115,7 +115,7 @@ class Bags:
             stream = BagStream(writer)
             for item in bags.items() if isinstance(bags, Mapping) else bags:
                 stream.add_item(item)
-            return stream.finish(labels=labels, groups=groups, metadata=metadata, feature_names=feature_names)
+            return Bags(stream.finish(labels, groups, metadata, feature_names))
 
     def to_zarr(self, path: PathLike, overwrite: bool = False) -> "Bags":
         """Write the collection to a folder or an s3:// address, all or nothing, and return the stored one."""
@@ -127,7 +127,7 @@ class Bags:
                 names = source.attributes["instance_columns"]
                 columns = {name: source.instance_column(name, runs.indices()) for name in names}
                 writer.append(Rows(source.instances, runs).read(), columns)
-            return writer.finish(
+            written = writer.finish(
                 self.sizes,
                 ids=self.ids,
                 labels=self.labels,
@@ -137,6 +137,7 @@ class Bags:
                 metadata=self.metadata,
                 feature_names=self.feature_names,
             )
+        return Bags(written)
 
     def __len__(self) -> int:
         return len(self._view)

@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,11 @@ from daskcaus.errors import InputError
 from daskcaus.validation import listed
 
 from . import per_instance
+from .arrays import BagArrays
 from .blocks import offsets_of
 from .per_bag import check_ids, named_frame
 from .per_instance import INSTANCE_LABEL
 from .writer import BagWriter
-
-if TYPE_CHECKING:
-    from .collection import Bags
 
 _BATCH_BYTES = 8 * 2**20
 _BATCH_BAGS = 10_000
@@ -88,7 +86,7 @@ class BagStream:
         if self._batch_bytes >= _BATCH_BYTES or len(self._batch) >= _BATCH_BAGS:
             self._flush()
 
-    def finish(self, *, labels: Any, feature_names: Any, **rest: Any) -> "Bags":
+    def finish(self, labels: Any, groups: Any, metadata: Any, feature_names: Any) -> BagArrays:
         self._flush()
         if self._labels and labels is not None:
             raise InputError("The bags came with labels, and labels= was given too. Give them once.")
@@ -97,7 +95,9 @@ class BagStream:
         ids = pd.concat(self._ids) if self._ids else None
         if feature_names is None and not isinstance(self._frame_columns, pd.RangeIndex):
             feature_names = self._frame_columns
-        return self._writer.finish(self._sizes, ids=ids, labels=labels, feature_names=feature_names, **rest)
+        return self._writer.finish(
+            self._sizes, ids=ids, labels=labels, groups=groups, metadata=metadata, feature_names=feature_names
+        )
 
     def _in_column_order(self, frame: pd.DataFrame, owner: str) -> pd.DataFrame:
         if self._frame_columns is None:

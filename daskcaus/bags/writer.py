@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,6 @@ from . import per_bag, per_instance
 from .arrays import FORMAT_VERSION, KIND, BagArrays, MemoryArrays, encode_column
 from .blocks import offsets_of
 from .per_instance import COORDS, INSTANCE_LABEL
-
-if TYPE_CHECKING:
-    from .collection import Bags
 
 
 class _MemoryAppender:
@@ -103,10 +100,8 @@ class BagWriter:
         groups: Any = None,
         metadata: Any = None,
         feature_names: Sequence[Any] | None = None,
-    ) -> "Bags":
-        """Cut the rows into bags of the given sizes, and return the collection."""
-        from .collection import Bags
-
+    ) -> BagArrays:
+        """Cut the rows into bags of the given sizes, and return the arrays of the collection."""
         offsets = offsets_of(np.asarray(sizes, np.int64))
         if offsets[-1] != self._n_rows or (np.diff(offsets) < 0).any():
             raise ValueError(f"The sizes must be counts that add up to the {self._n_rows} rows appended.")
@@ -127,11 +122,11 @@ class BagWriter:
             for name, appender in self._appenders.items():
                 assert isinstance(appender, _MemoryAppender)
                 arrays[name] = appender.gather()
-            return Bags(BagArrays(MemoryArrays(arrays), attributes))
+            return BagArrays(MemoryArrays(arrays), attributes)
         for name, values in arrays.items():
             self._store.write(name, values)
         self._store.commit(attributes)
-        return Bags(BagArrays.open(self._store.location.name))
+        return BagArrays.open(self._store.location.name)
 
     def _start(self, array: str, like: NDArray) -> None:
         self._like[array] = like = like[:0].copy()

@@ -184,4 +184,4 @@ def test_rows_may_be_appended_in_any_cut(tmp_path):
     with BagWriter(tmp_path / "b") as rows:
         for part in np.split(np.concatenate(arrays), [1, 1, 6]):
             rows.append(np.asfortranarray(part))
-        assert_same_bags(rows.finish([4, 0, 5]), dc.Bags.from_arrays(arrays))
+        assert_same_bags(dc.Bags(rows.finish([4, 0, 5])), dc.Bags.from_arrays(arrays))

@@ -119,7 +119,7 @@ class Assembly:
             if not sizes.any():
                 raise InputError(f"{self.source.name} has no instances. Export it again with its data.")
             joined = join_facts(sizes, self.source, self.given, self.settings)
-            return writer.finish(
+            written = writer.finish(
                 joined.sizes,
                 ids=joined.sizes.index,
                 labels=joined.labels,
@@ -127,3 +127,4 @@ class Assembly:
                 metadata=joined.metadata,
                 feature_names=self.source.feature_names,
             )
+        return Bags(written)
