@@ -23,7 +23,7 @@ def offsets_of(sizes: NDArray) -> NDArray:
     return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
 
 
-def cut(sizes: NDArray, n_rows: int) -> list[slice]:
+def split_bags(sizes: NDArray, n_rows: int) -> list[slice]:
     """Split consecutive bags into stretches of about ``n_rows`` instances."""
     stretch = offsets_of(np.maximum(sizes, 1))[:-1] // n_rows
     firsts = np.flatnonzero(np.diff(stretch, prepend=-1)).tolist()
@@ -87,7 +87,7 @@ class MemoryRows:
 
 
 @dataclass(frozen=True)
-class Rows:
+class InstanceRows:
     """Some of a collection's instances."""
 
     array: MemoryRows | ShardedRows
@@ -107,15 +107,18 @@ class Rows:
     def __reduce__(self) -> tuple[type, tuple[MemoryRows | ShardedRows, Runs]]:
         """Travel with these rows alone, or with the checksums of their chunks alone."""
         if isinstance(self.array, MemoryRows):
-            return Rows, (MemoryRows(self.read()), Runs(np.array([0]), np.array([len(self.runs)])))
+            return InstanceRows, (MemoryRows(self.read()), Runs(np.array([0]), np.array([len(self.runs)])))
         starts = self.runs.starts.astype(np.int64)
-        return Rows, (self.array.narrowed(starts, starts + self.runs.sizes.astype(np.int64)), self.runs)
+        return InstanceRows, (
+            self.array.narrowed(starts, starts + self.runs.sizes.astype(np.int64)),
+            self.runs,
+        )
 
 
 class Block:
     """Whole bags that one task handles."""
 
-    def __init__(self, positions: NDArray, sizes: NDArray, rows: Rows) -> None:
+    def __init__(self, positions: NDArray, sizes: NDArray, rows: InstanceRows) -> None:
         self._positions = Runs.merged(positions, np.ones_like(positions))
         self._sizes = _compact(sizes)
         self._rows = rows

@@ -12,7 +12,7 @@ from daskcaus.storage import PathLike, digest
 
 from . import per_bag, summary
 from .arrays import BagArrays
-from .blocks import Rows, Runs, block_rows, cut
+from .blocks import InstanceRows, Runs, block_rows, split_bags
 from .indexing import ById, positions_of
 from .per_instance import INSTANCE_LABEL
 from .stream import BagStream, add_arrays
@@ -123,10 +123,10 @@ class Bags:
         per_bag.check_ids(self.ids, len(self))  # a resample repeats bags; say so before writing them
         with BagWriter(path, overwrite=overwrite) as writer:
             writer.append(source.instances.read(0, 0))
-            for runs in self._view.stretches(block_rows(self.n_features)):
+            for runs in self._view.row_runs(block_rows(self.n_features)):
                 names = source.attributes["instance_columns"]
                 columns = {name: source.instance_column(name, runs.indices()) for name in names}
-                writer.append(Rows(source.instances, runs).read(), columns)
+                writer.append(InstanceRows(source.instances, runs).read(), columns)
             written = writer.finish(
                 self.sizes,
                 ids=self.ids,
@@ -198,11 +198,11 @@ class Bags:
         import dask.array
 
         array, location = self._view.source.instances, self._view.source.location
-        stretches = self._view.stretches(array.rows_per_file) or [Runs(np.array([0]), np.array([0]))]
+        row_runs = self._view.row_runs(array.rows_per_file) or [Runs(np.array([0]), np.array([0]))]
         # Named after the contents, so that a rewritten store is never served from stale results.
         name = f"instances-{digest(self._view.fingerprint, location and location.url)[:32]}"
-        graph = {(name, i, 0): (Rows(array, runs).read,) for i, runs in enumerate(stretches)}
-        chunks = (tuple(map(len, stretches)), (self.n_features,))
+        graph = {(name, i, 0): (InstanceRows(array, runs).read,) for i, runs in enumerate(row_runs)}
+        chunks = (tuple(map(len, row_runs)), (self.n_features,))
         return dask.array.Array(graph, name, chunks, meta=array.read(0, 0))
 
     @property
@@ -221,8 +221,8 @@ class Bags:
 
     def __iter__(self) -> Iterator[NDArray]:
         starts, sizes = self._view.starts, self.sizes
-        for part in cut(sizes, block_rows(self.n_features)):
-            rows = Rows(self._view.source.instances, Runs.merged(starts[part], sizes[part])).read()
+        for part in split_bags(sizes, block_rows(self.n_features)):
+            rows = InstanceRows(self._view.source.instances, Runs.merged(starts[part], sizes[part])).read()
             yield from (bag.copy() for bag in np.split(rows, np.cumsum(sizes[part])[:-1]))
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:

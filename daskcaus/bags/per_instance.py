@@ -65,10 +65,10 @@ def as_column(values: Any, name: str, n_rows: int, owner: str) -> NDArray:
         unknown = pd.isna(array)
         dtype = float if unknown.any() else {"integer": np.int64, "boolean": bool}.get(kind, float)
         return np.where(unknown, np.nan, array).astype(dtype)
-    return as_text(array)
+    return as_strings(array)
 
 
-def as_text(values: NDArray) -> NDArray:
+def as_strings(values: NDArray) -> NDArray:
     """An object array of str, in which whole numbers have no decimal point."""
     codes, levels = pd.factorize(values.ravel())
     texts = [_text(level) for level in pd.Index(levels, dtype=object)]
@@ -90,7 +90,7 @@ def common_type(first: np.dtype, second: np.dtype) -> np.dtype:
 def converted(values: NDArray, dtype: np.dtype) -> NDArray:
     if values.dtype == dtype:
         return values
-    return as_text(values) if dtype.kind == "O" else values.astype(dtype)
+    return as_strings(values) if dtype.kind == "O" else values.astype(dtype)
 
 
 def unknowns(n_rows: int, like: NDArray) -> NDArray:
@@ -125,7 +125,7 @@ def instance_truth(values: NDArray, label_names: Sequence[str]) -> NDArray:
     A value is a label's name. Unless the names are numerals themselves, it may also be 0/1 where there
     is one label, or a label's position where there are several. A matrix has a 0/1 column per label.
     """
-    text = as_text(values)
+    text = as_strings(values)
     unknown = (text == "") | (text == "-1")
     if values.ndim == 2:
         # In a row that has a +1, a -1 is the "no" of a -1/+1 coding.

@@ -11,7 +11,7 @@ from daskcaus.storage import digest
 
 from . import per_instance
 from .arrays import BagArrays
-from .blocks import Block, Rows, Runs, block_rows, cut
+from .blocks import Block, InstanceRows, Runs, block_rows, split_bags
 from .per_instance import INSTANCE_LABEL
 
 
@@ -61,7 +61,7 @@ class BagView:
         """Changes with the instances, ids, labels, groups and metadata, but not with where they are."""
         return digest(self.source.attributes["fingerprint"], self.positions, self.own_labels)
 
-    def stretches(self, n_rows: int) -> list[Runs]:
+    def row_runs(self, n_rows: int) -> list[Runs]:
         """All instances in order, ``n_rows`` at a time."""
         bounds = np.append(np.arange(0, self.n_instances, n_rows), self.n_instances)
         return Runs.merged(self.starts, self.sizes).split(bounds)
@@ -76,8 +76,8 @@ class BagView:
         # Cut in its own order, each block of a large shuffled subset would read the whole store.
         order = np.argsort(starts, kind="stable") if self.n_instances > n_rows else np.arange(len(sizes))
         return [
-            Block(at, sizes[at], Rows(self.source.instances, Runs.merged(starts[at], sizes[at])))
-            for at in (order[part] for part in cut(sizes[order], n_rows))
+            Block(at, sizes[at], InstanceRows(self.source.instances, Runs.merged(starts[at], sizes[at])))
+            for at in (order[part] for part in split_bags(sizes[order], n_rows))
         ]
 
     def _source_rows(self, bag_positions: ArrayLike, instance_positions: ArrayLike) -> NDArray:

@@ -54,8 +54,8 @@ def info(data: str, as_json: bool, open_data: DataOpener) -> None:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DaskcausWarning)
         bags = open_data(data, labels_needed=False)
-    heard = [str(warning.message) for warning in caught if warning.category is DaskcausWarning]
-    found = list(dict.fromkeys([*heard, *reading_warnings(bags), *label_warnings(bags)]))
+    raised = [str(warning.message) for warning in caught if warning.category is DaskcausWarning]
+    found = list(dict.fromkeys([*raised, *reading_warnings(bags), *label_warnings(bags)]))
     if as_json:
         click.echo(json.dumps(_facts(bags) | {"warnings": found}, indent=2))
         return

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ..bags import Bags
 
 Command = Callable[..., None]
-_LIES = click.Choice(["rows", "columns"])
+_ORIENTATION = click.Choice(["rows", "columns"])
 
 _LAYOUT: dict[str, dict[str, Any]] = {
     "separator": {"metavar": "CHAR", "help": "Between cells; 'tab' for a tab."},
@@ -47,8 +47,8 @@ _BAGS: dict[str, dict[str, Any]] = {
     "label_separator": {"metavar": "CHAR", "help": "--separator for the label table."},
     "label_header_row": {"type": click.IntRange(min=0), "metavar": "N", "help": "Its --header-row."},
     "label_sheet": {"metavar": "NAME", "help": "Its --sheet."},
-    "instances_in": {"type": _LIES, "help": "How a MATLAB file's bags lie."},
-    "labels_in": {"type": _LIES, "help": "How a MATLAB file's labels lie."},
+    "instances_in": {"type": _ORIENTATION, "help": "How a MATLAB file's bags lie."},
+    "labels_in": {"type": _ORIENTATION, "help": "How a MATLAB file's labels lie."},
 }
 
 

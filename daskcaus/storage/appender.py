@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .layout import TEXT, Layout, dtype_name
+from .layout import TEXT, ArrayLayout, dtype_name
 from .location import Location
 from .shards import encode_shard
 
@@ -14,7 +14,7 @@ from .shards import encode_shard
 class Appender:
     """Gathers rows, and writes each chunk or shard once, when it is full."""
 
-    def __init__(self, layout: Layout, location: Location, write: Callable[..., None]) -> None:
+    def __init__(self, layout: ArrayLayout, location: Location, write: Callable[..., None]) -> None:
         self.layout = layout
         self.checksums: list[int] = []
         self._location = location
@@ -63,7 +63,7 @@ class Appender:
         self._n_waiting = 0
 
 
-def write_chunk(layout: Layout, chunk: int, rows: NDArray, write: Callable[..., None]) -> int:
+def write_chunk(layout: ArrayLayout, chunk: int, rows: NDArray, write: Callable[..., None]) -> int:
     """Write one unsharded chunk and return its checksum."""
     if layout.dtype == TEXT and not all(isinstance(value, str) for value in rows.flat):
         raise TypeError(f"The object array '{layout.name}' must hold nothing but str.")

@@ -10,7 +10,7 @@ TEXT = "string"
 
 
 @dataclass(frozen=True)
-class Layout:
+class ArrayLayout:
     """An array cut into chunks along its first axis.
 
     With ``chunks_per_shard``, chunks are uncompressed and grouped into shards, to be read at the

@@ -45,7 +45,7 @@ class Location:
         return f"{self.url}/{key}" if key else self.url
 
     @contextmanager
-    def _explained(self, action: str) -> Iterator[None]:
+    def _as_store_error(self, action: str) -> Iterator[None]:
         try:
             yield
         except DaskcausError:
@@ -59,17 +59,17 @@ class Location:
             raise StoreError(f"Can't {action} {self}: {getattr(error, 'strerror', None) or error}") from error
 
     def exists(self, key: str = "") -> bool:
-        with self._explained("read"), suppress(FileNotFoundError, NotADirectoryError):
+        with self._as_store_error("read"), suppress(FileNotFoundError, NotADirectoryError):
             return bool(self._fs.info(self._path(key)))
         return False
 
     def is_file(self) -> bool:
-        with self._explained("read"):
+        with self._as_store_error("read"):
             return self._fs.isfile(self.url)
 
     def names(self) -> list[str]:
         """The files and folders directly inside."""
-        with self._explained("read"), suppress(FileNotFoundError, NotADirectoryError):
+        with self._as_store_error("read"), suppress(FileNotFoundError, NotADirectoryError):
             paths = self._fs.ls(self.url, detail=False)
             root = self._fs._strip_protocol(self.url)
             return [name for path in paths if (name := path[len(root) :].strip("/"))]
@@ -77,24 +77,24 @@ class Location:
 
     def keys(self) -> list[str]:
         """Every file inside, at any depth."""
-        with self._explained("read"):
+        with self._as_store_error("read"):
             root = self._fs._strip_protocol(self.url)
             return [path[len(root) + 1 :] for path in self._fs.find(self.url)]
 
     def modified(self, key: str) -> float | None:
         """When a file was last written, in seconds on the file server's clock; None if it is gone."""
-        with self._explained("read"), suppress(FileNotFoundError):
+        with self._as_store_error("read"), suppress(FileNotFoundError):
             return self._fs.modified(self._path(key)).timestamp()
         return None
 
     def read(self, key: str) -> bytes | None:
-        with self._explained("read"), suppress(FileNotFoundError, NotADirectoryError):
+        with self._as_store_error("read"), suppress(FileNotFoundError, NotADirectoryError):
             return self._fs.cat_file(self._path(key))
         return None
 
     def read_ranges(self, key: str, ranges: Sequence[tuple[int, memoryview]]) -> bool:
         """Fill each buffer from its offset in a file. False if the file is missing or too short."""
-        with self._explained("read"), suppress(FileNotFoundError, NotADirectoryError):
+        with self._as_store_error("read"), suppress(FileNotFoundError, NotADirectoryError):
             if self.is_local:
                 with Path(self._path(key)).open("rb") as file:
                     for offset, buffer in ranges:
@@ -128,11 +128,11 @@ class Location:
         if self.is_local:
             self._write_local(Path(self._path(key)), parts, durable)
             return
-        with self._explained("write"):
+        with self._as_store_error("write"):
             self._fs.pipe_file(self._path(key), b"".join(parts))
 
     def _write_local(self, path: Path, parts: Iterable[bytes | memoryview], durable: bool) -> None:
-        with self._explained("write"):
+        with self._as_store_error("write"):
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("wb") as file:
                 file.writelines(parts)
@@ -148,14 +148,14 @@ class Location:
         partial = Path(f"{self._path(key)}.partial")
         try:
             self._write_local(partial, [data], durable)
-            with self._explained("write"):
+            with self._as_store_error("write"):
                 partial.replace(self._path(key))
         finally:
             with suppress(OSError):
                 partial.unlink()
 
     def delete(self, key: str) -> None:
-        with self._explained("write"), suppress(FileNotFoundError):
+        with self._as_store_error("write"), suppress(FileNotFoundError):
             self._fs.rm_file(self._path(key))
 
     def remove_empty_folders(self) -> None:
@@ -165,7 +165,7 @@ class Location:
 
     def missing_folders(self) -> list[Path]:
         """The folders that a first write would create, innermost first."""
-        with self._explained("read"):
+        with self._as_store_error("read"):
             path = Path(self.url)
             return [folder for folder in (path, *path.parents) if self.is_local and not folder.exists()]
 

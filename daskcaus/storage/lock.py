@@ -30,9 +30,9 @@ class WriterLock:
 
     def __init__(self, location: Location) -> None:
         self._location = location
-        self._key = f"{LOCK_PREFIX}{_machine()}-{os.getpid()}-{_birth(os.getpid())}-{uuid.uuid4().hex}"
+        self._key = f"{LOCK_PREFIX}{_machine()}-{os.getpid()}-{_start_time(os.getpid())}-{uuid.uuid4().hex}"
         self._released = threading.Event()
-        self._heart = threading.Thread(target=self._beat, daemon=True, name="daskcaus-writer-lock")
+        self._heartbeat = threading.Thread(target=self._beat, daemon=True, name="daskcaus-writer-lock")
 
     def acquire(self) -> bool:
         """Take the lock or raise. Return whether a dead writer had been here."""
@@ -51,7 +51,7 @@ class WriterLock:
             time.sleep(random.SystemRandom().uniform(0, 0.1))
         for key in others:
             self._location.delete(key)
-        self._heart.start()
+        self._heartbeat.start()
         return bool(others)
 
     def is_held(self) -> bool:
@@ -60,8 +60,8 @@ class WriterLock:
     def release(self, *, tidy: bool = True) -> None:
         """Let go. Unless all is tidy, leave a void lock, which tells the next writer to clean up."""
         self._released.set()
-        if self._heart.is_alive():
-            self._heart.join()
+        if self._heartbeat.is_alive():
+            self._heartbeat.join()
         if not tidy:
             self._location.write(f"{LOCK_PREFIX}void")
         self._location.delete(self._key)
@@ -77,7 +77,7 @@ class WriterLock:
         if not process:
             return False
         if machine == _machine():
-            return _birth(int(process[0])) == process[1]
+            return _start_time(int(process[0])) == process[1]
         # Both times come from the file server, so the machines' clocks need not agree.
         now, then = self._location.modified(self._key), self._location.modified(key)
         return now is not None and then is not None and now - then < EXPIRY_SECONDS
@@ -91,7 +91,7 @@ def _machine() -> str:
     return digest(socket.gethostname(), namespace)[:12]
 
 
-def _birth(pid: int) -> str | None:
+def _start_time(pid: int) -> str | None:
     """When a live process started, which tells it from a later one with the same id."""
     with suppress(psutil.Error):
         process = psutil.Process(pid)

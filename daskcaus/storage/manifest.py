@@ -7,7 +7,7 @@ from typing import Any
 from daskcaus.errors import StoreError
 
 from .digest import digest
-from .layout import Layout
+from .layout import ArrayLayout
 from .location import Location
 
 MANIFEST = "zarr.json"
@@ -29,7 +29,7 @@ class Manifest:
     format_version: int
     separator: str
     attributes: dict[str, Any]
-    layouts: dict[str, Layout]
+    layouts: dict[str, ArrayLayout]
     checksums: dict[str, list[int]]
 
     def to_bytes(self) -> bytes:
@@ -68,7 +68,9 @@ def read_manifest(location: Location) -> Manifest | None:
     except (ValueError, KeyError, TypeError, AttributeError):
         raise damaged from None
     del content["storage_version"]
-    layouts = {name: Layout(**f | {"shape": tuple(f["shape"])}) for name, f in content["layouts"].items()}
+    layouts = {
+        name: ArrayLayout(**f | {"shape": tuple(f["shape"])}) for name, f in content["layouts"].items()
+    }
     return Manifest(**content | {"layouts": layouts})
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from daskcaus.errors import StoreError
 
-from .layout import Layout
+from .layout import ArrayLayout
 from .location import Location
 
 _CRC_BYTES = 4
@@ -24,7 +24,7 @@ def checksum(data: bytes | NDArray, earlier: int = 0) -> int:
     return google_crc32c.extend(earlier, data)
 
 
-def encode_shard(layout: Layout, chunks: list[NDArray]) -> tuple[list[bytes | memoryview], list[int]]:
+def encode_shard(layout: ArrayLayout, chunks: list[NDArray]) -> tuple[list[bytes | memoryview], list[int]]:
     """The parts of a shard's file, and the checksums of its chunks, which must be of full size."""
     checksums = [checksum(chunk) for chunk in chunks]
     parts: list[bytes | memoryview] = []
@@ -38,7 +38,7 @@ class ShardedRows:
     """Reads rows of a sharded array. It is small and picklable, so tasks can carry it."""
 
     location: Location
-    layout: Layout
+    layout: ArrayLayout
     checksums: dict[int, int]
 
     @property
@@ -107,7 +107,7 @@ class ShardedRows:
                 raise bad_chunk(self.location, layout, shard)
 
 
-def bad_chunk(location: Location, layout: Layout, file: int) -> StoreError:
+def bad_chunk(location: Location, layout: ArrayLayout, file: int) -> StoreError:
     """The error for a chunk or shard that is not as it was written."""
     if not location.exists():
         return StoreError(
@@ -121,11 +121,11 @@ def bad_chunk(location: Location, layout: Layout, file: int) -> StoreError:
     )
 
 
-def _chunk_bytes(layout: Layout) -> int:
+def _chunk_bytes(layout: ArrayLayout) -> int:
     return int(np.prod(layout.chunk_shape)) * layout.numpy_dtype.itemsize
 
 
-def _shard_index(layout: Layout, n_chunks: int) -> bytes:
+def _shard_index(layout: ArrayLayout, n_chunks: int) -> bytes:
     """An offset and a length for each chunk; all ones for those past the end of the array."""
     index = np.full((layout.chunks_per_shard or 1, 2), 2**64 - 1, "<u8")
     index[:n_chunks] = _chunk_bytes(layout) + _CRC_BYTES

@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 from daskcaus.errors import StoreError
 
 from .appender import Appender, write_chunk
-from .layout import Layout, dtype_name
+from .layout import ArrayLayout, dtype_name
 from .location import Location, PathLike, remove_if_empty
 from .lock import LOCK_PREFIX, WriterLock
 from .manifest import MANIFEST, Manifest, describe_kind, read_manifest
@@ -38,7 +38,7 @@ class StoreWriter:
         self._kind, self._format_version, self._overwrite = kind, format_version, overwrite
         self._lock = WriterLock(self.location)
         self._appenders: list[Appender] = []
-        self._layouts: dict[str, Layout] = {}
+        self._layouts: dict[str, ArrayLayout] = {}
         self._checksums: dict[str, list[int]] = {}
 
     def __enter__(self) -> Self:
@@ -55,7 +55,7 @@ class StoreWriter:
         self._separator = "." if self._previous and self._previous.separator == "/" else "/"
         if found_leftovers:
             with suppress(StoreError):  # only frees space early; leaving the context tidies again
-                self._tidy()
+                self._delete_leftovers()
         return self
 
     def __exit__(
@@ -66,7 +66,7 @@ class StoreWriter:
         try:
             with suppress(StoreError):
                 if self._lock.is_held():
-                    self._tidy()
+                    self._delete_leftovers()
                 tidy = True
         finally:
             with suppress(StoreError):
@@ -80,7 +80,7 @@ class StoreWriter:
             appender.append(values)
             self._finish(self._appenders.pop())
         else:
-            layout = self._layouts[name] = Layout(name, (), dtype_name(values), 1, None, self._separator)
+            layout = self._layouts[name] = ArrayLayout(name, (), dtype_name(values), 1, None, self._separator)
             self._checksums[name] = [write_chunk(layout, 0, values.astype(layout.numpy_dtype), self._put)]
 
     def appender(self, name: str, like: NDArray, *, sharded: bool = False) -> Appender:
@@ -90,7 +90,9 @@ class StoreWriter:
         item_bytes = like.itemsize if like.dtype.kind in "biuf" else 16
         chunk_rows = max(1, CHUNK_BYTES // max(1, math.prod(like.shape[1:]) * item_bytes))
         per_shard = CHUNKS_PER_SHARD if sharded else None
-        layout = Layout(name, (0, *like.shape[1:]), dtype_name(like), chunk_rows, per_shard, self._separator)
+        layout = ArrayLayout(
+            name, (0, *like.shape[1:]), dtype_name(like), chunk_rows, per_shard, self._separator
+        )
         self._appenders.append(Appender(layout, self.location, self._put))
         return self._appenders[-1]
 
@@ -134,7 +136,7 @@ class StoreWriter:
             if self.location.read(key) != metadata:
                 self.location.replace(key, metadata)
 
-    def _tidy(self) -> None:
+    def _delete_leftovers(self) -> None:
         """Delete the chunks and arrays that the manifest doesn't list. Other files are not ours."""
         manifest = read_manifest(self.location)
         keep: set[str] = set()

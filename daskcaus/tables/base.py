@@ -31,16 +31,16 @@ class TableOptions:
             object.__setattr__(self, "separator", "\t")
         if self.separator is not None and (len(self.separator.encode()) != 1 or self.separator in '"\r\n'):
             raise InputError(
-                f"{self.spell('separator')} must be one character or 'tab', not {self.separator!r}."
+                f"{self.option_name('separator')} must be one character or 'tab', not {self.separator!r}."
             )
         if self.decimal not in (None, ".", ","):
             raise InputError(f"{option('decimal')} must be '.' or ',', not {self.decimal!r}.")
         if self.header_row is not None and self.header_row < 0:
             raise InputError(
-                f"{self.spell('header_row')} counts from 1, and 0 means that there is no header."
+                f"{self.option_name('header_row')} counts from 1, and 0 means that there is no header."
             )
 
-    def spell(self, setting: str) -> str:
+    def option_name(self, setting: str) -> str:
         return option(self.prefix + setting)
 
 
@@ -54,7 +54,7 @@ class Batch(NamedTuple):
         return self if mask.all() else Batch(self.cells.filter(mask), self.lines[mask])
 
 
-class Table(ABC):
+class TableReader(ABC):
     """An open table. Text cells come tidied, with nulls for the empty ones."""
 
     name: str
@@ -80,7 +80,7 @@ class Table(ABC):
         return Batch(cells, np.concatenate([batch.lines for batch in batches]))
 
 
-class HeldTable(Table):
+class MemoryTable(TableReader):
     """Cells that are already in memory."""
 
     def __init__(self, name: str, batch: Batch, row_word: str = "row") -> None:

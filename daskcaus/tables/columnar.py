@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from daskcaus.errors import InputError
-from daskcaus.tables.base import SAMPLE_ROWS, Batch, Table, TableOptions
+from daskcaus.tables.base import SAMPLE_ROWS, Batch, TableOptions, TableReader
 from daskcaus.tables.cells import is_text, tidy, tidy_column
 from daskcaus.tables.files import locate
 from daskcaus.tables.layout import unique_names
@@ -21,7 +21,7 @@ from daskcaus.validation import quoted
 BATCH_BYTES = 16 << 20
 
 
-class _TypedTable(Table):
+class _TypedTable(TableReader):
     declares_types = True
 
     def __init__(self, name: str, options: TableOptions) -> None:

@@ -34,7 +34,7 @@ def has_two_readings(text: str) -> bool:
     return parts is not None and len({int(parts["first"]), int(parts["second"])} & set(range(1, 13))) == 2
 
 
-def evident_day_first(texts: Iterable[str]) -> bool | None:
+def infer_day_first(texts: Iterable[str]) -> bool | None:
     """Whether the day comes first, or None if the dates don't show it or contradict each other."""
     dates = [parts for parts in map(_YEAR_LAST.fullmatch, texts) if parts]
     day_first, month_first = (any(int(date[part]) > 12 for date in dates) for part in ("first", "second"))

@@ -18,7 +18,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from daskcaus.errors import InputError
-from daskcaus.tables.base import SAMPLE_ROWS, Batch, Table, TableOptions
+from daskcaus.tables.base import SAMPLE_ROWS, Batch, TableOptions, TableReader
 from daskcaus.tables.cells import is_text, tidy, tidy_column
 from daskcaus.tables.files import open_text
 from daskcaus.tables.layout import Row, find_layout, without_empty_rows, without_total
@@ -29,7 +29,7 @@ _MAX_CELL_CHARACTERS = 4 << 20
 _SEPARATORS = "\t;,|"  # the earlier wins a tie, since commas also occur inside numbers and names
 
 
-class DelimitedTable(Table):
+class DelimitedTable(TableReader):
     row_word = "line"
     separator: str
 
@@ -134,8 +134,8 @@ class DelimitedTable(Table):
             return row
         raise InputError(
             f"{self.place(row.line)} has {len(row.cells)} cells, but the header names {len(self.columns)}. "
-            f"{fix}. {self.options.spell('separator')} and {self.options.spell('header_row')} change how "
-            "the file is split."
+            f"{fix}. {self.options.option_name('separator')} and {self.options.option_name('header_row')} "
+            "change how the file is split."
         )
 
 

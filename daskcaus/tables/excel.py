@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
 from daskcaus.errors import InputError
-from daskcaus.tables.base import SAMPLE_ROWS, Batch, Table, TableOptions
+from daskcaus.tables.base import SAMPLE_ROWS, Batch, TableOptions, TableReader
 from daskcaus.tables.cells import number_text, tidy
 from daskcaus.tables.files import open_bytes
 from daskcaus.tables.layout import Row, find_layout, without_total
@@ -14,7 +14,7 @@ from daskcaus.tables.names import match_column, warn
 from daskcaus.validation import quoted
 
 
-class ExcelTable(Table):
+class ExcelTable(TableReader):
     def __init__(self, path: str, options: TableOptions) -> None:
         self.name, self.options = path, options
         try:
@@ -44,7 +44,7 @@ class ExcelTable(Table):
 
     def _choose_sheet(self, workbook: CalamineWorkbook) -> str:
         names = [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-        setting = self.options.spell("sheet")
+        setting = self.options.option_name("sheet")
         if self.options.sheet is not None:
             if name := match_column(self.options.sheet, names):
                 return name

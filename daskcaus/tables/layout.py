@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskcaus.errors import InputError
-from daskcaus.tables.base import Batch, Table
+from daskcaus.tables.base import Batch, TableReader
 from daskcaus.tables.cells import MISSING_NUMBER, is_text, tidy_column
 from daskcaus.tables.dates import looks_like_date
 from daskcaus.tables.names import warn
@@ -36,7 +36,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     columns: dict[int, str]  # by position in a row; columns with neither name nor values are left out
     first_line: int
 
@@ -51,14 +51,14 @@ def is_unnamed(column: str) -> bool:
     return _ROW_NUMBERS.fullmatch(column) is not None
 
 
-def find_layout(rows: list[Row], table: Table) -> Layout:
+def find_layout(rows: list[Row], table: TableReader) -> TableLayout:
     """Find the header among the first rows of a file, which are tidied and not blank."""
-    header_row, setting = table.options.header_row, table.options.spell("header_row")
+    header_row, setting = table.options.header_row, table.options.option_name("header_row")
     if not rows:
         raise InputError(f"{table.name} is empty. Export it again.")
     if header_row == 0:
         positions = range(max(max(row.filled) for row in rows) + 1)
-        return Layout({position: f"column{position + 1}" for position in positions}, rows[0].line)
+        return TableLayout({position: f"column{position + 1}" for position in positions}, rows[0].line)
 
     numeric = _numeric_positions(rows)
     if header_row is None:
@@ -89,7 +89,7 @@ def find_layout(rows: list[Row], table: Table) -> Layout:
     used = set().union(header.filled, *(row.filled for row in body))
     positions_used = [position for position in sorted(used) if position < len(header.cells)]
     names = unique_names([header.cells[p] or f"Unnamed: {p}" for p in positions_used], table.name)
-    return Layout(dict(zip(positions_used, names, strict=True)), first_line)
+    return TableLayout(dict(zip(positions_used, names, strict=True)), first_line)
 
 
 def unique_names(names: list[str], source: str) -> list[str]:
@@ -222,7 +222,7 @@ def without_empty_rows(batch: Batch) -> Batch:
     return batch.keep(np.any([column.is_valid().to_numpy() for column in batch.cells.columns], axis=0))
 
 
-def without_total(batches: Iterator[Batch], table: Table) -> Iterator[Batch]:
+def without_total(batches: Iterator[Batch], table: TableReader) -> Iterator[Batch]:
     """Pass the batches on, less a last row that adds up the others."""
     last, is_whole = None, True
     for batch in batches:

@@ -69,7 +69,7 @@ def _value(signs: str, digits: str, exponent: str, decimal: str) -> float | None
     return float(signs + re.sub(rf"[^\d{decimal}]", "", digits).replace(",", ".") + exponent)
 
 
-def evident_decimal(numbers: Iterable[Number | None]) -> str | None:
+def infer_decimal(numbers: Iterable[Number | None]) -> str | None:
     """The decimal mark that most of the numbers with only one reading use, if there are any."""
     votes = Counter(
         "." if number.with_comma is None else ","

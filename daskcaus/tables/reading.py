@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from daskcaus.errors import InputError
-from daskcaus.tables.base import Table, TableOptions
+from daskcaus.tables.base import TableOptions, TableReader
 from daskcaus.tables.cells import as_text
 from daskcaus.tables.columnar import FrameTable, ParquetTable, parquet_parts
 from daskcaus.tables.delimited import DelimitedTable
@@ -76,7 +76,7 @@ def read_table(
     )
 
 
-def open_table(source: Any, options: TableOptions, frame_name: str = "the DataFrame") -> Table:
+def open_table(source: Any, options: TableOptions, frame_name: str = "the DataFrame") -> TableReader:
     """Open a file, a folder of Parquet parts, or a pandas or Dask DataFrame."""
     if isinstance(source, pd.DataFrame) or hasattr(source, "to_delayed"):
         return FrameTable(source, frame_name, options)

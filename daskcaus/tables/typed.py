@@ -14,11 +14,11 @@ import pyarrow.compute as pc
 
 from daskcaus.errors import InputError
 from daskcaus.tables import dates
-from daskcaus.tables.base import SAMPLE_ROWS, Batch, Table, TableOptions
+from daskcaus.tables.base import SAMPLE_ROWS, Batch, TableOptions, TableReader
 from daskcaus.tables.cells import MISSING_NUMBER, MISSING_TEXT, as_text, is_text, number_text
 from daskcaus.tables.columnar import FrameTable
 from daskcaus.tables.names import fold_name, option, warn
-from daskcaus.tables.numbers import Number, evident_decimal, read_number, units_of
+from daskcaus.tables.numbers import Number, infer_decimal, read_number, units_of
 from daskcaus.validation import quoted
 
 # The share of a column's cells that must be numbers or dates for the rest to count as strays.
@@ -48,16 +48,16 @@ def table_decimal(cells: pa.Table) -> str | None:
     columns = (column[:SAMPLE_ROWS].drop_null() for column in cells.columns if is_text(column.type))
     marked = (column.filter(pc.match_substring_regex(column, r"\d[.,]\d"))[:20] for column in columns)
     texts = islice((text for column in marked for text in column.to_pylist()), 2000)
-    return evident_decimal(map(read_number, texts))
+    return infer_decimal(map(read_number, texts))
 
 
 def choose_decimal(
-    numbers: dict[str, Number | None], table: Table, in_table: str | None, place: Callable[[str], str]
+    numbers: dict[str, Number | None], table: TableReader, in_table: str | None, place: Callable[[str], str]
 ) -> str:
     """The decimal mark of one column: as set, as the column shows, or as the rest of the table shows."""
     if table.options.decimal:
         return table.options.decimal
-    if decimal := evident_decimal(numbers.values()):
+    if decimal := infer_decimal(numbers.values()):
         return decimal
     # Dollars and pounds are written with a point, whatever the columns beside them have.
     if in_table and not any(text.lstrip("-(").startswith(("$", "£")) and "," in text for text in numbers):
@@ -78,7 +78,7 @@ def choose_decimal(
 class ColumnTyper:
     """Types the columns of one table, each with the evidence of the others at hand."""
 
-    def __init__(self, table: Table, batch: Batch, day_first: bool | None = None) -> None:
+    def __init__(self, table: TableReader, batch: Batch, day_first: bool | None = None) -> None:
         self._table, self._batch, self._day_first = table, batch, day_first
 
     def column(self, name: str) -> pd.Series:
@@ -87,7 +87,7 @@ class ColumnTyper:
             column = column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column
             return column.to_pandas(date_as_object=False)
         values = _without(column, MISSING_NUMBER)
-        for read in (self._plain_numbers, self._dates, self._spelled_numbers):
+        for read in (self._plain_numbers, self._dates, self._formatted_numbers):
             if (typed := read(name, values)) is not None:
                 return typed
         return self._categories(name)
@@ -98,7 +98,7 @@ class ColumnTyper:
         if is_text(column.type):
             values = _without(column, MISSING_NUMBER)
             typed = self._plain_numbers(name, values)
-            typed = self._spelled_numbers(name, values) if typed is None else typed
+            typed = self._formatted_numbers(name, values) if typed is None else typed
         else:
             typed = self.column(name)
         return typed if typed is not None and typed.dtype.kind in "biuf" else None
@@ -123,7 +123,7 @@ class ColumnTyper:
             return None
         return _narrowed(numbers.to_numpy())
 
-    def _spelled_numbers(self, name: str, values: pa.ChunkedArray) -> pd.Series | None:
+    def _formatted_numbers(self, name: str, values: pa.ChunkedArray) -> pd.Series | None:
         present = values.drop_null()
         if _share(present[:SAMPLE_ROWS].to_pylist(), read_number) < _MOSTLY / 2 or _any(values, _CODE):
             return None
@@ -168,12 +168,12 @@ class ColumnTyper:
     def _date_order(self, name: str, texts: list[str]) -> bool | None:
         if self._day_first is not None:
             return self._day_first
-        order = dates.evident_day_first(texts)
+        order = dates.infer_day_first(texts)
         doubtful = next(filter(dates.has_two_readings, texts), None)
         if order is None and doubtful:
             columns = [c[:SAMPLE_ROWS].drop_null() for c in self._batch.cells.columns if is_text(c.type)]
             others = [text for column in columns for text in column.to_pylist() if "." not in text]
-            order = dates.evident_day_first([*texts, *others])
+            order = dates.infer_day_first([*texts, *others])
             if order is None:
                 raise InputError(
                     f"{self._place(name, doubtful)}: {doubtful!r} can have the day or the month first. "
@@ -189,14 +189,14 @@ class ColumnTyper:
         counts = text.value_counts()
         if len(counts) > 1000 or counts.sum() == len(counts):  # ids or free text
             return text
-        if merged := _respellings(counts.index):
+        if merged := _spelling_variants(counts.index):
             pairs = ", ".join(f"{rare!r} as {usual!r}" for rare, usual in list(merged.items())[:5])
             place = f"{self._table.name}, column {name!r}"
             warn(f"{place}: read {pairs}. {option('text_columns')} keeps them apart.")
         return text.replace(merged)
 
 
-def _respellings(levels: Iterable[str]) -> dict[str, str]:
+def _spelling_variants(levels: Iterable[str]) -> dict[str, str]:
     """Map levels that differ only in case, width or a final full stop to the first, the commonest."""
     alike = defaultdict(list)
     for level in levels:

@@ -103,11 +103,11 @@ def test_a_block_travels_with_its_own_rows_alone():
 
 def test_blocks_of_a_shuffled_subset_read_neighbouring_bags():
     order = np.random.default_rng(0).permutation(40)
-    cut = [
+    split_bags = [
         order[block.positions].tolist()
         for block in view_of(dc.Bags.from_arrays(counting([5] * 40))[order]).blocks()
     ]
-    assert cut == np.arange(40).reshape(-1, 2).tolist()
+    assert split_bags == np.arange(40).reshape(-1, 2).tolist()
 
 
 def test_workers_read_the_store(client, tmp_path):

@@ -20,11 +20,11 @@ from daskcaus.validation import quoted
 
 from ..collection import Bags, view_of
 from ..writer import BagWriter
-from .base import Piece, Source
-from .labels.joining import join_facts
-from .labels.table import BagFacts
+from .base import BagReader, Piece
+from .labels.joining import join_labels
+from .labels.table import BagAnnotations
 from .regroup import regrouped
-from .settings import Settings
+from .settings import ReadSettings
 
 # Beyond this, bags that have no store of their own go to a temporary one.
 IN_MEMORY_BYTES = 256 << 20
@@ -37,8 +37,8 @@ class _ScatteredRows(Exception):
 class _Tally:
     """The ids and sizes of the bags seen so far."""
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, reader: BagReader) -> None:
+        self._reader = reader
         self._ids: list[pa.Array] = []
         self._sizes: list[NDArray[np.int64]] = []
         self._n_bags = self._n_checked = 0
@@ -64,24 +64,24 @@ class _Tally:
         ids, self._n_checked = pa.chunked_array(self._ids, pa.string()), self._n_bags
         if len(ids.unique()) == len(ids):
             return ids
-        if self._source.rows_in_any_order:
+        if self._reader.rows_in_any_order:
             raise _ScatteredRows
         every = ids.to_pandas()
         repeated = quoted(every[every.duplicated()].unique())
-        raise InputError(f"{self._source.name} has several bags with the id {repeated}. Give each its own.")
+        raise InputError(f"{self._reader.name} has several bags with the id {repeated}. Give each its own.")
 
 
 @dataclass
 class Assembly:
-    source: Source
-    given: BagFacts | None
-    settings: Settings
+    reader: BagReader
+    given: BagAnnotations | None
+    settings: ReadSettings
 
     def build(self, store: PathLike | None, overwrite: bool) -> Bags:
         try:
-            return self._place(self.source.pieces(), store, overwrite)
+            return self._place(self.reader.pieces(), store, overwrite)
         except _ScatteredRows:
-            return self._place(regrouped(self.source.pieces()), store, overwrite)
+            return self._place(regrouped(self.reader.pieces()), store, overwrite)
 
     def _place(self, pieces: Iterator[Piece], store: PathLike | None, overwrite: bool) -> Bags:
         if store is not None:
@@ -105,7 +105,7 @@ class Assembly:
         return bags
 
     def _write(self, pieces: Iterator[Piece], store: PathLike | None, overwrite: bool) -> Bags:
-        tally = _Tally(self.source)
+        tally = _Tally(self.reader)
         wanted = None
         if self.given is not None and self.settings.unmatched == "drop":
             wanted = pa.array(self.given.labels.index, pa.string())
@@ -117,14 +117,14 @@ class Assembly:
                 writer.append(piece.rows, piece.columns)
             sizes = tally.result()
             if not sizes.any():
-                raise InputError(f"{self.source.name} has no instances. Export it again with its data.")
-            joined = join_facts(sizes, self.source, self.given, self.settings)
+                raise InputError(f"{self.reader.name} has no instances. Export it again with its data.")
+            joined = join_labels(sizes, self.reader, self.given, self.settings)
             written = writer.finish(
                 joined.sizes,
                 ids=joined.sizes.index,
                 labels=joined.labels,
                 groups=joined.groups,
                 metadata=joined.metadata,
-                feature_names=self.source.feature_names,
+                feature_names=self.reader.feature_names,
             )
         return Bags(written)

@@ -9,12 +9,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from daskcaus.errors import InputError
-from daskcaus.tables.base import Batch, HeldTable, Table
+from daskcaus.tables.base import Batch, MemoryTable, TableReader
 from daskcaus.tables.cells import is_text, tidy_column
 from daskcaus.tables.names import option
 from daskcaus.validation import quoted
 
-from .settings import Settings, matching
+from .settings import ReadSettings, matching
 
 PIECE_BYTES = 16 << 20
 _LARGEST = float(np.finfo(np.float32).max)
@@ -42,7 +42,7 @@ class Piece(NamedTuple):
         return Piece(self.ids.filter(wanted), self.sizes[wanted], self.rows[rows], columns)
 
 
-class Source(ABC):
+class BagReader(ABC):
     """An open file or folder of bags."""
 
     name: str
@@ -50,7 +50,7 @@ class Source(ABC):
     knows_all_ids = False
     id_column: str | None = None
     feature_names: list[str] | None = None
-    own_labels: Sequence[str] = ()  # the columns of `bag_table` that the format declares to be labels
+    own_labels: Sequence[str] = ()  # the columns of `per_bag_table` that the format declares to be labels
     own_groups: str | None = None
     rows_in_any_order = False
     unused_drops: Sequence[str] = ()  # what drop_columns names and only a label table can still hold
@@ -58,12 +58,12 @@ class Source(ABC):
     @abstractmethod
     def pieces(self) -> Iterator[Piece]: ...
 
-    def bag_table(self) -> Table | None:
+    def per_bag_table(self) -> TableReader | None:
         """What the source says about its bags, with their ids in the first column. Follows `pieces`."""
         return None
 
     def choose_features(
-        self, names: Sequence[str] | None, width: int, settings: Settings
+        self, names: Sequence[str] | None, width: int, settings: ReadSettings
     ) -> NDArray[np.intp]:
         """Apply feature_columns and drop_columns, by name or position, and give the positions left."""
         spelled = list(names or map(str, range(width)))
@@ -90,16 +90,16 @@ class Source(ABC):
         return np.array(kept, np.intp)
 
 
-def bag_table_of(
+def per_bag_table_of(
     name: str, ids: Sequence[str], columns: Mapping[Any, Any], lines: Sequence[int] | None = None
-) -> Table:
+) -> TableReader:
     """Values per bag as a table, in which errors point at the given lines or else count bags from 1."""
     arrays = [pa.array(values, from_pandas=True) for values in columns.values()]
     arrays = [pa.array(ids, pa.string()), *(tidy_column(a) if is_text(a.type) else a for a in arrays)]
     id_name = "bag" if "bag" not in columns else "bag_id"
     cells = pa.table(arrays, names=[id_name, *map(str, columns)])
     places = np.arange(1, len(ids) + 1) if lines is None else np.array(lines)
-    return HeldTable(name, Batch(cells, places), "bag" if lines is None else "line")
+    return MemoryTable(name, Batch(cells, places), "bag" if lines is None else "line")
 
 
 def take_columns(rows: NDArray, kept: NDArray[np.intp]) -> NDArray:
@@ -127,7 +127,7 @@ def require_finite(rows: NDArray, place: Callable[[int, int], str]) -> None:
     )
 
 
-def gathered(bags: Iterable[Bag]) -> Iterator[Piece]:
+def join_into_pieces(bags: Iterable[Bag]) -> Iterator[Piece]:
     """Join single bags into pieces."""
     held: list[Bag] = []
     n_bytes = 0

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from daskcaus.tables.names import option
 from daskcaus.validation import quoted
 
-from ..blocks import Rows, Runs, block_rows, cut, offsets_of
+from ..blocks import InstanceRows, Runs, block_rows, offsets_of, split_bags
 from ..collection import Bags, view_of
-from . import column_names as words
+from . import column_names
 from .column_names import named
 
 # With fewer bags of either kind, a 0/1 feature can match a label by chance.
@@ -25,7 +25,7 @@ def reading_warnings(bags: Bags) -> Iterator[str]:
         yield f"Empty bags, which have no instances: {len(empty):,} ({quoted(empty, 10)})."
     if bags.groups is None and view_of(bags).label_names:
         for name in bags.metadata.columns:
-            if named(words.PATIENT, name):
+            if named(column_names.PATIENT, name):
                 yield (
                     f"The column {name!r} looks like a patient's id. Name it with {option('groups')} so "
                     "that a patient's bags are not taken as independent or split across folds."
@@ -70,13 +70,13 @@ def repeated_labels(bags: Bags) -> dict[int, str]:
     alive[:, np.minimum(*counts) >= _FEWEST_BAGS] = True
     if not alive.any():
         return {}
-    all_rows = Rows(view_of(bags).source.instances, Runs.merged(view_of(bags).starts, sizes))
+    all_rows = InstanceRows(view_of(bags).source.instances, Runs.merged(view_of(bags).starts, sizes))
     low, high = np.full(bags.n_features, np.inf), np.full(bags.n_features, -np.inf)
     alive &= _has_two_values(all_rows.read(0, _FIRST_LOOK_ROWS), low, high)
     # The least and the greatest of the bags' maxima, by the label's value.
     least, greatest = np.full(alive.shape, np.inf), np.full(alive.shape, -np.inf)
     offsets = offsets_of(sizes)
-    for part in cut(sizes, block_rows(bags.n_features)):
+    for part in split_bags(sizes, block_rows(bags.n_features)):
         if not alive.any():
             return {}
         rows, filled = all_rows.read(offsets[part.start], offsets[part.stop]), sizes[part] > 0

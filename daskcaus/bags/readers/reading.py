@@ -13,10 +13,10 @@ from daskcaus.tables.names import warn
 from ..collection import Bags, open_bags
 from .assemble import Assembly
 from .checks import reading_warnings
-from .formats.detect import is_store, open_source
+from .formats.detect import is_store, open_reader
 from .labels.joining import require_matched
-from .labels.table import given_facts
-from .settings import Settings, as_names
+from .labels.table import read_given_labels
+from .settings import ReadSettings, as_names
 
 
 def read_bags(
@@ -92,7 +92,7 @@ def read_bags(
     Bags
         In order of first appearance, with ids as text.
     """
-    settings = Settings(
+    settings = ReadSettings(
         labels=labels,
         id_column=id_column,
         label_id_column=label_id_column,
@@ -110,11 +110,11 @@ def read_bags(
     )
     if store is not None:
         check_writable(store, overwrite, kind="bags")
-    if labels is None and store is None and settings == Settings() and is_store(source):
+    if labels is None and store is None and settings == ReadSettings() and is_store(source):
         return open_bags(source)
 
-    reader, label_table = open_source(source, settings)
-    given = None if label_table is None else given_facts(label_table, reader, settings)
+    reader, label_table = open_reader(source, settings)
+    given = None if label_table is None else read_given_labels(label_table, reader, settings)
     if given is not None and unmatched == "error" and reader.knows_all_ids:
         require_matched(
             pd.Index(reader.known_ids), reader.name, given

@@ -18,7 +18,7 @@ _CHOICES = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class ReadSettings:
     labels: Any = None
     id_column: str | None = None
     label_id_column: str | None = None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePath
 
-from daskcaus.bags.readers.settings import Settings
+from daskcaus.bags.readers.settings import ReadSettings
 from daskcaus.errors import InputError
 from daskcaus.tables.files import entry_type, open_text
 from daskcaus.tables.layout import Row, unique_names
@@ -27,7 +27,7 @@ def is_c45(path: str) -> bool:
     return entry_type(path.removesuffix(".data") + ".names") == "file"
 
 
-def open_c45(path: str, settings: Settings) -> LongTable:
+def open_c45(path: str, settings: ReadSettings) -> LongTable:
     stem, encoding = path.rpartition(".")[0], settings.table.encoding
     kinds = _attributes(f"{stem}.names", encoding)
     columns = unique_names([*(name for name, _ in kinds), _CLASS], f"{stem}.names")

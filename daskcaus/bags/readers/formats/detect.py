@@ -4,12 +4,12 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from daskcaus.bags.readers.base import Source
+from daskcaus.bags.readers.base import BagReader
 from daskcaus.bags.readers.labels.table import open_label_table
-from daskcaus.bags.readers.settings import Settings
+from daskcaus.bags.readers.settings import ReadSettings
 from daskcaus.errors import InputError
 from daskcaus.storage import stored_kind
-from daskcaus.tables.base import Table
+from daskcaus.tables.base import TableReader
 from daskcaus.tables.columnar import parquet_parts
 from daskcaus.tables.files import entry_type, locate, suffix_of
 from daskcaus.tables.reading import open_table
@@ -31,7 +31,7 @@ def is_read_in_parallel(source: Any) -> bool:
     return _is_folder(source) and not is_store(source) and not _is_parquet(source)
 
 
-def open_source(source: Any, settings: Settings) -> tuple[Source, Table | None]:
+def open_reader(source: Any, settings: ReadSettings) -> tuple[BagReader, TableReader | None]:
     """The reader of the instances, and the table of labels that goes with it, if one was named."""
     path = os.fspath(source) if _is_path(source) else ""
     suffix = suffix_of(path)
@@ -41,7 +41,7 @@ def open_source(source: Any, settings: Settings) -> tuple[Source, Table | None]:
         return open_arff(path, replace(settings, labels=None), os.fspath(settings.labels)), None
     label_table = _label_table(settings)
     label_columns = label_table.columns if label_table else ()
-    reader: Source
+    reader: BagReader
     if is_store(source):
         reader = StoredBags(path, settings)
     elif suffix in (*BAG_FILES, *PICKLES) or is_read_in_parallel(source):
@@ -61,7 +61,7 @@ def open_source(source: Any, settings: Settings) -> tuple[Source, Table | None]:
     return reader, label_table
 
 
-def _label_table(settings: Settings) -> Table | None:
+def _label_table(settings: ReadSettings) -> TableReader | None:
     if settings.labels is None:
         return None
     if _is_folder(settings.labels) and not _is_parquet(settings.labels):

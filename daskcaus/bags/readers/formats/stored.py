@@ -5,17 +5,17 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from daskcaus.bags.blocks import block_rows, cut, offsets_of
+from daskcaus.bags.blocks import block_rows, offsets_of, split_bags
 from daskcaus.bags.collection import open_bags, view_of
-from daskcaus.bags.readers.base import Piece, Source, bag_table_of, take_columns
-from daskcaus.bags.readers.settings import Settings
-from daskcaus.tables.base import Table
+from daskcaus.bags.readers.base import BagReader, Piece, per_bag_table_of, take_columns
+from daskcaus.bags.readers.settings import ReadSettings
+from daskcaus.tables.base import TableReader
 
 
-class StoredBags(Source):
+class StoredBags(BagReader):
     knows_all_ids = True
 
-    def __init__(self, path: str, settings: Settings) -> None:
+    def __init__(self, path: str, settings: ReadSettings) -> None:
         self._bags = bags = open_bags(path)
         self.name, self.known_ids, self.own_labels = path, bags.ids.tolist(), view_of(bags).label_names
         self._kept = self.choose_features(bags.feature_names, bags.n_features, settings)
@@ -25,14 +25,14 @@ class StoredBags(Source):
     def pieces(self) -> Iterator[Piece]:
         stored, sizes = view_of(self._bags).source, self._bags.sizes
         offsets = offsets_of(sizes)
-        for part in cut(sizes, block_rows(self._bags.n_features)):
+        for part in split_bags(sizes, block_rows(self._bags.n_features)):
             start, stop = int(offsets[part.start]), int(offsets[part.stop])
             names = stored.attributes["instance_columns"]
             columns = {name: stored.instance_column(name, np.arange(start, stop)) for name in names}
             rows = take_columns(stored.instances.read(start, stop), self._kept)
             yield Piece(pa.array(self.known_ids[part], pa.string()), sizes[part], rows, columns)
 
-    def bag_table(self) -> Table:
+    def per_bag_table(self) -> TableReader:
         bags = self._bags
         groups = {self.own_groups: bags.groups} if self.own_groups else {}
-        return bag_table_of(self.name, self.known_ids, {**groups, **bags.metadata, **bags.labels})
+        return per_bag_table_of(self.name, self.known_ids, {**groups, **bags.metadata, **bags.labels})

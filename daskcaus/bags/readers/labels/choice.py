@@ -3,12 +3,12 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from daskcaus.bags.readers import column_names as words
-from daskcaus.bags.readers.base import Source
+from daskcaus.bags.readers import column_names
+from daskcaus.bags.readers.base import BagReader
 from daskcaus.bags.readers.column_names import named
-from daskcaus.bags.readers.settings import Settings
+from daskcaus.bags.readers.settings import ReadSettings
 from daskcaus.errors import InputError
-from daskcaus.tables.base import Batch, Table
+from daskcaus.tables.base import Batch, TableReader
 from daskcaus.tables.cells import as_text, is_list
 from daskcaus.tables.layout import is_unnamed
 from daskcaus.tables.names import fold_name, match_column, option, require_column, warn
@@ -17,17 +17,17 @@ from daskcaus.validation import quoted
 from .values import LabelColumn
 
 
-def find_id_column(table: Table, batch: Batch, source: Source, settings: Settings) -> str:
+def find_id_column(table: TableReader, batch: Batch, reader: BagReader, settings: ReadSettings) -> str:
     if settings.label_id_column is not None:
         return require_column(settings.label_id_column, table.columns, table.name, "label_id_column")
-    if settings.id_column is not None and source.id_column is None:
+    if settings.id_column is not None and reader.id_column is None:
         return require_column(settings.id_column, table.columns, table.name, "id_column")
-    if source.id_column is not None and (same := match_column(source.id_column, table.columns)):
+    if reader.id_column is not None and (same := match_column(reader.id_column, table.columns)):
         return same
 
-    known = pa.array(source.known_ids, pa.string())
+    known = pa.array(reader.known_ids, pa.string())
     matches = {name: _n_matches(batch.cells[name], known) for name in table.columns}
-    likely = [name for pattern in words.BAG_IDS for name in table.columns if named(pattern, name)]
+    likely = [name for pattern in column_names.BAG_IDS for name in table.columns if named(pattern, name)]
     others = [name for name in table.columns if not is_unnamed(name)]
     for names in (likely, others):
         # Small numbers in some other column match numbered bags by chance, but then they repeat.
@@ -42,8 +42,8 @@ def find_id_column(table: Table, batch: Batch, source: Source, settings: Setting
                 warn(f"{table.name} has no column of ids, so its row numbers, from 0, were taken as the ids.")
             return name
     raise InputError(
-        f"{table.name} has no column with the ids of the bags in {source.name}, such as "
-        f"{quoted(source.known_ids[:3])}. Labels are joined by id, never by position: add such a column, "
+        f"{table.name} has no column with the ids of the bags in {reader.name}, such as "
+        f"{quoted(reader.known_ids[:3])}. Labels are joined by id, never by position: add such a column, "
         f"or name it with {option('label_id_column')}."
     )
 
@@ -56,7 +56,9 @@ def _n_matches(column: pa.ChunkedArray, known: pa.Array) -> int:
     return 0 if is_flags else pc.is_in(known, values).true_count
 
 
-def recognise_labels(table: Table, columns: dict[str, LabelColumn], settings: Settings) -> list[str]:
+def recognise_labels(
+    table: TableReader, columns: dict[str, LabelColumn], settings: ReadSettings
+) -> list[str]:
     """The labels among the columns, with a warning if some others could have been meant."""
     groups = settings.groups and match_column(settings.groups, columns)
     # Without a "test" beside it, "train" can be a thing in a picture.
@@ -66,10 +68,13 @@ def recognise_labels(table: Table, columns: dict[str, LabelColumn], settings: Se
         for name, column in columns.items()
         if name != groups
         and fold_name(name) not in splits
-        and not named(words.SPLIT, name)
-        and (column.is_binary or not any(named(kind, name) for kind in (words.BACKGROUND, *words.BAG_IDS)))
+        and not named(column_names.SPLIT, name)
+        and (
+            column.is_binary
+            or not any(named(kind, name) for kind in (column_names.BACKGROUND, *column_names.BAG_IDS))
+        )
     }
-    likely = {name: column for name, column in possible.items() if not named(words.BACKGROUND, name)}
+    likely = {name: column for name, column in possible.items() if not named(column_names.BACKGROUND, name)}
     chosen = _choose(table, likely, settings)
     if chosen and (others := [name for name in possible if name not in chosen]):
         warn(
@@ -79,9 +84,9 @@ def recognise_labels(table: Table, columns: dict[str, LabelColumn], settings: Se
     return chosen
 
 
-def _choose(table: Table, columns: dict[str, LabelColumn], settings: Settings) -> list[str]:
+def _choose(table: TableReader, columns: dict[str, LabelColumn], settings: ReadSettings) -> list[str]:
     flags = [name for name, column in columns.items() if column.is_binary]
-    titled = [name for name in columns if named(words.LABEL, name)]
+    titled = [name for name in columns if named(column_names.LABEL, name)]
     classes = [name for name in columns if name not in flags]
     if asked := [name for name in classes if any(map(columns[name].has_value, settings.positive))]:
         return [name for name in asked if name in titled] or asked
@@ -92,7 +97,7 @@ def _choose(table: Table, columns: dict[str, LabelColumn], settings: Settings) -
     if flags or not texts:
         for column in columns.values():
             if column.is_nearly_binary:
-                raise column.refuse_stray()
+                raise column.invalid_value_error()
         return flags
     texts = [name for name in texts if columns[name].has_repeats or columns[name].lists] or texts
     if len(texts) > 1:

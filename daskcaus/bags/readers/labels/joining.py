@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from daskcaus.bags.readers.base import Source
-from daskcaus.bags.readers.settings import Settings, matching
+from daskcaus.bags.readers.base import BagReader
+from daskcaus.bags.readers.settings import ReadSettings, matching
 from daskcaus.errors import InputError
 from daskcaus.tables.names import match_column, option, warn
 from daskcaus.validation import quoted
 
-from .table import BagFacts, own_facts
+from .table import BagAnnotations, read_own_labels
 
 _LIKELY_CAUSES: dict[str, Callable[[str], str]] = {
     "letter case": str.casefold,
@@ -21,42 +21,44 @@ _LIKELY_CAUSES: dict[str, Callable[[str], str]] = {
 }
 
 
-class Joined(NamedTuple):
+class JoinedLabels(NamedTuple):
     sizes: pd.Series  # by id
     labels: pd.DataFrame
     metadata: pd.DataFrame
     groups: str | None
 
 
-def join_facts(sizes: pd.Series, source: Source, given: BagFacts | None, settings: Settings) -> Joined:
-    own = own_facts(source, settings, with_labels=given is None)
+def join_labels(
+    sizes: pd.Series, reader: BagReader, given: BagAnnotations | None, settings: ReadSettings
+) -> JoinedLabels:
+    own = read_own_labels(reader, settings, with_labels=given is None)
     if given is not None:
-        sizes = _settle_unmatched(sizes, source.name, given, settings.unmatched)
-    tables = [facts for facts in (given, own) if facts is not None]
+        sizes = _resolve_unmatched(sizes, reader.name, given, settings.unmatched)
+    tables = [each for each in (given, own) if each is not None]
     if not tables and (settings.label_columns or settings.positive):
         raise InputError(
-            f"{source.name} has no labels of its own. Name a table of them with {option('labels')}."
+            f"{reader.name} has no labels of its own. Name a table of them with {option('labels')}."
         )
     blank = pd.DataFrame(index=sizes.index)
     labels = tables[0].labels.reindex(sizes.index) if tables else blank
-    metadata = pd.concat([blank, *(facts.metadata.reindex(sizes.index) for facts in tables)], axis=1)
+    metadata = pd.concat([blank, *(each.metadata.reindex(sizes.index) for each in tables)], axis=1)
     metadata = metadata.loc[:, ~metadata.columns.duplicated()]
 
-    for pattern in source.unused_drops:
-        if not any(matching(pattern, facts.columns) for facts in tables):
+    for pattern in reader.unused_drops:
+        if not any(matching(pattern, each.columns) for each in tables):
             raise InputError(
-                f"{source.name} has no column {pattern!r}, which {option('drop_columns')} asks for."
+                f"{reader.name} has no column {pattern!r}, which {option('drop_columns')} asks for."
             )
-    groups = match_column(settings.groups, metadata.columns) if settings.groups else source.own_groups
+    groups = match_column(settings.groups, metadata.columns) if settings.groups else reader.own_groups
     if settings.groups and not groups:
         raise InputError(
             f"{option('groups')} asks for the column {settings.groups!r}, but beside their labels the bags "
             f"have {quoted(metadata.columns, 12) or 'none'}."
         )
-    return Joined(sizes, labels, metadata, groups)
+    return JoinedLabels(sizes, labels, metadata, groups)
 
 
-def require_matched(ids: pd.Index, source: str, given: BagFacts) -> None:
+def require_matched(ids: pd.Index, source: str, given: BagAnnotations) -> None:
     """Refuse unless the bags and the rows of labels have the same ids."""
     no_row, no_bag = _unmatched(ids, given)
     if len(no_row) or len(no_bag):
@@ -66,7 +68,7 @@ def require_matched(ids: pd.Index, source: str, given: BagFacts) -> None:
         )
 
 
-def _settle_unmatched(sizes: pd.Series, source: str, given: BagFacts, policy: str) -> pd.Series:
+def _resolve_unmatched(sizes: pd.Series, source: str, given: BagAnnotations, policy: str) -> pd.Series:
     no_row, no_bag = _unmatched(sizes.index, given)
     if not len(no_row) and not len(no_bag):
         return sizes
@@ -82,14 +84,14 @@ def _settle_unmatched(sizes: pd.Series, source: str, given: BagFacts, policy: st
     return sizes.reindex(sizes.index.append(no_bag), fill_value=0)
 
 
-def _unmatched(ids: pd.Index, given: BagFacts) -> tuple[pd.Index, pd.Index]:
+def _unmatched(ids: pd.Index, given: BagAnnotations) -> tuple[pd.Index, pd.Index]:
     rows = given.labels.index
     if ids.equals(rows):
         return ids[:0], rows[:0]
     return ids[rows.get_indexer(ids) < 0], rows[ids.get_indexer(rows) < 0]
 
 
-def _describe(no_row: pd.Index, no_bag: pd.Index, source: str, given: BagFacts) -> str:
+def _describe(no_row: pd.Index, no_bag: pd.Index, source: str, given: BagAnnotations) -> str:
     sides = [
         (no_row, f"bags in {source} with no row in {given.name}"),
         (no_bag, f"rows in {given.name} with no instances in {source}"),

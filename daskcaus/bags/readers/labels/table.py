@@ -7,12 +7,12 @@ from functools import partial
 
 import pandas as pd
 
-from daskcaus.bags.readers import column_names as words
-from daskcaus.bags.readers.base import Source
+from daskcaus.bags.readers import column_names
+from daskcaus.bags.readers.base import BagReader
 from daskcaus.bags.readers.column_names import named
-from daskcaus.bags.readers.settings import Settings, matching, select
+from daskcaus.bags.readers.settings import ReadSettings, matching, select
 from daskcaus.errors import InputError
-from daskcaus.tables.base import Batch, Table
+from daskcaus.tables.base import Batch, TableReader
 from daskcaus.tables.cells import as_text
 from daskcaus.tables.layout import is_unnamed
 from daskcaus.tables.names import match_column, option, warn
@@ -27,7 +27,7 @@ logger = logging.getLogger("daskcaus")
 
 
 @dataclass
-class BagFacts:
+class BagAnnotations:
     """Labels (NaN for unknown) and metadata, both indexed by distinct bag ids."""
 
     name: str
@@ -36,7 +36,7 @@ class BagFacts:
     metadata: pd.DataFrame
 
 
-def open_label_table(settings: Settings) -> Table:
+def open_label_table(settings: ReadSettings) -> TableReader:
     labels = settings.labels
     if isinstance(labels, Mapping):
         labels = pd.Series(labels).rename_axis("bag")
@@ -45,10 +45,10 @@ def open_label_table(settings: Settings) -> Table:
     return open_table(labels, settings.label_table, "the label table")
 
 
-def given_facts(table: Table, source: Source, settings: Settings) -> BagFacts:
+def read_given_labels(table: TableReader, reader: BagReader, settings: ReadSettings) -> BagAnnotations:
     """Read the table that `labels=` names."""
     batch = table.read()
-    id_column = find_id_column(table, batch, source, settings)
+    id_column = find_id_column(table, batch, reader, settings)
     if (blank := batch.cells[id_column].is_null(nan_is_null=True).to_numpy()).any():
         first = table.place(batch.lines[blank.argmax()], id_column)
         if blank.all():
@@ -63,26 +63,28 @@ def given_facts(table: Table, source: Source, settings: Settings) -> BagFacts:
             f"{table.name} has no column that is clearly a label; beside the ids it has "
             f"{quoted(columns, 12) or 'none'}. Name the labels with {option('label_columns')}."
         )
-    return _facts(table, batch, id_column, columns, chosen, settings, rows_are_instances=False)
+    return _annotations(table, batch, id_column, columns, chosen, settings, rows_are_instances=False)
 
 
-def own_facts(source: Source, settings: Settings, *, with_labels: bool) -> BagFacts | None:
+def read_own_labels(reader: BagReader, settings: ReadSettings, *, with_labels: bool) -> BagAnnotations | None:
     """Read what the source itself says about its bags."""
-    if (table := source.bag_table()) is None:
+    if (table := reader.per_bag_table()) is None:
         return None
     batch, id_column = table.read(), table.columns[0]
     columns = _columns(table, batch, id_column, settings)
-    declared = [name for name in source.own_labels if name in columns]
+    declared = [name for name in reader.own_labels if name in columns]
     if not with_labels:
         columns, chosen = {name: columns[name] for name in columns if name not in declared}, []
     else:
         chosen = select(settings.label_columns, list(columns), table.name, "label_columns") or declared
-        if not chosen and not source.rows_in_any_order:
+        if not chosen and not reader.rows_in_any_order:
             chosen = recognise_labels(table, columns, settings)
-    return _facts(table, batch, id_column, columns, chosen, settings, source.rows_in_any_order)
+    return _annotations(table, batch, id_column, columns, chosen, settings, reader.rows_in_any_order)
 
 
-def _columns(table: Table, batch: Batch, id_column: str, settings: Settings) -> dict[str, LabelColumn]:
+def _columns(
+    table: TableReader, batch: Batch, id_column: str, settings: ReadSettings
+) -> dict[str, LabelColumn]:
     def place(name: str, row: int) -> str:
         return table.place(batch.lines[row], name)
 
@@ -91,21 +93,21 @@ def _columns(table: Table, batch: Batch, id_column: str, settings: Settings) -> 
     return {name: LabelColumn(name, batch.cells[name], partial(place, name)) for name in names}
 
 
-def _facts(
-    table: Table,
+def _annotations(
+    table: TableReader,
     batch: Batch,
     id_column: str,
     columns: dict[str, LabelColumn],
     chosen: Sequence[str],
-    settings: Settings,
+    settings: ReadSettings,
     rows_are_instances: bool,
-) -> BagFacts:
+) -> BagAnnotations:
     ids = pd.Index(as_text(batch.cells[id_column]).to_pandas())
     labels = label_frame([columns[name] for name in chosen], settings.positive, len(ids)).set_axis(ids)
     typer, groups = ColumnTyper(table, batch), settings.groups and match_column(settings.groups, columns)
 
     def as_metadata(name: str) -> pd.Series:
-        is_id = name == groups or named(words.INSTANCE_ID, name) or named(words.PATIENT, name)
+        is_id = name == groups or named(column_names.INSTANCE_ID, name) or named(column_names.PATIENT, name)
         numbers = None if is_id else typer.numbers(name)
         return as_text(batch.cells[name]).to_pandas() if numbers is None else numbers
 
@@ -117,10 +119,12 @@ def _facts(
         is_a_name_per_row = len(chosen) == 1 and labels.shape[1] > 1
         labels = _one_row_per_bag(labels, table, batch, may_differ=rows_are_instances or is_a_name_per_row)
         metadata = metadata.groupby(level=0, sort=False).first()
-    return BagFacts(table.name, table.columns, labels, metadata)
+    return BagAnnotations(table.name, table.columns, labels, metadata)
 
 
-def _one_row_per_bag(labels: pd.DataFrame, table: Table, batch: Batch, may_differ: bool) -> pd.DataFrame:
+def _one_row_per_bag(
+    labels: pd.DataFrame, table: TableReader, batch: Batch, may_differ: bool
+) -> pd.DataFrame:
     by_bag = labels.groupby(level=0, sort=False)
     united = by_bag.max()
     if len(differing := united.index[(united > by_bag.min()).any(axis=1)]):

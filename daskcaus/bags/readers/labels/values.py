@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from daskcaus.bags.readers import column_names as words
+from daskcaus.bags.readers import column_names
 from daskcaus.bags.readers.column_names import named
 from daskcaus.errors import InputError
 from daskcaus.tables.cells import MISSING_TEXT, as_text, is_list, number_text, tidy
@@ -33,7 +33,7 @@ def _key(text: str) -> str:
 
 def as_binary(text: str) -> int | None:
     key = _key(re.sub(r"(?<=\d)\.0+$", "", text)).lower()
-    return 1 if key in words.YES else 0 if key in words.NO else None
+    return 1 if key in column_names.YES else 0 if key in column_names.NO else None
 
 
 class LabelColumn:
@@ -46,7 +46,7 @@ class LabelColumn:
         self._codes = encoded.indices.fill_null(-1).to_numpy()
         self._is_typed_list = is_list(cells.type)
         counts = np.bincount(self._codes[self._codes >= 0], minlength=len(self._texts)).tolist()
-        unknown = MISSING_TEXT | words.UNKNOWN
+        unknown = MISSING_TEXT | column_names.UNKNOWN
         self.counts = {t: n for t, n in zip(self._texts, counts, strict=True) if t.lower() not in unknown}
 
     @cached_property
@@ -71,7 +71,9 @@ class LabelColumn:
 
     @property
     def is_numeric(self) -> bool:
-        return all(read_number(text) for text in self.counts) and not named(words.LIST_OF_LABELS, self.name)
+        return all(read_number(text) for text in self.counts) and not named(
+            column_names.LIST_OF_LABELS, self.name
+        )
 
     @property
     def has_repeats(self) -> bool:
@@ -80,7 +82,7 @@ class LabelColumn:
     @cached_property
     def lists(self) -> dict[str, list[str]] | None:
         """Each value as a list of names, if the column holds lists."""
-        texts, is_plural = list(self.counts), named(words.LIST_OF_LABELS, self.name)
+        texts, is_plural = list(self.counts), named(column_names.LIST_OF_LABELS, self.name)
         if self._is_typed_list or (texts and all(text[0] + text[-1] in ("[]", "()", "{}") for text in texts)):
             item = re.compile(r"""'([^']*)'|"([^"]*)"|([^,;'"\s][^,;]*)""")
             return {t: [tidy("".join(found)) for found in item.findall(t[1:-1])] for t in texts}
@@ -105,7 +107,7 @@ class LabelColumn:
     def has_value(self, text: str) -> bool:
         return _key(text) in map(_key, self.counts) or (self.is_binary and as_binary(text) is not None)
 
-    def refuse_stray(self) -> InputError:
+    def invalid_value_error(self) -> InputError:
         text = next(text for text, flag in self._flags.items() if flag is None)
         return InputError(
             f"{self._where(text)} has {shorten(text)!r}, but a label must be 0 or 1, -1 or +1, yes or no, or "
@@ -116,7 +118,7 @@ class LabelColumn:
     def _where(self, text: str) -> str:
         return self._place(int((self._codes == self._texts.index(text)).argmax()))
 
-    def _spread(self, values: dict[str, int | None], blank: float = np.nan) -> NDArray[np.float32]:
+    def _per_row(self, values: dict[str, int | None], blank: float = np.nan) -> NDArray[np.float32]:
         return np.array([*(values.get(text) for text in self._texts), blank], np.float32)[self._codes]
 
     def _from_flags(self, positive: Sequence[str]) -> Labels:
@@ -126,7 +128,7 @@ class LabelColumn:
                 f"{self._where(spelled['-1'])} has -1 in a column that also has 0. "
                 "Write one of them for 'no', and leave the cell blank where the label is unknown."
             )
-        values = self._spread(self._flags)
+        values = self._per_row(self._flags)
         if 0 not in self._flags.values() and (self._codes < 0).any() and self.counts:
             blank = self._place(int((self._codes < 0).argmax()))
             warn(f"{blank} is blank, which means unknown, and the column never says no. Write 0 for no.")
@@ -145,7 +147,7 @@ class LabelColumn:
             first = self._place(int((self._codes < 0).argmax()))
             warn(f"{first}: a blank list was read as a bag with no labels. Write NA where they are unknown.")
         return {
-            name: self._spread({text: int(key in keys[text]) for text in keys}, blank)
+            name: self._per_row({text: int(key in keys[text]) for text in keys}, blank)
             for key, name in usual.items()
         }
 
@@ -162,7 +164,7 @@ class LabelColumn:
         else:
             chosen = {name: [key] for key, name in usual.items()}
         keys = {text: _key(text) for text in self.counts}
-        return {name: self._spread({t: int(keys[t] in ones) for t in keys}) for name, ones in chosen.items()}
+        return {name: self._per_row({t: int(keys[t] in ones) for t in keys}) for name, ones in chosen.items()}
 
     def _check_classes(self, usual: dict[str, str]) -> None:
         strays = [text for text, flag in self._flags.items() if flag is None]
@@ -170,17 +172,19 @@ class LabelColumn:
         if self.is_numeric:
             is_slip = len(strays) < len(self.counts) and n_strays <= max(1, 0.01 * len(self._codes))
             if is_slip or not all(key.removeprefix("-").isdecimal() for key in usual):
-                raise self.refuse_stray()
+                raise self.invalid_value_error()
             if len(usual) > 2:
                 warn(f"{self._where(strays[0])}: {quoted(usual, 10)} were read as classes, each a label.")
         elif self.is_nearly_binary and {0, 1} <= set(self._flags.values()):
-            raise self.refuse_stray()
+            raise self.invalid_value_error()
         elif len(usual) == 3 and len(self._codes) >= 20 and min(self.counts.values()) == 1:
             rare = min(self.counts, key=self.counts.__getitem__)
             warn(f"{self._where(rare)}: only this bag has {shorten(rare)!r}. Mend it if it is a slip.")
 
     def _positive_of_two(self, usual: dict[str, str]) -> str:
-        affected = [key for key in usual if not named(words.NEGATIVE_CLASS, key) and as_binary(key) != 0]
+        affected = [
+            key for key in usual if not named(column_names.NEGATIVE_CLASS, key) and as_binary(key) != 0
+        ]
         if len(affected) == 1:
             return affected[0]
         other, last = usual

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daskcaus.bags.per_instance import INSTANCE_LABEL
-from daskcaus.bags.readers import column_names as words
+from daskcaus.bags.readers import column_names
 from daskcaus.bags.readers.base import (
     Bag,
+    BagReader,
     Columns,
     Piece,
-    Source,
-    bag_table_of,
-    gathered,
+    join_into_pieces,
+    per_bag_table_of,
     require_finite,
     take_columns,
 )
@@ -25,9 +25,9 @@ from daskcaus.bags.readers.column_names import named
 from daskcaus.bags.readers.formats.long_table.reader import LongTable
 from daskcaus.bags.readers.formats.long_table.roles import declared_roles
 from daskcaus.bags.readers.formats.long_table.text_rows import TextRows
-from daskcaus.bags.readers.settings import Settings, matching
+from daskcaus.bags.readers.settings import ReadSettings, matching
 from daskcaus.errors import InputError
-from daskcaus.tables.base import SAMPLE_ROWS, Table
+from daskcaus.tables.base import SAMPLE_ROWS, TableReader
 from daskcaus.tables.cells import tidy
 from daskcaus.tables.files import entry_type, open_bytes
 from daskcaus.tables.layout import Row, unique_names
@@ -37,7 +37,7 @@ from daskcaus.validation import quoted, shorten
 from .syntax import MISSING, Attribute, content_lines, read_header, split_row
 
 
-def open_arff(path: str, settings: Settings, xml: str | None = None) -> Source:
+def open_arff(path: str, settings: ReadSettings, xml: str | None = None) -> BagReader:
     attributes, data_line = read_header(path, settings.table.encoding)
     names = unique_names([attribute.name for attribute in attributes], path)
 
@@ -46,7 +46,7 @@ def open_arff(path: str, settings: Settings, xml: str | None = None) -> Source:
             try:
                 yield Row(number, _checked(split_row(text, attributes), attributes))
             except ValueError as error:
-                raise _garbled(f"{path}, line {number} {error}") from None
+                raise _syntax_error(f"{path}, line {number} {error}") from None
 
     labels = _mulan_labels(xml or _xml_beside(path), names, path)
     if not any(attribute.kind == "relational" for attribute in attributes):
@@ -59,12 +59,14 @@ def open_arff(path: str, settings: Settings, xml: str | None = None) -> Source:
     return source
 
 
-def _flat(table: Table, attributes: list[Attribute], labels: list[str], settings: Settings) -> LongTable:
+def _flat(
+    table: TableReader, attributes: list[Attribute], labels: list[str], settings: ReadSettings
+) -> LongTable:
     """Weka's propositional form: a row per instance, with the bag's id first and the class last."""
     if not attributes or (
         settings.id_column is None
         and attributes[0].kind == "numeric"
-        and not any(named(pattern, attributes[0].name) for pattern in words.BAG_IDS)
+        and not any(named(pattern, attributes[0].name) for pattern in column_names.BAG_IDS)
     ):
         raise InputError(
             f"{table.name} has neither a relational attribute nor a bag's id as its first attribute, so it "
@@ -74,15 +76,19 @@ def _flat(table: Table, attributes: list[Attribute], labels: list[str], settings
     numeric = [name for name, a in zip(table.columns, attributes, strict=True) if a.holds_numbers]
     last = (
         table.columns[-1:]
-        if attributes[-1].kind == "nominal" or named(words.LABEL, table.columns[-1])
+        if attributes[-1].kind == "nominal" or named(column_names.LABEL, table.columns[-1])
         else []
     )
     return LongTable(table, settings, roles=declared_roles(table, settings, numeric, labels or last))
 
 
-class RelationalArff(Source):
+class RelationalArff(BagReader):
     def __init__(
-        self, path: str, attributes: list[Attribute], settings: Settings, rows: Callable[[], Iterator[Row]]
+        self,
+        path: str,
+        attributes: list[Attribute],
+        settings: ReadSettings,
+        rows: Callable[[], Iterator[Row]],
     ) -> None:
         self.name, self._rows = path, rows
         bags = [position for position, attribute in enumerate(attributes) if attribute.kind == "relational"]
@@ -107,11 +113,14 @@ class RelationalArff(Source):
         self.known_ids = [self._id_of(row, number) for number, row in enumerate(islice(rows(), SAMPLE_ROWS))]
         self._seen: list[Row] = []
 
-    def _choose_inner(self, inner: list[Attribute], settings: Settings) -> None:
+    def _choose_inner(self, inner: list[Attribute], settings: ReadSettings) -> None:
         self._inner = inner
         names = unique_names([attribute.name for attribute in inner], self.name)
         if settings.instance_labels is None:
-            label = next((n for n in names if named(words.INSTANCE_LABEL, n) or named(words.LABEL, n)), None)
+            label = next(
+                (n for n in names if named(column_names.INSTANCE_LABEL, n) or named(column_names.LABEL, n)),
+                None,
+            )
         else:
             label = require_column(settings.instance_labels, names, self.name, "instance_labels")
         numeric = [p for p, attribute in enumerate(inner) if attribute.holds_numbers and names[p] != label]
@@ -133,7 +142,7 @@ class RelationalArff(Source):
 
     def pieces(self) -> Iterator[Piece]:
         self._seen = []
-        return gathered(self._read_bag(row, number) for number, row in enumerate(self._rows()))
+        return join_into_pieces(self._read_bag(row, number) for number, row in enumerate(self._rows()))
 
     def _read_bag(self, row: Row, number: int) -> Bag:
         bag = self._id_of(row, number)
@@ -160,17 +169,17 @@ class RelationalArff(Source):
                 cells[number] = split_row(line, self._inner)
                 rows[number] = [_number(value) for value in cells[number, self._features]]
             except ValueError as error:
-                raise _garbled(f"{place}, instance {number + 1} {error}") from None
+                raise _syntax_error(f"{place}, instance {number + 1} {error}") from None
         cells[cells == MISSING] = ""
         return rows, {name: cells[:, position] for name, position in self._extras.items()}
 
-    def bag_table(self) -> Table:
+    def per_bag_table(self) -> TableReader:
         ids, *columns = zip(*(row.cells for row in self._seen), strict=True)
         values = {
             n: [None if v == MISSING else v for v in c]
             for n, c in zip(self.outer_names, columns, strict=True)
         }
-        return bag_table_of(self.name, ids, values, [row.line for row in self._seen])
+        return per_bag_table_of(self.name, ids, values, [row.line for row in self._seen])
 
 
 def _number(text: str) -> float:
@@ -183,8 +192,8 @@ def _number(text: str) -> float:
 def _checked(values: list[str], attributes: list[Attribute]) -> list[str]:
     for value, attribute in zip(values, attributes, strict=True):
         # Lists of ids are long, and often copied unchanged between files, so they aren't held to.
-        is_held_to = 0 < len(attribute.levels) <= 50 and attribute is not attributes[0]
-        if is_held_to and value != MISSING and value not in attribute.levels:
+        is_checked = 0 < len(attribute.levels) <= 50 and attribute is not attributes[0]
+        if is_checked and value != MISSING and value not in attribute.levels:
             declared = quoted(attribute.levels)
             raise ValueError(
                 f"has {shorten(value)!r} for {attribute.name!r}, which is declared as {declared}"
@@ -192,7 +201,7 @@ def _checked(values: list[str], attributes: list[Attribute]) -> list[str]:
     return values
 
 
-def _garbled(problem: str) -> InputError:
+def _syntax_error(problem: str) -> InputError:
     return InputError(f"{problem}. Mend the line, or copy the file again if it was cut short.")
 
 

@@ -10,7 +10,7 @@ from fsspec.implementations.local import LocalFileSystem
 from numpy.typing import NDArray
 
 from daskcaus.bags.per_instance import COORDS, INSTANCE_LABEL
-from daskcaus.bags.readers.base import Bag, Columns, Piece, gathered, require_finite, take_columns
+from daskcaus.bags.readers.base import Bag, Columns, Piece, join_into_pieces, require_finite, take_columns
 from daskcaus.errors import DaskcausError, InputError
 from daskcaus.tables.files import locate, open_bytes, suffix_of
 from daskcaus.validation import quoted
@@ -33,14 +33,14 @@ class BagFile(NamedTuple):
         return math.prod(self.shape[1:])
 
 
-class Stretch(NamedTuple):
+class FileSlice(NamedTuple):
     """Some rows of a bag, and the .npy files that hold its per-instance columns."""
 
     bag: str
     file: BagFile
     start: int
     stop: int
-    companions: dict[str, str]
+    column_files: dict[str, str]
 
 
 def describe_files(paths: list[str]) -> list[BagFile]:
@@ -64,33 +64,33 @@ def _describe(path: str) -> BagFile:
     return BagFile(path, shape, kept)
 
 
-def read_stretches(stretches: list[Stretch], kept: NDArray[np.intp], dtype: np.dtype) -> list[Piece]:
-    return list(gathered(_read(stretch, kept, dtype) for stretch in stretches))
+def read_slices(spans: list[FileSlice], kept: NDArray[np.intp], dtype: np.dtype) -> list[Piece]:
+    return list(join_into_pieces(_read(span, kept, dtype) for span in spans))
 
 
-def _read(stretch: Stretch, kept: NDArray[np.intp], dtype: np.dtype) -> Bag:
-    bag, file, start, stop, companions = stretch
+def _read(span: FileSlice, kept: NDArray[np.intp], dtype: np.dtype) -> Bag:
+    bag, file, start, stop, column_files = span
     if start == stop:
         return bag, np.empty((0, len(kept)), dtype), {}
     with _opened(file.path) as (features, own):
         if features.shape != file.shape:
             raise InputError(f"{file.path} changed while it was being read. Wait until it is complete.")
         rows = take_columns(np.array(features[start:stop], dtype, copy=None).reshape(stop - start, -1), kept)
-        columns: Columns = {name: _column(values, file.path, name, stretch) for name, values in own.items()}
-    for name, path in companions.items():
+        columns: Columns = {name: _column(values, file.path, name, span) for name, values in own.items()}
+    for name, path in column_files.items():
         with _opened(path) as (values, _):
-            columns[name] = _column(values, path, name, stretch)
+            columns[name] = _column(values, path, name, span)
     require_finite(rows, lambda i, j: f"{file.path}, row {start + i}, column {kept[j]} (counted from 0)")
     return bag, rows, columns
 
 
-def _column(values: Any, path: str, name: str, stretch: Stretch) -> NDArray:
-    if values.shape[:1] != (stretch.file.n_instances,):
+def _column(values: Any, path: str, name: str, span: FileSlice) -> NDArray:
+    if values.shape[:1] != (span.file.n_instances,):
         raise InputError(
-            f"{path} has {name} of shape {values.shape}, but the bag has {stretch.file.n_instances:,} "
+            f"{path} has {name} of shape {values.shape}, but the bag has {span.file.n_instances:,} "
             "instances. The extraction may have been interrupted: run it again for this bag."
         )
-    part = np.array(values[stretch.start : stretch.stop]).reshape(stretch.stop - stretch.start, -1)
+    part = np.array(values[span.start : span.stop]).reshape(span.stop - span.start, -1)
     return part[:, 0] if part.shape[1] == 1 and name == INSTANCE_LABEL else part
 
 

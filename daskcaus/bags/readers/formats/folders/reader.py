@@ -9,11 +9,11 @@ import numpy as np
 
 from daskcaus.bags.per_instance import COORDS, INSTANCE_LABEL
 from daskcaus.bags.readers import base
-from daskcaus.bags.readers.base import Piece, Source, bag_table_of
-from daskcaus.bags.readers.settings import Settings
+from daskcaus.bags.readers.base import BagReader, Piece, per_bag_table_of
+from daskcaus.bags.readers.settings import ReadSettings
 from daskcaus.cluster import fan_out, fan_out_iter, require_visible
 from daskcaus.errors import InputError
-from daskcaus.tables.base import Table, TableOptions
+from daskcaus.tables.base import TableOptions, TableReader
 from daskcaus.tables.cells import tidy
 from daskcaus.tables.columnar import natural_order
 from daskcaus.tables.files import entry_type, locate, suffix_of
@@ -21,7 +21,7 @@ from daskcaus.tables.names import warn
 from daskcaus.tables.reading import open_table
 from daskcaus.validation import quoted
 
-from .files import BagFile, Stretch, describe_files, read_label_files, read_stretches
+from .files import BagFile, FileSlice, describe_files, read_label_files, read_slices
 
 BAG_FILES = (".h5", ".hdf5", ".npy")
 PICKLES = (".pt", ".pth", ".pkl", ".pickle")
@@ -30,10 +30,10 @@ _FEATURE_FOLDER = re.compile(r"h5_files|(features?|feats|embeddings)(_.*)?", re.
 _INSTANCE_LABEL_FOLDERS = ("inst_labels", "instance_labels", "patch_labels", "slice_labels")
 
 
-class BagFiles(Source):
+class BagFiles(BagReader):
     knows_all_ids = True
 
-    def __init__(self, path: str, settings: Settings) -> None:
+    def __init__(self, path: str, settings: ReadSettings) -> None:
         self.name, paths = _find_bag_files(path)
         self.known_ids = list(paths)
         _check_finished(self.name, paths)
@@ -50,39 +50,39 @@ class BagFiles(Source):
             COORDS: self._beside("coords"),
             INSTANCE_LABEL: settings.instance_labels or self._beside(*_INSTANCE_LABEL_FOLDERS),
         }
-        self._companions = {name: _npy_files(folder) for name, folder in folders.items() if folder}
+        self._column_files = {name: _npy_files(folder) for name, folder in folders.items() if folder}
 
     def _beside(self, *names: str) -> str | None:
         paths = [f"{self._root}/{name}" for name in names if self._root is not None]
         return next((path for path in paths if _files_by_id(path, (".npy",))), None)
 
     def pieces(self) -> Iterator[Piece]:
-        jobs = [(stretches, self._kept, self._dtype) for stretches in self._plan()]
+        jobs = [(spans, self._kept, self._dtype) for spans in self._plan()]
         last = None
-        for pieces in fan_out_iter(read_stretches, jobs, stage="read files"):
+        for pieces in fan_out_iter(read_slices, jobs, stage="read files"):
             for piece in pieces:
                 yield piece._replace(continues=piece.ids[0].as_py() == last)
                 last = piece.ids[-1].as_py()
 
-    def _plan(self) -> Iterator[list[Stretch]]:
+    def _plan(self) -> Iterator[list[FileSlice]]:
         """Work for tasks: several small files, or a part of a large one."""
         most_rows = max(
             1, base.PIECE_BYTES // (max(file.width for file in self._files) * self._dtype.itemsize)
         )
-        held: list[Stretch] = []
+        held: list[FileSlice] = []
         n_rows = 0
         for bag, file in zip(self.known_ids, self._files, strict=True):
-            companions = {name: paths[bag] for name, paths in self._companions.items() if bag in paths}
+            column_files = {name: paths[bag] for name, paths in self._column_files.items() if bag in paths}
             for start in range(0, max(1, file.n_instances), most_rows):
                 stop = min(file.n_instances, start + most_rows)
                 if held and (n_rows + stop - start > most_rows or len(held) == 8 * _FILES_PER_TASK):
                     yield held
                     held, n_rows = [], 0
-                held.append(Stretch(bag, file, start, stop, companions))
+                held.append(FileSlice(bag, file, start, stop, column_files))
                 n_rows += stop - start
         yield held
 
-    def bag_table(self) -> Table | None:
+    def per_bag_table(self) -> TableReader | None:
         """torchmil's splits.csv, which becomes metadata."""
         if self._root is None or not entry_type(splits := f"{self._root}/splits.csv"):
             return None
@@ -90,10 +90,12 @@ class BagFiles(Source):
         if not {"bag_name", "split"} <= set(table.columns):
             return None
         cells = table.read().cells
-        return bag_table_of(table.name, cells["bag_name"].to_pylist(), {"split": cells["split"].to_pylist()})
+        return per_bag_table_of(
+            table.name, cells["bag_name"].to_pylist(), {"split": cells["split"].to_pylist()}
+        )
 
 
-def label_folder_table(folder: str) -> Table:
+def label_folder_table(folder: str) -> TableReader:
     """A folder with a .npy file of labels per bag, as a table."""
     paths = _npy_files(folder)
     jobs = [(batch,) for batch in _batches(list(paths.values()))]
@@ -105,7 +107,7 @@ def label_folder_table(folder: str) -> Table:
                 "Give every bag the same labels."
             )
     names = ["label"] if len(labels[0]) == 1 else [f"label_{q}" for q in range(len(labels[0]))]
-    table = bag_table_of(folder, list(paths), dict(zip(names, np.array(labels).T, strict=True)))
+    table = per_bag_table_of(folder, list(paths), dict(zip(names, np.array(labels).T, strict=True)))
     table.row_word = "file"
     return table
 
@@ -146,7 +148,7 @@ def _find_bag_files(path: str) -> tuple[str, dict[str, str]]:
         raise InputError(f"{path} does not exist. Check the path.")
     if found == "file":
         if suffix_of(path) in PICKLES:
-            raise _refuse_pickles(path, _absolute(path).rpartition("/")[0])
+            raise _pickle_error(path, _absolute(path).rpartition("/")[0])
         return path, {tidy(PurePosixPath(location).stem): _absolute(path)}
     if files := _files_by_id(path, BAG_FILES):
         return path, files
@@ -162,14 +164,14 @@ def _find_bag_files(path: str) -> tuple[str, dict[str, str]]:
     if folders:
         raise InputError(f"{path} has several folders of bags: {quoted(folders, 10)}. Name the one to read.")
     if any(file.suffix.lower() in PICKLES for file in below):
-        raise _refuse_pickles(path, _absolute(path))
+        raise _pickle_error(path, _absolute(path))
     raise InputError(
         f"{path} has no .h5, .npy or Parquet files; it has {quoted(sorted(map(str, below))) or 'nothing'}. "
         "Name a folder with a file per bag, or the file that holds the instances."
     )
 
 
-def _refuse_pickles(path: str, folder: str) -> InputError:
+def _pickle_error(path: str, folder: str) -> InputError:
     nearby = [folder, f"{folder.rpartition('/')[0]}/h5_files"]
     found = next((place for place in nearby if _files_by_id(place, (".h5",))), None)
     advice = (

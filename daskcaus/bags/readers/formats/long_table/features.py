@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from daskcaus.bags.readers.base import require_finite
 from daskcaus.errors import InputError
-from daskcaus.tables.base import Batch, Table
+from daskcaus.tables.base import Batch, TableReader
 from daskcaus.tables.cells import MISSING_NUMBER, is_list, is_text
 from daskcaus.tables.names import option
 from daskcaus.tables.numbers import read_number, units_of
@@ -35,7 +35,7 @@ def holds_vectors(column: pa.ChunkedArray, name: str) -> bool:
 class FeatureReader:
     """Reads the numbers of one table, with one decimal mark throughout."""
 
-    def __init__(self, table: Table, columns: Sequence[str]) -> None:
+    def __init__(self, table: TableReader, columns: Sequence[str]) -> None:
         self._table, self._columns = table, list(columns)
         sample = table.sample
         self._vectors = {name for name in columns if holds_vectors(sample.cells[name], name)}
@@ -44,7 +44,7 @@ class FeatureReader:
         if self.decimal is None:
             for name in self.scalars:  # Raises if the first rows can be read in two ways.
                 if is_text(sample.cells[name].type) and pc.any(_has_mark(sample.cells[name])).as_py():
-                    self._spelled(sample, name)
+                    self._parse_text(sample, name)
         self._widths = {name: _usual_length(_as_lists(sample.cells[name])) for name in self._vectors}
         self._owners = [name for name in columns for _ in range(self._widths.get(name, 1))]
 
@@ -79,13 +79,13 @@ class FeatureReader:
                     return column.cast(pa.float64()).to_numpy()
                 except pa.ArrowInvalid:
                     pass
-            return self._spelled(batch, name)
+            return self._parse_text(batch, name)
         try:
             return (column if pa.types.is_floating(column.type) else column.cast("float64", False)).to_numpy()
         except pa.ArrowException:
             self._refuse(batch, 0, name, f"holds {column.type}, not numbers")
 
-    def _spelled(self, batch: Batch, name: str) -> NDArray:
+    def _parse_text(self, batch: Batch, name: str) -> NDArray:
         column = batch.cells[name]
         encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
         texts = [text or "" for text in encoded.dictionary.to_pylist()]

@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from daskcaus.bags.per_instance import COORDS, INSTANCE_LABEL
-from daskcaus.bags.readers import column_names as words
-from daskcaus.bags.readers.base import Columns, Piece, Source
+from daskcaus.bags.readers import column_names
+from daskcaus.bags.readers.base import BagReader, Columns, Piece
 from daskcaus.bags.readers.column_names import named
-from daskcaus.bags.readers.settings import Settings
+from daskcaus.bags.readers.settings import ReadSettings
 from daskcaus.errors import InputError
-from daskcaus.tables.base import Batch, HeldTable, Table
+from daskcaus.tables.base import Batch, MemoryTable, TableReader
 from daskcaus.tables.cells import as_text, is_text
 from daskcaus.tables.names import fold_name, option, warn
 from daskcaus.validation import quoted
@@ -23,13 +23,13 @@ from .features import FeatureReader, holds_vectors
 from .roles import Roles, find_roles, holds_numbers
 
 
-class LongTable(Source):
+class LongTable(BagReader):
     rows_in_any_order = True
 
     def __init__(
         self,
-        table: Table,
-        settings: Settings,
+        table: TableReader,
+        settings: ReadSettings,
         label_table_columns: Sequence[str] = (),
         roles: Roles | None = None,
     ) -> None:
@@ -44,20 +44,20 @@ class LongTable(Source):
         self._numeric_extras = [
             name
             for name in roles.extras
-            if (named(words.POSITION, name) or named(words.MAYBE_POSITION, name))
+            if (named(column_names.POSITION, name) or named(column_names.MAYBE_POSITION, name))
             and holds_numbers(table.sample.cells[name])
         ]
-        self._about_bags: list[pa.Table] = []
+        self._per_bag_rows: list[pa.Table] = []
 
     def pieces(self) -> Iterator[Piece]:
-        self._about_bags = []
+        self._per_bag_rows = []
         numbers = [*self._features.scalars, *self._numeric_extras]
         last = None
         for batch in _read_ahead(self._table.batches(numbers, self._features.decimal or ".")):
             if not len(batch.lines):
                 continue
             starts, ids = self._runs(batch)
-            self._note_bags(batch)
+            self._collect_per_bag_rows(batch)
             sizes = np.diff(starts, append=len(batch.lines))
             yield Piece(ids, sizes, self._features.read(batch), self._extras(batch), ids[0].as_py() == last)
             last = ids[-1].as_py()
@@ -94,7 +94,7 @@ class LongTable(Source):
                 columns[name] = _texts(column)
         return columns
 
-    def _note_bags(self, batch: Batch) -> None:
+    def _collect_per_bag_rows(self, batch: Batch) -> None:
         """Keep each distinct row of the columns that describe whole bags, and the line it first has."""
         roles = self._roles
         if names := [*roles.labels, *roles.per_bag]:
@@ -102,20 +102,20 @@ class LongTable(Source):
             keys = [str(place) for place in range(len(columns))]
             cells = pa.table([*columns, batch.lines], names=[*keys, "line"])
             distinct = cells.group_by(keys, use_threads=False).aggregate([("line", "min")])
-            self._about_bags.append(distinct.select([*keys, "line_min"]))
+            self._per_bag_rows.append(distinct.select([*keys, "line_min"]))
 
-    def bag_table(self) -> Table | None:
-        if not self._about_bags:
+    def per_bag_table(self) -> TableReader | None:
+        if not self._per_bag_rows:
             return None
         roles = self._roles
-        rows = pa.concat_tables(self._about_bags).sort_by("line_min")
+        rows = pa.concat_tables(self._per_bag_rows).sort_by("line_min")
         cells = rows.drop_columns("line_min").rename_columns([roles.id, *roles.labels, *roles.per_bag])
         by_bag = cells.to_pandas().groupby(roles.id, sort=False)
         varying = [name for name in roles.per_bag if by_bag[name].nunique().max() > 1]
         if varying:
             warn(f"{self.name}: {quoted(varying)} left out, since the rows of one bag differ there.")
         batch = Batch(cells.drop_columns(varying), rows["line_min"].to_numpy())
-        return HeldTable(self.name, batch, self._table.row_word)
+        return MemoryTable(self.name, batch, self._table.row_word)
 
 
 def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:

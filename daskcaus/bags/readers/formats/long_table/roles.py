@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from daskcaus.bags.readers import column_names as words
+from daskcaus.bags.readers import column_names
 from daskcaus.bags.readers.column_names import named
 from daskcaus.bags.readers.labels.values import as_binary
-from daskcaus.bags.readers.settings import Settings, matching, select
+from daskcaus.bags.readers.settings import ReadSettings, matching, select
 from daskcaus.errors import InputError
-from daskcaus.tables.base import Table
+from daskcaus.tables.base import TableReader
 from daskcaus.tables.cells import MISSING_NUMBER, as_text, is_list, is_text
 from daskcaus.tables.layout import is_unnamed
 from daskcaus.tables.names import fold_name, match_column, option, require_column, warn
@@ -32,7 +32,7 @@ class Roles:
     unused_drops: list[str]
 
 
-def find_roles(table: Table, settings: Settings, label_table_columns: Sequence[str] = ()) -> Roles:
+def find_roles(table: TableReader, settings: ReadSettings, label_table_columns: Sequence[str] = ()) -> Roles:
     bag_id = _id_column(table, settings, label_table_columns)
     drops = {pattern: _dropped(pattern, table.columns) for pattern in settings.drop_columns}
     gone = {bag_id}.union(*drops.values())
@@ -44,22 +44,26 @@ def find_roles(table: Table, settings: Settings, label_table_columns: Sequence[s
     labels = []
     if settings.labels is None:
         labels = select(settings.label_columns, free, table.name, "label_columns")
-        labels = labels or [column for column in free if named(words.LABEL, column) and column[0] != "["]
+        labels = labels or [
+            column for column in free if named(column_names.LABEL, column) and column[0] != "["
+        ]
     free = _without(free, labels)
 
     if settings.instance_labels is None:
-        instance_label = next((column for column in free if named(words.INSTANCE_LABEL, column)), None)
+        instance_label = next((column for column in free if named(column_names.INSTANCE_LABEL, column)), None)
     else:
         instance_label = require_column(settings.instance_labels, free, table.name, "instance_labels")
     groups = settings.groups and match_column(settings.groups, free)
-    per_bag = [c for c in free if c == groups or named(words.PATIENT, c) or fold_name(c) in ("split", "fold")]
+    per_bag = [
+        c for c in free if c == groups or named(column_names.PATIENT, c) or fold_name(c) in ("split", "fold")
+    ]
     free = [column for column in free if column != instance_label and not is_unnamed(column)]
     if not settings.feature_columns:
         features = _recognise_features(table, _without(free, per_bag), label_table_columns)
     if not features:
         raise InputError(
             f"{table.name} has no columns of numbers for features; it has {quoted(table.columns, 12)}. "
-            f"Name them with {option('feature_columns')}, or check {table.options.spell('separator')}."
+            f"Name them with {option('feature_columns')}, or check {table.options.option_name('separator')}."
         )
     extras = _without(free, [*features, *per_bag])
     return Roles(
@@ -67,7 +71,9 @@ def find_roles(table: Table, settings: Settings, label_table_columns: Sequence[s
     )
 
 
-def declared_roles(table: Table, settings: Settings, numeric: list[str], labels: list[str]) -> Roles:
+def declared_roles(
+    table: TableReader, settings: ReadSettings, numeric: list[str], labels: list[str]
+) -> Roles:
     """The roles in a format whose header says which columns are numbers and which is the class."""
     labels = (
         select(settings.label_columns, table.columns, table.name, "label_columns")
@@ -89,15 +95,15 @@ def _dropped(pattern: str, columns: list[str]) -> list[str]:
     return [columns[int(pattern)]] if is_position and not found else found
 
 
-def _id_column(table: Table, settings: Settings, label_table_columns: Sequence[str]) -> str:
+def _id_column(table: TableReader, settings: ReadSettings, label_table_columns: Sequence[str]) -> str:
     if settings.id_column is not None:
         return require_column(settings.id_column, table.columns, table.name, "id_column")
     in_labels = {fold_name(column) for column in label_table_columns if not is_unnamed(column)}
     shared = [column for column in table.columns if fold_name(column) in in_labels]
-    ranked = [[column for column in table.columns if named(name, column)] for name in words.BAG_IDS]
+    ranked = [[column for column in table.columns if named(name, column)] for name in column_names.BAG_IDS]
     # The column that both tables have is the one they are joined by.
     ranked_shared = [[column for column in rank if column in shared] for rank in ranked]
-    others = [column for column in shared if not named(words.LABEL, column)]
+    others = [column for column in shared if not named(column_names.LABEL, column)]
     tries = [ranked_shared[0], ranked[0], *ranked_shared[1:3], *ranked[1:3], *ranked_shared[3:], others]
     candidates = next(filter(None, [*tries, *ranked[3:]]), [])
     if len(candidates) == 1:
@@ -111,14 +117,19 @@ def _id_column(table: Table, settings: Settings, label_table_columns: Sequence[s
     )
 
 
-def _recognise_features(table: Table, columns: list[str], label_table_columns: Sequence[str]) -> list[str]:
+def _recognise_features(
+    table: TableReader, columns: list[str], label_table_columns: Sequence[str]
+) -> list[str]:
     cells = table.sample.cells
     label_names = {fold_name(column) for column in label_table_columns}
 
     def is_something_else(column: str) -> bool:
-        if any(named(name, column) for name in (words.INSTANCE_ID, words.POSITION, *words.BAG_IDS[:3])):
+        if any(
+            named(name, column)
+            for name in (column_names.INSTANCE_ID, column_names.POSITION, *column_names.BAG_IDS[:3])
+        ):
             return True
-        if named(words.LABEL, column) and column[0] != "[":
+        if named(column_names.LABEL, column) and column[0] != "[":
             return True
         return fold_name(column) in label_names and _is_binary(cells[column])
 
@@ -134,10 +145,10 @@ def _recognise_features(table: Table, columns: list[str], label_table_columns: S
     if vectors:
         features, set_aside = vectors, _without(numbers, vectors)
     else:
-        set_aside = [column for column in numbers if family and named(words.MAYBE_POSITION, column)]
+        set_aside = [column for column in numbers if family and named(column_names.MAYBE_POSITION, column)]
         chosen = {*numbers, *family} - {*set_aside}
         features = [column for column in columns if column in chosen]
-    doubtful = [c for c in _without(columns, [*features, *set_aside]) if _has_no_words(cells[c])]
+    doubtful = [c for c in _without(columns, [*features, *set_aside]) if _may_be_numbers(cells[c])]
     if set_aside or doubtful:
         warn(
             f"{table.name}: {quoted([*set_aside, *doubtful])} will be kept with each instance, but not as "
@@ -148,7 +159,11 @@ def _recognise_features(table: Table, columns: list[str], label_table_columns: S
 
 def _numbered_family(columns: list[str], numbers: list[str]) -> list[str]:
     """Columns such as f0, f1, f2, all of which are features if most hold numbers."""
-    stems = {column: found[1] for column in columns if (found := words.NUMBERED.fullmatch(fold_name(column)))}
+    stems = {
+        column: found[1]
+        for column in columns
+        if (found := column_names.NUMBERED.fullmatch(fold_name(column)))
+    }
     sizes, numeric = Counter(stems.values()), Counter(stems[column] for column in numbers if column in stems)
     return [column for column, stem in stems.items() if 1 < sizes[stem] <= 2 * numeric[stem]]
 
@@ -170,7 +185,7 @@ def holds_numbers(column: pa.ChunkedArray) -> bool:
     )
 
 
-def _has_no_words(column: pa.ChunkedArray) -> bool:
+def _may_be_numbers(column: pa.ChunkedArray) -> bool:
     """Whether text that isn't numbers might have been meant as such: it is blank, or some of it is."""
     if not is_text(column.type):
         return False

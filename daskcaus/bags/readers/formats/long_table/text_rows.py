@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from daskcaus.errors import InputError
-from daskcaus.tables.base import SAMPLE_ROWS, Batch, Table, TableOptions
+from daskcaus.tables.base import SAMPLE_ROWS, Batch, TableOptions, TableReader
 from daskcaus.tables.cells import tidy_column
 from daskcaus.tables.layout import Row
 
 _BATCH_CELLS = 1 << 20
 
 
-class TextRows(Table):
+class TextRows(TableReader):
     row_word = "line"
     options = TableOptions(decimal=".")
 

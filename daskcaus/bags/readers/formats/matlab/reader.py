@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 from daskcaus.bags.per_instance import INSTANCE_LABEL
 from daskcaus.bags.readers.base import (
     Bag,
+    BagReader,
     Piece,
-    Source,
-    bag_table_of,
-    gathered,
+    join_into_pieces,
+    per_bag_table_of,
     require_finite,
     take_columns,
 )
-from daskcaus.bags.readers.settings import Settings
+from daskcaus.bags.readers.settings import ReadSettings
 from daskcaus.errors import InputError
-from daskcaus.tables.base import Table
+from daskcaus.tables.base import TableReader
 from daskcaus.tables.names import option, warn
 
 from .variables import Part, find_parts, label_names, load_variables
@@ -27,10 +27,10 @@ from .variables import Part, find_parts, label_names, load_variables
 _CLEARLY = 10
 
 
-class MatlabBags(Source):
+class MatlabBags(BagReader):
     knows_all_ids = True
 
-    def __init__(self, path: str, settings: Settings) -> None:
+    def __init__(self, path: str, settings: ReadSettings) -> None:
         self.name, self._settings = path, settings
         variables = load_variables(path)
         self._parts = find_parts(variables, path)
@@ -46,12 +46,12 @@ class MatlabBags(Source):
     def pieces(self) -> Iterator[Piece]:
         given = [truth for part in self._parts for truth in part.instance_labels or _nones(part.bags)]
         truths = [_per_instance(truth, len(bag)) for truth, bag in zip(given, self._bags, strict=True)]
-        return gathered(map(self._bag, range(len(self._bags)), self._as_instance_labels(truths)))
+        return join_into_pieces(map(self._bag, range(len(self._bags)), self._as_instance_labels(truths)))
 
-    def bag_table(self) -> Table:
+    def per_bag_table(self) -> TableReader:
         splits = [part.split for part in self._parts for _ in part.bags]
         columns: dict[str, Any] = {"split": splits} if len(self._parts) > 1 else {}
-        return bag_table_of(self.name, self.known_ids, columns | self._labels)
+        return per_bag_table_of(self.name, self.known_ids, columns | self._labels)
 
     def _bag(self, position: int, truth: NDArray | None) -> Bag:
         rows = take_columns(self._bags[position].reshape(-1, self._width).astype(np.float64), self._kept)
@@ -66,24 +66,24 @@ class MatlabBags(Source):
         filled = [bag for bag in bags if bag.size]
         if not filled:
             raise InputError(f"{self.name} has only empty bags. Export it again with its data.")
-        shared = [len({bag.shape[axis] for bag in filled}) == 1 for axis in (0, 1)]
-        lie = self._settings.instances_in
-        if lie is None:
-            lie = self._ask_orientation(filled) if all(shared) else "columns" if shared[0] else "rows"
-        if not shared[lie == "rows"]:
+        shared = [len({bag.shape[side] for bag in filled}) == 1 for side in (0, 1)]
+        axis = self._settings.instances_in
+        if axis is None:
+            axis = self._infer_orientation(filled) if all(shared) else "columns" if shared[0] else "rows"
+        if not shared[axis == "rows"]:
             odd = next(
                 n
                 for n, bag in enumerate(bags)
-                if bag.size and bag.shape[lie == "rows"] != filled[0].shape[lie == "rows"]
+                if bag.size and bag.shape[axis == "rows"] != filled[0].shape[axis == "rows"]
             )
             raise InputError(
                 f"{self.name}: the first bag is {_size(filled[0])}, but bag {odd + 1} is {_size(bags[odd])}. "
                 "Every instance needs the same features."
             )
-        width = filled[0].shape[lie == "rows"]
-        return [(bag if lie == "rows" else bag.T) if bag.size else np.empty((0, width)) for bag in bags]
+        width = filled[0].shape[axis == "rows"]
+        return [(bag if axis == "rows" else bag.T) if bag.size else np.empty((0, width)) for bag in bags]
 
-    def _ask_orientation(self, bags: list[NDArray]) -> str:
+    def _infer_orientation(self, bags: list[NDArray]) -> str:
         doubt = f"{self.name}: every bag is {_size(bags[0])}, so instances could be its rows or its columns"
         mean = np.nan_to_num(np.mean(bags[:1000], axis=0, dtype=np.float64))
         noise = np.nan_to_num(np.mean(np.var(bags[:1000], axis=0))) / min(len(bags), 1000)
@@ -97,8 +97,8 @@ class MatlabBags(Source):
         return "rows"
 
     def _read_labels(self, variables: dict[str, NDArray]) -> dict[str, Any]:
-        lie = self._settings.labels_in or self._evident_lie()
-        matrices = [None if part.labels is None else self._bags_by_labels(part, lie) for part in self._parts]
+        axis = self._settings.labels_in or self._infer_label_axis()
+        matrices = [None if part.labels is None else self._bags_by_labels(part, axis) for part in self._parts]
         widths = {matrix.shape[1] for matrix in matrices if matrix is not None}
         if not widths:
             return {}
@@ -116,21 +116,21 @@ class MatlabBags(Source):
         )
         return dict(zip(names, whole.T, strict=True))
 
-    def _evident_lie(self) -> str | None:
+    def _infer_label_axis(self) -> str | None:
         """Whether each label is a row or a column, if the parts that show it agree."""
         shapes = [(part.labels.shape, len(part.bags)) for part in self._parts if part.labels is not None]
-        lies = {"columns" if height == n else "rows" for (height, width), n in shapes if height != width}
-        return lies.pop() if len(lies) == 1 else None
+        axes = {"columns" if height == n else "rows" for (height, width), n in shapes if height != width}
+        return axes.pop() if len(axes) == 1 else None
 
-    def _bags_by_labels(self, part: Part, lie: str | None) -> NDArray:
+    def _bags_by_labels(self, part: Part, axis: str | None) -> NDArray:
         assert part.labels is not None
         labels, n_bags = part.labels, len(part.bags)
-        if lie is None and labels.shape == (n_bags, n_bags) and n_bags > 1:
+        if axis is None and labels.shape == (n_bags, n_bags) and n_bags > 1:
             raise InputError(
                 f"{self.name}: the labels are {_size(labels)}, as many as the bags, so each label could be "
                 f"a row or a column. Say which with {option('labels_in')}."
             )
-        labels = labels.T if lie == "rows" or (lie is None and len(labels) != n_bags) else labels
+        labels = labels.T if axis == "rows" or (axis is None and len(labels) != n_bags) else labels
         if len(labels) != n_bags:
             raise InputError(
                 f"{self.name} has {n_bags:,} bags, but labels of size {_size(part.labels)}. Make them agree."

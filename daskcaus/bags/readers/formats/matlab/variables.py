@@ -160,7 +160,9 @@ def _part(split: str, variables: dict[str, NDArray], path: str, by_name_only: bo
     if not names:
         return None
     part = candidates[names[0]]
-    _add_companions(part, [(roles[name], value) for name, value in variables.items() if name != names[0]])
+    _attach_labels_and_ids(
+        part, [(roles[name], value) for name, value in variables.items() if name != names[0]]
+    )
     return part
 
 
@@ -174,7 +176,7 @@ def _bags_in(value: NDArray, split: str) -> Part | None:
         bags = next(
             (found for name, cell in fields if _BAGS.fullmatch(name) and (found := _matrices(cell))), None
         )
-        return _add_companions(Part(split, bags), fields) if bags else None
+        return _attach_labels_and_ids(Part(split, bags), fields) if bags else None
     if bags := _matrices(value):
         return Part(split, bags)
     if (
@@ -196,7 +198,7 @@ def _is_labels(cell: NDArray) -> bool:
     return all(1 in _array(item).shape for item in cell) and _stacked(cell) is not None
 
 
-def _add_companions(part: Part, variables: list[tuple[str, NDArray]]) -> Part:
+def _attach_labels_and_ids(part: Part, variables: list[tuple[str, NDArray]]) -> Part:
     """Give the bags the labels, instance labels and ids that stand beside them."""
     # A matrix comes first, so that a cell named y beside a matrix named Y is taken for instance labels.
     for role, value in sorted(variables, key=lambda variable: variable[1].dtype == object):
