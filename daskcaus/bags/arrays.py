@@ -41,8 +41,6 @@ class BagArrays:
         self.arrays = arrays
         self.attributes = attributes
         self.location = arrays.location if isinstance(arrays, StoreReader) else None
-        # A temporary folder that holds the store, and so must live as long as any subset does.
-        self.keep_alive: object = None
 
     @classmethod
     def open(cls, path: PathLike) -> "BagArrays":

@@ -11,6 +11,7 @@ import click
 
 from ..errors import DaskcausWarning
 from .options import Cluster, compute_options
+from .printing import printable
 from .reading import DataOpener, reading_options
 
 if TYPE_CHECKING:
@@ -104,8 +105,7 @@ def _as_text(title: str, facts: dict[str, Any]) -> str:
     }
     lines = [title, *(f"  {name:<13}{value}" for name, value in rows.items() if value)]
     if facts["labels"]:
-        # A name from a file must not be able to send control codes to the terminal.
-        shown = [name if name.isprintable() else repr(name) for name in facts["labels"]]
+        shown = [printable(name) for name in facts["labels"]]
         width = max(map(len, [*shown, "label"]))
         lines += ["", f"  {'label':<{width}}{'yes':>11}{'no':>11}{'unknown':>11}"]
         for name, counts in zip(shown, facts["labels"].values(), strict=True):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import InputError
-from .options import Cluster, compute_options
+from .options import Cluster, collect_options, compute_options
 from .printing import aligned
 from .reading import table_options
 
@@ -91,7 +91,7 @@ _MODEL: dict[str, dict[str, Any]] = {
 
 
 @dataclass(frozen=True)
-class _Source:
+class _ModelInput:
     """A saved model, or a table and the model that is yet to be fitted to it."""
 
     model: CrossCat
@@ -110,7 +110,7 @@ class _Source:
         )
 
 
-def _open(path: str, given: dict[str, Any], seed: int, table_settings: dict[str, Any]) -> _Source:
+def _open(path: str, given: dict[str, Any], seed: int, table_settings: dict[str, Any]) -> _ModelInput:
     from ..crosscat.encoding import check_size
     from ..crosscat.estimator import CrossCat
     from ..storage import stored_kind
@@ -126,7 +126,7 @@ def _open(path: str, given: dict[str, Any], seed: int, table_settings: dict[str,
                 f"{path} is a saved model, so --{fixed[0].replace('_', '-')} is settled. "
                 "To change it, fit the table again."
             )
-        return _Source(model, None, run)
+        return _ModelInput(model, None, run)
     table = read_table(path, **table_settings)
     check_size(*table.shape)
     rules: dict[str, dict[str, list[str]]] = {}
@@ -138,21 +138,18 @@ def _open(path: str, given: dict[str, Any], seed: int, table_settings: dict[str,
         missing_values=list(given.get("missing", ())) or None,
         not_applicable=rules or None,
     )
-    return _Source(model.set_params(n_chains=given.get("chains", model.n_chains)), table, run)
+    return _ModelInput(model.set_params(n_chains=given.get("chains", model.n_chains)), table, run)
 
 
 def _source_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add the options of a fit to a command, which receives ``open_source`` in place of them and the seed."""
 
     @functools.wraps(command)
-    def with_source(seed: int, **arguments: Any) -> None:
-        given = {name: value for name in _RUN | _MODEL if (value := arguments.pop(name)) not in (None, ())}
+    def with_source(seed: int, given: dict[str, Any], **arguments: Any) -> None:
         settings = arguments["table_settings"]
         command(open_source=lambda path: _open(path, given, seed, settings), **arguments)
 
-    for name, details in reversed((_MODEL | _RUN).items()):
-        with_source = click.option(f"--{name.replace('_', '-')}", **details)(with_source)
-    return with_source
+    return collect_options(with_source, _MODEL | _RUN, "given", dict)
 
 
 def _new_rows(path: str | None, table_settings: dict[str, Any]) -> pd.DataFrame | None:
@@ -201,7 +198,7 @@ def crosscat(
     overwrite: bool,
     threshold: float,
     as_json: bool,
-    open_source: Callable[[str], _Source],
+    open_source: Callable[[str], _ModelInput],
     table_settings: dict[str, Any],
     cluster: Cluster,
 ) -> None:
@@ -247,7 +244,7 @@ def impute(
     output: str | None,
     confidence: str | None,
     overwrite: bool,
-    open_source: Callable[[str], _Source],
+    open_source: Callable[[str], _ModelInput],
     table_settings: dict[str, Any],
     cluster: Cluster,
 ) -> None:
@@ -289,7 +286,7 @@ def surprises(
     top: int,
     output: str | None,
     overwrite: bool,
-    open_source: Callable[[str], _Source],
+    open_source: Callable[[str], _ModelInput],
     table_settings: dict[str, Any],
     cluster: Cluster,
 ) -> None:

@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+Command = Callable[..., None]
+
 
 @dataclass(frozen=True)
 class Cluster:
@@ -67,7 +69,7 @@ _OPTIONS = [
 ]
 
 
-def compute_options(command: Callable[..., None]) -> Callable[..., None]:
+def compute_options(command: Command) -> Command:
     """Add the shared options to a command, which receives them as ``seed: int`` and ``cluster: Cluster``.
 
     Nothing starts before ``with cluster():``, so that a command can refuse bad input first.
@@ -94,3 +96,19 @@ def compute_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_OPTIONS):
         with_cluster = option(with_cluster)
     return with_cluster
+
+
+def collect_options(
+    command: Command, options: dict[str, dict[str, Any]], name: str, pack: Callable[..., Any]
+) -> Command:
+    """Add options to a command, which receives ``pack(those that were given)`` as its argument `name`."""
+
+    @functools.wraps(command)
+    def with_settings(**arguments: Any) -> None:
+        values = {key: arguments.pop(key) for key in (spec.partition("/")[0] for spec in options)}
+        given = {key: value for key, value in values.items() if value not in (None, ())}
+        command(**arguments, **{name: pack(given)})
+
+    for spec, details in reversed(options.items()):
+        with_settings = click.option(f"--{spec.replace('_', '-')}", **details)(with_settings)
+    return with_settings

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..errors import InputError
+from .options import Command, collect_options
 
 if TYPE_CHECKING:
     from ..bags import Bags
 
-Command = Callable[..., None]
 _ORIENTATION = click.Choice(["rows", "columns"])
 
 _LAYOUT: dict[str, dict[str, Any]] = {
@@ -73,23 +71,9 @@ class DataOpener:
 
 def reading_options(command: Command) -> Command:
     """Add the options of `read_bags` to a command, which receives ``open_data: DataOpener``."""
-    return _collected(command, _BAGS, "open_data", DataOpener)
+    return collect_options(command, _BAGS, "open_data", DataOpener)
 
 
 def table_options(command: Command) -> Command:
     """Add the options of `read_table` to a command, which receives them as the dict ``table_settings``."""
-    return _collected(command, _TABLE, "table_settings", dict)
-
-
-def _collected(
-    command: Command, options: dict[str, dict[str, Any]], name: str, pack: Callable[..., Any]
-) -> Command:
-    @functools.wraps(command)
-    def with_settings(**arguments: Any) -> None:
-        values = {key: arguments.pop(key) for key in (spec.partition("/")[0] for spec in options)}
-        given = {key: value for key, value in values.items() if value not in (None, ())}
-        command(**arguments, **{name: pack(given)})
-
-    for spec, details in reversed(options.items()):
-        with_settings = click.option(f"--{spec.replace('_', '-')}", **details)(with_settings)
-    return with_settings
+    return collect_options(command, _TABLE, "table_settings", dict)

@@ -63,7 +63,6 @@ class TableReader(ABC):
     options = TableOptions()
     separator: str | None = None
     row_word = "row"
-    declares_types = False
 
     @abstractmethod
     def batches(self, numbers: Collection[str] = (), decimal: str = ".") -> Iterator[Batch]:

@@ -10,17 +10,8 @@ import pyarrow.compute as pc
 SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 # In lower case. "None" and "-" can be real categories, so they are missing only among numbers and dates.
 MISSING_TEXT = {"", "na", "n/a", "nan", "null", "<na>", "nat", "?", "\\n"} | SPREADSHEET_ERRORS
-MISSING_NUMBER = MISSING_TEXT | {
-    "none",
-    "missing",
-    "n.a.",
-    "-",
-    "--",
-    ".",
-    "..",
-    "\N{EN DASH}",
-    "\N{EM DASH}",
-}
+_DASHES = {"-", "--", "\N{EN DASH}", "\N{EM DASH}"}
+MISSING_NUMBER = MISSING_TEXT | _DASHES | {"none", "missing", "n.a.", ".", ".."}
 
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 _FORMULA = r"'*\s*[=+\-@\t\r]"

@@ -22,8 +22,6 @@ BATCH_BYTES = 16 << 20
 
 
 class _TypedTable(TableReader):
-    declares_types = True
-
     def __init__(self, name: str, options: TableOptions) -> None:
         self.name, self.options = name, options
         first = next((part for part in self._parts(SAMPLE_ROWS) if len(part)), None)

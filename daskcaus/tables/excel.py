@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
 from daskcaus.errors import InputError
-from daskcaus.tables.base import SAMPLE_ROWS, Batch, TableOptions, TableReader
+from daskcaus.tables.base import SAMPLE_ROWS, Batch, MemoryTable, TableOptions
 from daskcaus.tables.cells import number_text, tidy
 from daskcaus.tables.files import open_bytes
 from daskcaus.tables.layout import Row, find_layout, without_total
@@ -14,7 +14,7 @@ from daskcaus.tables.names import match_column, warn
 from daskcaus.validation import quoted
 
 
-class ExcelTable(TableReader):
+class ExcelTable(MemoryTable):
     def __init__(self, path: str, options: TableOptions) -> None:
         self.name, self.options = path, options
         try:
@@ -29,18 +29,16 @@ class ExcelTable(TableReader):
         rows = [row for row in rows if any(row.cells)]
         head = [Row(row.line, [tidy(cell) for cell in row.cells]) for row in rows[:SAMPLE_ROWS]]
         layout = find_layout(head, self)
-        self.columns = list(layout.columns.values())
         body = [row for row in rows if row.line >= layout.first_line]
         for row in body[SAMPLE_ROWS // 2 :]:
             if row.filled - layout.columns.keys():
                 raise InputError(
                     f"{self.place(row.line)} has a value in a column with no name. Name or clear it."
                 )
-        self._all = layout.batch(body)
-        self.sample = Batch(self._all.cells[:SAMPLE_ROWS], self._all.lines[:SAMPLE_ROWS])
+        super().__init__(path, layout.batch(body))
 
     def batches(self, numbers: Collection[str] = (), decimal: str = ".") -> Iterator[Batch]:
-        return without_total(iter([self._all]), self)
+        return without_total(super().batches(), self)
 
     def _choose_sheet(self, workbook: CalamineWorkbook) -> str:
         names = [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]

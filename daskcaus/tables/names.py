@@ -31,8 +31,7 @@ def match_column(name: object, columns: Iterable[str]) -> str | None:
 
 
 def require_column(name: object, columns: Sequence[str], source: str, setting: str) -> str:
-    column = match_column(name, columns)
-    if column is None:
+    if (column := match_column(name, columns)) is None:
         raise InputError(
             f"{source} has no column {name!r}, which {option(setting)} asks for. "
             f"It has {quoted(columns, 12)}."

@@ -6,6 +6,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪฿]|USD|EUR|GBP|CHF|JPY)"
 # Without a space only well-known units count, so that codes such as 3D and 12B stay text.
 _UNIT = rf" ?(?:%|‰|°[CF]?|{_CURRENCY})|(?:[kmμ]g|[kcmμn]m|m[lLs]|lbs?|min)| [^\W\d_][^\s,;()]{{0,11}}"
@@ -84,3 +87,8 @@ def units_of(numbers: Iterable[Number | None]) -> set[str]:
     present = [number for number in numbers if number is not None and number.with_point != 0]
     units = {re.sub(r"(?<=\w\w)s$", "", number.unit) for number in present}
     return units - {""} if any(number.is_money for number in present) else units
+
+
+def whole_if_possible(numbers: NDArray) -> NDArray:
+    is_whole = (np.abs(numbers) < 2**53).all() and (numbers == np.round(numbers)).all()
+    return numbers.astype(np.int64) if is_whole else numbers

@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 from itertools import islice
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,7 +17,7 @@ from daskcaus.tables.base import SAMPLE_ROWS, Batch, TableOptions, TableReader
 from daskcaus.tables.cells import MISSING_NUMBER, MISSING_TEXT, as_text, is_text, number_text
 from daskcaus.tables.columnar import FrameTable
 from daskcaus.tables.names import fold_name, option, warn
-from daskcaus.tables.numbers import Number, infer_decimal, read_number, units_of
+from daskcaus.tables.numbers import Number, infer_decimal, read_number, units_of, whole_if_possible
 from daskcaus.validation import quoted
 
 # The share of a column's cells that must be numbers or dates for the rest to count as strays.
@@ -121,7 +120,7 @@ class ColumnTyper:
         may_be_thousands = self._table.separator == ";" or "," in (self._table.options.decimal, self._decimal)
         if may_be_thousands and self._table.options.decimal != "." and _any(values, r"\."):
             return None
-        return _narrowed(numbers.to_numpy())
+        return pd.Series(whole_if_possible(numbers.to_numpy()))
 
     def _formatted_numbers(self, name: str, values: pa.ChunkedArray) -> pd.Series | None:
         present = values.drop_null()
@@ -148,7 +147,7 @@ class ColumnTyper:
                 f"If these are lists, name the column in {option('text_columns')}."
             )
         if None not in parsed.values():
-            return _narrowed(values.to_pandas().map(parsed).to_numpy(float))
+            return pd.Series(whole_if_possible(values.to_pandas().map(parsed).to_numpy(float)))
         # Strays such as "<5" stay for the model to name, beside numbers in their plain spelling.
         return values.to_pandas().map({t: t if x is None else number_text(x) for t, x in parsed.items()})
 
@@ -220,8 +219,3 @@ def _any(column: pa.ChunkedArray, pattern: str) -> bool:
 
 def _share(texts: list[str], test: Callable[[str], object]) -> float:
     return sum(bool(test(text)) for text in texts) / max(len(texts), 1)
-
-
-def _narrowed(numbers: np.ndarray) -> pd.Series:
-    is_whole = (np.abs(numbers) < 2**53).all() and (numbers == np.round(numbers)).all()
-    return pd.Series(numbers.astype(np.int64) if is_whole else numbers)

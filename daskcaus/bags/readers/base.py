@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from daskcaus.tables.cells import is_text, tidy_column
 from daskcaus.tables.names import option
 from daskcaus.validation import quoted
 
-from .settings import ReadSettings, matching
+from .settings import ReadSettings, positions_matching
 
 PIECE_BYTES = 16 << 20
 _LARGEST = float(np.finfo(np.float32).max)
@@ -67,13 +68,7 @@ class BagReader(ABC):
     ) -> NDArray[np.intp]:
         """Apply feature_columns and drop_columns, by name or position, and give the positions left."""
         spelled = list(names or map(str, range(width)))
-
-        def positions(pattern: str) -> list[int]:
-            if found := set(matching(pattern, spelled)):
-                return [position for position, name in enumerate(spelled) if name in found]
-            is_position = pattern.removeprefix("-").isdecimal() and -width <= int(pattern) < width
-            return [int(pattern) % width] if is_position else []
-
+        positions = partial(positions_matching, columns=spelled)
         for pattern in settings.feature_columns:
             if not positions(pattern):
                 raise InputError(

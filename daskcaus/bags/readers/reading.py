@@ -116,9 +116,8 @@ def read_bags(
     reader, label_table = open_reader(source, settings)
     given = None if label_table is None else read_given_labels(label_table, reader, settings)
     if given is not None and unmatched == "error" and reader.knows_all_ids:
-        require_matched(
-            pd.Index(reader.known_ids), reader.name, given
-        )  # before reading what may be terabytes
+        # Before reading what may be terabytes.
+        require_matched(pd.Index(reader.known_ids), reader.name, given)
     bags = Assembly(reader, given, settings).build(store, overwrite)
     for message in reading_warnings(bags):
         warn(message)

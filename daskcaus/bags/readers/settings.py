@@ -7,7 +7,7 @@ from typing import Any
 
 from daskcaus.errors import InputError
 from daskcaus.tables.base import TableOptions
-from daskcaus.tables.names import fold_name, match_column, option
+from daskcaus.tables.names import fold_name, match_column, option, require_column
 from daskcaus.validation import quoted
 
 _CHOICES = {
@@ -48,11 +48,8 @@ def as_names(value: Any) -> tuple[str, ...]:
     """One name or several, as text."""
     if value is None:
         return ()
-    return (
-        tuple(map(str, value))
-        if isinstance(value, Iterable) and not isinstance(value, str)
-        else (str(value),)
-    )
+    is_several = isinstance(value, Iterable) and not isinstance(value, str)
+    return tuple(map(str, value)) if is_several else (str(value),)
 
 
 def matching(pattern: str, columns: Sequence[str]) -> list[str]:
@@ -69,10 +66,13 @@ def select(patterns: Sequence[str], columns: Sequence[str], source: str, setting
     """The columns that a setting asks for, in its order."""
     chosen: list[str] = []
     for pattern in patterns:
-        if not (found := matching(pattern, columns)):
-            raise InputError(
-                f"{source} has no column {pattern!r}, which {option(setting)} asks for. "
-                f"It has {quoted(columns, 12)}."
-            )
-        chosen += found
+        chosen += matching(pattern, columns) or [require_column(pattern, columns, source, setting)]
     return list(dict.fromkeys(chosen))
+
+
+def positions_matching(pattern: str, columns: Sequence[str]) -> list[int]:
+    """The positions of the `matching` columns, or else the position that the pattern spells, such as -1."""
+    if found := set(matching(pattern, columns)):
+        return [position for position, name in enumerate(columns) if name in found]
+    is_position = pattern.removeprefix("-").isdecimal() and -len(columns) <= int(pattern) < len(columns)
+    return [int(pattern) % len(columns)] if is_position else []

@@ -74,11 +74,8 @@ def _flat(
         )
     settings = replace(settings, id_column=settings.id_column or table.columns[0])
     numeric = [name for name, a in zip(table.columns, attributes, strict=True) if a.holds_numbers]
-    last = (
-        table.columns[-1:]
-        if attributes[-1].kind == "nominal" or named(column_names.LABEL, table.columns[-1])
-        else []
-    )
+    ends_in_class = attributes[-1].kind == "nominal" or named(column_names.LABEL, table.columns[-1])
+    last = table.columns[-1:] if ends_in_class else []
     return LongTable(table, settings, roles=declared_roles(table, settings, numeric, labels or last))
 
 

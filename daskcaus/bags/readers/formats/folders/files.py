@@ -110,14 +110,8 @@ def _opened(path: str) -> Iterator[tuple[Any, dict[str, Any]]]:
     with open_bytes(path) as stream:
         try:
             if suffix_of(path) == ".npy":
-                yield (
-                    (
-                        np.lib.format.open_memmap(location, "r")
-                        if is_local
-                        else np.lib.format.read_array(stream)
-                    ),
-                    {},
-                )
+                npy = np.lib.format
+                yield npy.open_memmap(location, "r") if is_local else npy.read_array(stream), {}
             else:
                 import h5py
 

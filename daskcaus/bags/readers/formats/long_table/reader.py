@@ -17,6 +17,7 @@ from daskcaus.errors import InputError
 from daskcaus.tables.base import Batch, MemoryTable, TableReader
 from daskcaus.tables.cells import as_text, is_text
 from daskcaus.tables.names import fold_name, option, warn
+from daskcaus.tables.numbers import whole_if_possible
 from daskcaus.validation import quoted
 
 from .features import FeatureReader, holds_vectors
@@ -85,9 +86,9 @@ class LongTable(BagReader):
         for name in self._roles.extras:
             column = batch.cells[name]
             if name in self._numeric_extras:
-                columns[name] = _whole_if_possible(self._features.numbers(batch, name))
+                columns[name] = whole_if_possible(self._features.numbers(batch, name))
             elif fold_name(name) in ("coords", "coordinates") and holds_vectors(column, name):
-                columns[COORDS] = _whole_if_possible(FeatureReader(self._table, [name]).read(batch))
+                columns[COORDS] = whole_if_possible(FeatureReader(self._table, [name]).read(batch))
             elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
                 columns[name] = column.to_numpy()
             else:
@@ -125,11 +126,6 @@ def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
         while (batch := coming.result()) is not None:
             coming = pool.submit(next, batches, None)
             yield batch
-
-
-def _whole_if_possible(numbers: NDArray) -> NDArray:
-    is_whole = (np.abs(numbers) < 2**53).all() and (numbers == np.round(numbers)).all()
-    return numbers.astype(np.int64) if is_whole else numbers
 
 
 def _texts(column: pa.ChunkedArray) -> NDArray:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from daskcaus.bags.readers import column_names
 from daskcaus.bags.readers.column_names import named
 from daskcaus.bags.readers.labels.values import as_binary
-from daskcaus.bags.readers.settings import ReadSettings, matching, select
+from daskcaus.bags.readers.settings import ReadSettings, positions_matching, select
 from daskcaus.errors import InputError
 from daskcaus.tables.base import TableReader
 from daskcaus.tables.cells import MISSING_NUMBER, as_text, is_list, is_text
@@ -34,8 +34,8 @@ class Roles:
 
 def find_roles(table: TableReader, settings: ReadSettings, label_table_columns: Sequence[str] = ()) -> Roles:
     bag_id = _id_column(table, settings, label_table_columns)
-    drops = {pattern: _dropped(pattern, table.columns) for pattern in settings.drop_columns}
-    gone = {bag_id}.union(*drops.values())
+    drops = {pattern: positions_matching(pattern, table.columns) for pattern in settings.drop_columns}
+    gone = {bag_id, *(table.columns[position] for found in drops.values() for position in found)}
     free = [column for column in table.columns if column not in gone]
 
     features = select(settings.feature_columns, table.columns, table.name, "feature_columns")
@@ -75,11 +75,8 @@ def declared_roles(
     table: TableReader, settings: ReadSettings, numeric: list[str], labels: list[str]
 ) -> Roles:
     """The roles in a format whose header says which columns are numbers and which is the class."""
-    labels = (
-        select(settings.label_columns, table.columns, table.name, "label_columns")
-        if (settings.label_columns and settings.labels is None)
-        else labels
-    )
+    if settings.label_columns and settings.labels is None:
+        labels = select(settings.label_columns, table.columns, table.name, "label_columns")
     features = settings.feature_columns or _without(numeric, [*labels, settings.instance_labels or ""])
     return find_roles(table, replace(settings, labels=None, label_columns=labels, feature_columns=features))
 
@@ -87,12 +84,6 @@ def declared_roles(
 def _without(columns: list[str], taken: Collection[str]) -> list[str]:
     taken = set(taken)
     return [column for column in columns if column not in taken]
-
-
-def _dropped(pattern: str, columns: list[str]) -> list[str]:
-    found = matching(pattern, columns)
-    is_position = pattern.removeprefix("-").isdecimal() and -len(columns) <= int(pattern) < len(columns)
-    return [columns[int(pattern)]] if is_position and not found else found
 
 
 def _id_column(table: TableReader, settings: ReadSettings, label_table_columns: Sequence[str]) -> str:
@@ -180,9 +171,8 @@ def holds_numbers(column: pa.ChunkedArray) -> bool:
         is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
         return is_number or pa.types.is_boolean(kind)
     texts = _present(column)
-    return bool(texts) and 2 * sum(text.lower() in FLAGS or bool(read_number(text)) for text in texts) >= len(
-        texts
-    )
+    n_numbers = sum(text.lower() in FLAGS or bool(read_number(text)) for text in texts)
+    return bool(texts) and 2 * n_numbers >= len(texts)
 
 
 def _may_be_numbers(column: pa.ChunkedArray) -> bool:

@@ -70,17 +70,14 @@ class MatlabBags(BagReader):
         axis = self._settings.instances_in
         if axis is None:
             axis = self._infer_orientation(filled) if all(shared) else "columns" if shared[0] else "rows"
-        if not shared[axis == "rows"]:
-            odd = next(
-                n
-                for n, bag in enumerate(bags)
-                if bag.size and bag.shape[axis == "rows"] != filled[0].shape[axis == "rows"]
-            )
+        across = int(axis == "rows")  # the side along which the features lie
+        width = filled[0].shape[across]
+        if not shared[across]:
+            odd = next(n for n, bag in enumerate(bags) if bag.size and bag.shape[across] != width)
             raise InputError(
                 f"{self.name}: the first bag is {_size(filled[0])}, but bag {odd + 1} is {_size(bags[odd])}. "
                 "Every instance needs the same features."
             )
-        width = filled[0].shape[axis == "rows"]
         return [(bag if axis == "rows" else bag.T) if bag.size else np.empty((0, width)) for bag in bags]
 
     def _infer_orientation(self, bags: list[NDArray]) -> str:

@@ -99,11 +99,8 @@ def _matrices(cell: NDArray) -> list[NDArray] | None:
     if cell.dtype != object or not cell.size or cell.size != max(cell.shape, default=0):
         return None
     items = [_array(item) for item in cell.flat]
-    return (
-        items
-        if all(item.ndim == 2 and (item.dtype.kind in "biuf" or not item.size) for item in items)
-        else None
-    )
+    are_matrices = all(item.ndim == 2 and (item.dtype.kind in "biuf" or not item.size) for item in items)
+    return items if are_matrices else None
 
 
 def _texts(value: NDArray) -> list[str]:
@@ -179,9 +176,8 @@ def _bags_in(value: NDArray, split: str) -> Part | None:
         return _attach_labels_and_ids(Part(split, bags), fields) if bags else None
     if bags := _matrices(value):
         return Part(split, bags)
-    if (
-        value.dtype == object and value.ndim == 2
-    ):  # a row per bag: the bag, its label, perhaps instance labels
+    # A row per bag: the bag, its label, perhaps instance labels.
+    if value.dtype == object and value.ndim == 2:
         for cells in (value, value.T):
             if cells.shape[1] in (2, 3) and (bags := _matrices(cells[:, 0])) and _is_labels(cells[:, 1]):
                 truths = _matrices(cells[:, 2]) if cells.shape[1] == 3 else None
