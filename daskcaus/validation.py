@@ -1,6 +1,6 @@
 """Checks of arguments that several parts share, and the wording of values in their messages."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -25,10 +25,10 @@ def shorten(text: str, limit: int = 60) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
-def as_frame(data: Any, refusal: str) -> pd.DataFrame:
-    """Whatever pandas takes for a table. Anything else is an error that starts with `refusal`."""
+def as_frame(data: Any, refusal: str, convert: Callable[[Any], pd.DataFrame] = pd.DataFrame) -> pd.DataFrame:
+    """Whatever `convert` takes for a table. Anything else is an error that starts with `refusal`."""
     try:
-        return pd.DataFrame(data)
+        return convert(data)
     except (ValueError, TypeError) as error:
         raise InputError(f"{refusal}: {error}") from error
 

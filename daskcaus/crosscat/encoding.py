@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from ..errors import DaskcausWarning, InputError
 from ..tables import infer_types, read_table
+from ..validation import as_frame
 from .column_types import TYPES, describe_column
 from .columns import NOT_APPLICABLE, Column, tidy_objects, to_days, to_numbers
 from .model import Table
@@ -27,19 +29,16 @@ def warn(message: str) -> None:
     warnings.warn(message, DaskcausWarning, stacklevel=4)
 
 
-def as_frame(table: Any) -> pd.DataFrame:
+def table_frame(table: Any) -> pd.DataFrame:
     """A DataFrame whose names are distinct text or integers, from a frame, array, mapping or path."""
     if isinstance(table, str | os.PathLike):
         return read_table(table)
     if hasattr(table, "compute"):
         check_size(*map(int, (size.compute() if hasattr(size, "compute") else size for size in table.shape)))
         table = table.compute()
-    try:
-        frame = table.to_pandas() if hasattr(table, "to_pandas") else pd.DataFrame(table)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"Expected a DataFrame, a 2-D array or a table's path, not this {type(table).__name__}: {error}"
-        ) from error
+    refusal = f"Expected a DataFrame, a 2-D array or a table's path, not this {type(table).__name__}"
+    convert = methodcaller("to_pandas") if hasattr(table, "to_pandas") else pd.DataFrame
+    frame = as_frame(table, refusal, convert)
     names = pd.Index([name if isinstance(name, str | int) else str(name) for name in frame.columns.tolist()])
     if names.has_duplicates:
         raise InputError(
@@ -168,7 +167,7 @@ class Schema:
             isinstance(table, Mapping) and not any(map(pd.api.types.is_list_like, table.values()))
         ):
             table = pd.DataFrame([table])
-        frame = as_frame(table)
+        frame = table_frame(table)
         known = [column.name for column in self.columns]
         if not isinstance(table, pd.DataFrame) and list(frame.columns) == list(range(len(known))):
             frame = frame.set_axis(known, axis=1)

@@ -14,9 +14,10 @@ from sklearn.exceptions import NotFittedError
 from ..cluster import single_threaded
 from ..errors import InputError
 from ..storage import Checkpoint, PathLike, load_arrays, save_arrays
+from ..validation import whole_number
 from .chains import Chain, Plan
 from .columns import Column
-from .encoding import Schema, as_frame, flag_inapplicable, warn
+from .encoding import Schema, flag_inapplicable, table_frame, warn
 from .packing import pack_chains, pack_frame, unpack_chains, unpack_frame
 from .schedule import run_chains
 from .summary import DEFAULT_THRESHOLD, Fitted, Sample
@@ -94,8 +95,8 @@ class CrossCat(BaseEstimator):
         With a `checkpoint` folder, the same call after an interruption goes on from where the chains were,
         and reaches the same answer. Warns if the chains do not agree.
         """
-        n_chains = _whole("n_chains", self.n_chains, 1, _MOST_CHAINS)
-        sweeps, n_samples = _sweeps(self.n_iter, n_chains), _whole("n_samples", self.n_samples, 1)
+        n_chains = whole_number("n_chains", self.n_chains, 1, _MOST_CHAINS)
+        sweeps, n_samples = _sweeps(self.n_iter, n_chains), whole_number("n_samples", self.n_samples, 1)
         _check_time(self.max_time)
         if not isinstance(self.burn_in, numbers.Real) or not 0 <= float(self.burn_in) < 1:
             raise InputError(
@@ -105,7 +106,7 @@ class CrossCat(BaseEstimator):
             raise InputError(f"init is {self.init!r}, but must be one of {', '.join(map(repr, STARTS))}.")
         seed = _seed(self.random_state)
         schema, frame = Schema.infer(
-            as_frame(table), self.column_types, self.missing_values, self.not_applicable
+            table_frame(table), self.column_types, self.missing_values, self.not_applicable
         )
         encoded = schema.table(frame)
         flag_inapplicable(schema, encoded.by_row)
@@ -265,7 +266,7 @@ class CrossCat(BaseEstimator):
 
         The surprise is how far a cell's log density falls below the mean for its column.
         """
-        return self._fitted.answers.surprises(frame, _whole("top", top, 1))
+        return self._fitted.answers.surprises(frame, whole_number("top", top, 1))
 
     def simulate(
         self, n: int, given: Mapping[Any, Any] | None = None, *, random_state: int | None = None
@@ -274,7 +275,7 @@ class CrossCat(BaseEstimator):
 
         The draws follow from the model's seed, unless `random_state` gives another.
         """
-        n = _whole("n", n, 0, _MOST_DRAWN_CELLS // self._fitted.table.n_columns)
+        n = whole_number("n", n, 0, _MOST_DRAWN_CELLS // self._fitted.table.n_columns)
         seed = self._fitted.plan.seed if random_state is None else _seed(random_state)
         return self._fitted.answers.simulate(n, given, np.random.default_rng(seed))
 
@@ -289,7 +290,7 @@ class CrossCat(BaseEstimator):
         `rows` are labels of the index, values of the id column, or a frame of new rows. With no `context`,
         all columns count equally. The result has the columns row, rank, neighbour and similarity.
         """
-        return self._fitted.answers.row_similarity(rows, context, _whole("top", top, 1))
+        return self._fitted.answers.row_similarity(rows, context, whole_number("top", top, 1))
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Store the model, with its whole table, for `daskcaus.load`."""
@@ -329,19 +330,12 @@ class CrossCat(BaseEstimator):
 _MORE_SWEEPS = "For more sweeps call resume(), or give the saved model to 'daskcaus crosscat'."
 
 
-def _whole(name: str, value: Any, least: int, most: float = np.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
-        bounds = f"of {least} or more" if most == np.inf else f"from {least} to {most:,}"
-        raise InputError(f"{name} is {value!r}, but must be a whole number {bounds}.")
-    return int(value)
-
-
 def _sweeps(n_iter: Any, n_chains: int) -> list[int] | None:
     if isinstance(n_iter, str) and n_iter == "auto":
         return None
     if not pd.api.types.is_list_like(n_iter):
-        return [_whole("n_iter, unless 'auto',", n_iter, 1)] * n_chains
-    sweeps = [_whole("An entry of n_iter", each, 0) for each in n_iter]
+        return [whole_number("n_iter, unless 'auto',", n_iter, 1)] * n_chains
+    sweeps = [whole_number("An entry of n_iter", each, 0) for each in n_iter]
     if len(sweeps) != n_chains or not any(sweeps):
         raise InputError(
             f"n_iter is {sweeps}, but a list needs one entry for each of the {n_chains} chains, not all 0."
@@ -359,7 +353,7 @@ def _seed(random_state: Any) -> int:
         return int(random_state.random() * 2**53)
     if random_state is None:
         return int(np.random.default_rng().integers(2**53))
-    return _whole("random_state", random_state, 0)
+    return whole_number("random_state", random_state, 0)
 
 
 def _to_json(value: Any) -> Any:
