@@ -19,10 +19,11 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
 import daskcaus as dc
-from daskcaus.crosscat.chains import Chain, advance
-from daskcaus.crosscat.model import State
-from daskcaus.crosscat.sampler import Sampler
-from daskcaus.crosscat.sweep import Problem
+from daskcaus.crosscat.estimator import grouping_of
+from daskcaus.crosscat.run.chains import Chain, advance
+from daskcaus.crosscat.sampler.moves import Sampler
+from daskcaus.crosscat.sampler.state import State
+from daskcaus.crosscat.sampler.sweep import Problem
 
 from .scale import seconds
 from .stages import by_stage
@@ -32,7 +33,7 @@ planted_table = dc.datasets.planted_table
 
 def _true_score(model, planted):
     """The mean log score of the planted partitions, with hyperparameters drawn given them."""
-    problem, rng = Problem.of(model._fitted.table), np.random.default_rng(0)
+    problem, rng = Problem.of(grouping_of(model).posterior.table), np.random.default_rng(0)
     clusters = np.array([pd.factorize(each)[0] for _, each in planted.clusters.items()], np.uint8)
     views = planted.views[model.coassignment_.index].to_numpy(np.int64, copy=True)
     state = State(views, clusters, np.ones(len(clusters)), 1.0, problem.priors.location.copy())
@@ -55,7 +56,7 @@ def scores(options):
 def sweeps(options):
     for shape in [(512, 512), (1024, 512), (2048, 512), (512, 1024), (512, 2048)]:
         model = dc.CrossCat(1, 20).fit(planted_table(*shape, 4, 8, types="binary").table)
-        problem, fitted = Problem.of(model._fitted.table), model._fitted
+        problem, fitted = Problem.of(grouping_of(model).posterior.table), grouping_of(model).posterior
         spent = seconds(advance, problem, fitted.plan, fitted.chains[0], 120, np.inf, np.inf)
         print(f"{shape}: {10 * spent:.1f} ms a sweep")
 
@@ -116,8 +117,10 @@ def noise(options):
         group = model.columns_["group"].astype(float)
         real = np.triu_indices((views >= 0).sum(), 1)
         found, true = (np.equal.outer(*[each[views >= 0].to_numpy()] * 2)[real] for each in (group, views))
-        problem = replace(Problem.of(model._fitted.table), one_view=True)
-        mixture = advance(problem, model._fitted.plan, Chain(0), 200, np.inf, np.inf).state.clusters
+        problem = replace(Problem.of(grouping_of(model).posterior.table), one_view=True)
+        mixture = advance(
+            problem, grouping_of(model).posterior.plan, Chain(0), 200, np.inf, np.inf
+        ).state.clusters
         print(
             f"pairs right {np.mean(found == true):.3f}, added columns grouped {group[views < 0].count()}; "
             f"row clusters' adjusted Rand index {_best_matches(planted, model.row_clusters_.T.to_numpy())}; "

@@ -16,9 +16,9 @@ def load(path: PathLike) -> "MIMLCausal | CrossCat":
     if kind == "bags":
         raise StoreError(f"{path} holds bags, not a model. Open it with open_bags, or fit a model on it.")
     if kind == "crosscat":
-        from .crosscat.estimator import CrossCat
+        from .crosscat.estimator import load_model as load_crosscat
 
-        return CrossCat._load(path)
+        return load_crosscat(path)
     from .miml.estimator import load_model
 
     return load_model(path)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from ..crosscat.estimator import CrossCat
+    from ..crosscat.posterior.groups import Grouping
 
 
 def _auto_or_count(text: str) -> int | str:
@@ -111,14 +112,14 @@ class _ModelInput:
 
 
 def _open(path: str, given: dict[str, Any], seed: int, table_settings: dict[str, Any]) -> _ModelInput:
-    from ..crosscat.encoding import check_size
-    from ..crosscat.estimator import CrossCat
+    from ..crosscat.estimator import CrossCat, load_model
+    from ..crosscat.schema.encoding import check_size
     from ..storage import stored_kind
     from ..tables import read_table
 
     run = {name: given[name] for name in _RUN if name in given}
     if stored_kind(path) is not None:
-        model = CrossCat._load(path)
+        model = load_model(path)
         if fixed := [name for name in _MODEL if name in given] + ["seed"] * (
             seed not in (0, model.random_state)
         ):
@@ -163,12 +164,11 @@ def _printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
-def _findings(model: CrossCat, threshold: float) -> dict[str, Any]:
+def _findings(model: CrossCat, grouping: Grouping) -> dict[str, Any]:
     # Through pandas, which writes an undefined figure as null; JSON has no NaN.
-    fitted = model._fitted.at(threshold)
     return {
-        "groups": json.loads(fitted.group_table.to_json(orient="records")),
-        "columns": json.loads(fitted.column_table.to_json(orient="index")),
+        "groups": json.loads(grouping.group_table.to_json(orient="records")),
+        "columns": json.loads(grouping.column_table.to_json(orient="index")),
         "converged": model.converged_,
         "diagnostics": json.loads(model.diagnostics_.to_json()),
     }
@@ -206,6 +206,9 @@ def crosscat(
 
     Given a saved model in place of TABLE, its chains make more sweeps; --sweeps 0 only prints its findings.
     """
+    from ..crosscat.estimator import grouping_of
+    from ..crosscat.posterior.groups import Grouping
+    from ..crosscat.posterior.text import headed_lines, title
     from ..storage import check_writable
 
     if output is not None:
@@ -217,14 +220,14 @@ def crosscat(
             source.sampled(resume=True)
     if output is not None:
         model.save(output, overwrite)
+    grouping = Grouping(grouping_of(model).posterior, threshold)
     if as_json:
-        click.echo(json.dumps(_findings(model, threshold), indent=2))
+        click.echo(json.dumps(_findings(model, grouping), indent=2))
         return
-    fitted = model._fitted.at(threshold)
-    click.echo(f"{fitted.title()}\n")
-    for heading, text in fitted.lines():
+    click.echo(f"{title(grouping)}\n")
+    for heading, text in headed_lines(grouping):
         click.echo(click.wrap_text(_printable(f"{heading}: {text}"), 100, subsequent_indent="    "))
-    click.echo(f"\n{fitted.diagnosis.in_words()}")
+    click.echo(f"\n{grouping.posterior.diagnosis.in_words()}")
     if output is not None:
         click.echo(f"Wrote {output}")
 

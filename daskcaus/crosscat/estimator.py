@@ -7,26 +7,26 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from ..cluster import single_threaded
 from ..errors import InputError
-from ..storage import Checkpoint, PathLike, load_arrays, save_arrays
+from ..storage import Checkpoint, PathLike
 from ..validation import whole_number
-from .chains import Chain, Plan
-from .columns import Column
-from .encoding import Schema, flag_inapplicable, table_frame, warn
-from .packing import pack_chains, pack_frame, unpack_chains, unpack_frame
-from .schedule import run_chains
-from .summary import DEFAULT_THRESHOLD, Fitted, Sample
-from .sweep import STARTS, Problem
+from . import persistence
+from .posterior.groups import DEFAULT_THRESHOLD, Grouping, describe_categories
+from .posterior.samples import Posterior, Sample
+from .posterior.text import as_html
+from .run.chains import Chain, ChainPlan
+from .run.schedule import run_chains
+from .sampler.sweep import STARTS, Problem
+from .schema.encoding import Schema, table_frame, warn, warn_of_inapplicable
 
-_KIND, _FORMAT_VERSION = "crosscat", 1
 # A long table keeps fewer samples, since each holds a byte per row and view.
 _ROWS_KEPT = 20_000_000
 _MOST_CHAINS, _MOST_DRAWN_CELLS = 10_000, 1_000_000_000
+_MORE_SWEEPS = "For more sweeps call resume(), or give the saved model to 'daskcaus crosscat'."
 
 
 class CrossCat(BaseEstimator):
@@ -109,10 +109,10 @@ class CrossCat(BaseEstimator):
             table_frame(table), self.column_types, self.missing_values, self.not_applicable
         )
         encoded = schema.table(frame)
-        flag_inapplicable(schema, encoded.by_row)
+        warn_of_inapplicable(schema, encoded.by_row)
         per_chain = max(1, min(n_samples, _ROWS_KEPT // len(frame)) // n_chains)
-        plan = Plan(seed, self.init, float(self.burn_in), per_chain)
-        unfitted = Fitted(schema, frame, encoded, plan, [Chain(number) for number in range(n_chains)])
+        plan = ChainPlan(seed, self.init, float(self.burn_in), per_chain)
+        unfitted = Posterior(schema, frame, encoded, plan, [Chain(number) for number in range(n_chains)])
         return self._run(unfitted, sweeps, self.max_time, checkpoint)
 
     def resume(
@@ -124,10 +124,10 @@ class CrossCat(BaseEstimator):
     ) -> Self:
         """Give a fitted or loaded model more sweeps, exactly as if the first run had been longer."""
         _check_time(max_time)
-        return self._run(self._fitted, _sweeps(n_iter, len(self._fitted.chains)), max_time, checkpoint)
+        return self._run(self._posterior, _sweeps(n_iter, len(self._posterior.chains)), max_time, checkpoint)
 
     def _run(
-        self, before: Fitted, sweeps: list[int] | None, max_time: float | None, path: PathLike | None
+        self, before: Posterior, sweeps: list[int] | None, max_time: float | None, path: PathLike | None
     ) -> Self:
         table, checkpoint = before.table, None
         if path is not None:
@@ -137,20 +137,18 @@ class CrossCat(BaseEstimator):
             )
         with single_threaded():
             chains = run_chains(Problem.of(table), before.plan, before.chains, sweeps, max_time, checkpoint)
-            self._result = replace(before, chains=chains)
+            self._grouping = Grouping(replace(before, chains=chains))
             if not self.converged_:
                 advice = "Use n_chains (--chains) of 8 or more." if len(chains) == 1 else _MORE_SWEEPS
-                warn(f"{self._result.diagnosis.in_words()} {advice}")
+                warn(f"{self._posterior.diagnosis.in_words()} {advice}")
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_result" in vars(self)
+        return "_grouping" in vars(self)
 
     @property
-    def _fitted(self) -> Fitted:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError("This CrossCat has not been fitted yet. Call fit(table) first.")
-        return self._result
+    def _posterior(self) -> Posterior:
+        return grouping_of(self).posterior
 
     @property
     def columns_(self) -> pd.DataFrame:
@@ -158,14 +156,13 @@ class CrossCat(BaseEstimator):
 
         The status is "grouped", "alone", "unstructured" (mere noise) or "set aside" (not modelled).
         """
-        return self._fitted.column_table.copy()
+        return grouping_of(self).column_table.copy()
 
     @property
     def coassignment_(self) -> pd.DataFrame:
         """The probability that two modelled columns are in the same view."""
-        return pd.DataFrame(
-            self._fitted.together, self._fitted.schema.names, self._fitted.schema.names, copy=True
-        )
+        names = self._posterior.schema.names
+        return pd.DataFrame(self._posterior.coassignment, names, names, copy=True)
 
     def consensus_groups(self, threshold: float = DEFAULT_THRESHOLD) -> list[list[Any]]:
         """Groups of names, largest first, whose every pair shares a view with probability over `threshold`.
@@ -174,56 +171,56 @@ class CrossCat(BaseEstimator):
         """
         if not isinstance(threshold, numbers.Real) or not 0 <= threshold < 1:
             raise InputError(f"threshold is {threshold!r}, but must be a probability from 0 to below 1.")
-        return [self._fitted.schema.names[group].tolist() for group in self._fitted.groups_above(threshold)]
+        return Grouping(self._posterior, threshold).names
 
     @property
     def groups_(self) -> pd.DataFrame:
         """Each consensus group's columns, the probability of its least sure pair, and its n_categories."""
-        return self._fitted.group_table.copy()
+        return grouping_of(self).group_table.copy()
 
     @property
     def row_clusters_(self) -> pd.DataFrame:
         """Each row's category in each consensus group. The largest category is 0."""
-        return self._fitted.row_clusters.copy()
+        return grouping_of(self).row_clusters.copy()
 
     def describe(self, group: Any) -> pd.DataFrame:
         """For each category of rows: its size, and each column's median, share of ones or usual level.
 
         `group` is a group's number, the name of one of its columns, or any list of columns.
         """
-        fitted = self._fitted
+        schema, groups = self._posterior.schema, self._grouping.groups
         if isinstance(group, int | np.integer):
-            if not 0 <= group < len(fitted.groups):
-                raise InputError(
-                    f"There is no group {group}: the model has {len(fitted.groups)}, numbered from 0."
-                )
-            return fitted.describe(fitted.groups[group])
-        if not pd.api.types.is_list_like(group):
-            place = fitted.schema.position(group, "group")
-            return fitted.describe(next((each for each in fitted.groups if place in each), np.array([place])))
-        if not len(group):
+            if not 0 <= group < len(groups):
+                raise InputError(f"There is no group {group}: the model has {len(groups)}, numbered from 0.")
+            columns = groups[group]
+        elif not pd.api.types.is_list_like(group):
+            place = schema.position(group, "group")
+            columns = next((each for each in groups if place in each), np.array([place]))
+        elif len(group):
+            columns = np.array([schema.position(name, "group") for name in group])
+        else:
             raise InputError("group is empty. Give a group's number, or the names of its columns.")
-        return fitted.describe(np.array([fitted.schema.position(name, "group") for name in group]))
+        return describe_categories(self._posterior, columns)
 
     @property
     def samples_(self) -> list[Sample]:
         """Thinned states after burn-in. The list ends with each chain's last state."""
-        return list(self._fitted.samples)
+        return list(self._posterior.samples)
 
     @property
     def log_scores_(self) -> pd.DataFrame:
         """The log score after every sweep (rows) of every chain (columns), burn-in included."""
-        return self._fitted.log_scores.copy()
+        return self._posterior.log_scores.copy()
 
     @property
     def n_iter_(self) -> list[int]:
         """The sweeps that each chain has made."""
-        return [chain.n_sweeps for chain in self._fitted.chains]
+        return [chain.n_sweeps for chain in self._posterior.chains]
 
     @property
     def diagnostics_(self) -> pd.Series:
         """The log score's split r_hat and effective_sample_size, and the chains' agreement on the views."""
-        found = self._fitted.diagnosis
+        found = self._posterior.diagnosis
         figures = {"r_hat": found.r_hat, "effective_sample_size": found.effective_sample_size}
         figures |= {"agreement": found.agreements.mean(), "least_agreement": found.agreements.min()}
         return pd.Series(figures | {"n_chains": len(found.agreements), "n_sweeps": found.n_sweeps})
@@ -231,7 +228,7 @@ class CrossCat(BaseEstimator):
     @property
     def converged_(self) -> bool:
         """Whether several chains agree, on the views and on the log score."""
-        return self._fitted.diagnosis.converged
+        return self._posterior.diagnosis.converged
 
     def impute(self, frame: Any = None, return_confidence: bool = False) -> Any:
         """Fill each blank with its likeliest level or its median, given the rest of its row.
@@ -241,32 +238,32 @@ class CrossCat(BaseEstimator):
         With `return_confidence`, also gives a frame of probabilities: that a level is right, or that a
         number is within half a standard deviation of its column (on the scale modelled). A given cell has 1.
         """
-        filled, confidence = self._fitted.answers.impute(frame)
+        filled, confidence = self._posterior.queries.impute(frame)
         return (filled, confidence) if return_confidence else filled
 
     def predict_proba(self, target: Any, frame: Any = None) -> pd.DataFrame:
         """The probability of each level of `target` in each row. The row's own value of it is ignored."""
-        return self._fitted.answers.predict_proba(target, frame)
+        return self._posterior.queries.predict_proba(target, frame)
 
     def predict_interval(self, target: Any, frame: Any = None, coverage: float = 0.9) -> pd.DataFrame:
         """The lower end, median and upper end for a number or date. The row's own value is ignored."""
         if not isinstance(coverage, numbers.Real) or not 0 < coverage < 1:
             raise InputError(f"coverage is {coverage!r}, but must be between 0 and 1, such as 0.9.")
-        return self._fitted.answers.predict_interval(target, frame, coverage)
+        return self._posterior.queries.predict_interval(target, frame, coverage)
 
     def logpdf(self, frame: Any = None, *, per_cell: bool = False) -> Any:
         """Each row's log density in the columns' own units, as a Series. A fitted row is first left out.
 
         With `per_cell`, a DataFrame of each cell's log density given the rest of its row.
         """
-        return self._fitted.answers.logpdf(frame, per_cell)
+        return self._posterior.queries.logpdf(frame, per_cell)
 
     def surprises(self, frame: Any = None, top: int = 20) -> pd.DataFrame:
         """The cells that the rest of their rows explain worst: row, column, value, expected and surprise.
 
         The surprise is how far a cell's log density falls below the mean for its column.
         """
-        return self._fitted.answers.surprises(frame, whole_number("top", top, 1))
+        return self._posterior.queries.surprises(frame, whole_number("top", top, 1))
 
     def simulate(
         self, n: int, given: Mapping[Any, Any] | None = None, *, random_state: int | None = None
@@ -275,14 +272,14 @@ class CrossCat(BaseEstimator):
 
         The draws follow from the model's seed, unless `random_state` gives another.
         """
-        n = whole_number("n", n, 0, _MOST_DRAWN_CELLS // self._fitted.table.n_columns)
-        seed = self._fitted.plan.seed if random_state is None else _seed(random_state)
-        return self._fitted.answers.simulate(n, given, np.random.default_rng(seed))
+        n = whole_number("n", n, 0, _MOST_DRAWN_CELLS // self._posterior.table.n_columns)
+        seed = self._posterior.plan.seed if random_state is None else _seed(random_state)
+        return self._posterior.queries.simulate(n, given, np.random.default_rng(seed))
 
     def mutual_information(self, a: Any, b: Any) -> float:
         """How much two columns tell about each other, in nats, averaged over the samples."""
-        first, second = (self._fitted.schema.position(name, "mutual_information") for name in (a, b))
-        return self._fitted.answers.mixture.mutual_information(*sorted([first, second]))
+        first, second = (self._posterior.schema.position(name, "mutual_information") for name in (a, b))
+        return self._posterior.queries.mixture.mutual_information(*sorted([first, second]))
 
     def row_similarity(self, rows: Any, context: Any = None, top: int = 10) -> pd.DataFrame:
         """For each of `rows`, the fitted rows likeliest to share its cluster in the view of column `context`.
@@ -290,44 +287,32 @@ class CrossCat(BaseEstimator):
         `rows` are labels of the index, values of the id column, or a frame of new rows. With no `context`,
         all columns count equally. The result has the columns row, rank, neighbour and similarity.
         """
-        return self._fitted.answers.row_similarity(rows, context, whole_number("top", top, 1))
+        return self._posterior.queries.row_similarity(rows, context, whole_number("top", top, 1))
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Store the model, with its whole table, for `daskcaus.load`."""
-        fitted = self._fitted
-        settings = {name: _to_json(value) for name, value in self.get_params().items()}
-        attributes = {"settings": settings, "plan": asdict(fitted.plan), "schema": asdict(fitted.schema)}
-        arrays: dict[str, NDArray] = pack_chains(fitted.chains) | {"table": pack_frame(fitted.frame)}
-        save_arrays(
-            path,
-            kind=_KIND,
-            format_version=_FORMAT_VERSION,
-            arrays=arrays,
-            attributes=attributes,
-            overwrite=overwrite,
-        )
-
-    @classmethod
-    def _load(cls, path: PathLike) -> Self:
-        arrays, attributes, _ = load_arrays(path, kind=_KIND, format_version=_FORMAT_VERSION)
-        columns = [Column(**column) for column in attributes["schema"]["columns"]]
-        schema = Schema(**attributes["schema"] | {"columns": columns})
-        frame = unpack_frame(arrays["table"], [column.name for column in columns])
-        model = cls(**{name: _from_json(value) for name, value in attributes["settings"].items()})
-        model._result = Fitted(
-            schema, frame, schema.table(frame), Plan(**attributes["plan"]), unpack_chains(arrays)
-        )
-        return model
+        persistence.save(path, self.get_params(), self._posterior, overwrite)
 
     def _repr_html_(self) -> str | None:
-        return self._fitted.html() if self.__sklearn_is_fitted__() else None
+        return as_html(self._grouping) if self.__sklearn_is_fitted__() else None
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         html = self._repr_html_()
         return {"text/plain": repr(self)} | ({"text/html": html} if html else {})
 
 
-_MORE_SWEEPS = "For more sweeps call resume(), or give the saved model to 'daskcaus crosscat'."
+def grouping_of(model: CrossCat) -> Grouping:
+    """A fitted model's groups and, through them, its posterior, for the rest of the package."""
+    if not model.__sklearn_is_fitted__():
+        raise NotFittedError("This CrossCat has not been fitted yet. Call fit(table) first.")
+    return model._grouping
+
+
+def load_model(path: PathLike) -> CrossCat:
+    settings, posterior = persistence.load(path)
+    model = CrossCat(**settings)
+    model._grouping = Grouping(posterior)
+    return model
 
 
 def _sweeps(n_iter: Any, n_chains: int) -> list[int] | None:
@@ -354,19 +339,3 @@ def _seed(random_state: Any) -> int:
     if random_state is None:
         return int(np.random.default_rng().integers(2**53))
     return whole_number("random_state", random_state, 0)
-
-
-def _to_json(value: Any) -> Any:
-    """Mappings become pairs, since a column's name need not be text."""
-    if isinstance(value, Mapping):
-        return {"pairs": [[_to_json(key), _to_json(item)] for key, item in value.items()]}
-    if pd.api.types.is_list_like(value):
-        return [_to_json(item) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    return (
-        value if isinstance(value, str | int) or (isinstance(value, float) and np.isfinite(value)) else None
-    )
-
-
-def _from_json(value: Any) -> Any:
-    return {key: _from_json(item) for key, item in value["pairs"]} if isinstance(value, dict) else value

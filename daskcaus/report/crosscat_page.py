@@ -1,30 +1,29 @@
 """What the report says about a CrossCat model."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
+from daskcaus.crosscat.estimator import CrossCat, grouping_of
+
 from . import crosscat_plots
 from .parts import Table, call_text, picture
-
-if TYPE_CHECKING:
-    from daskcaus.crosscat.estimator import CrossCat
 
 _MOST_GROUPS_DETAILED = 20
 _MOST_CATEGORIES = 8
 
 
-def crosscat_contents(model: "CrossCat") -> dict[str, Any]:
-    fitted, columns = model._fitted, model.columns_
+def crosscat_contents(model: CrossCat) -> dict[str, Any]:
+    posterior, columns = grouping_of(model).posterior, model.columns_
     groups = model.groups_.rename(columns={"columns": "names"}).reset_index().to_dict("records")
     for group in groups[:_MOST_GROUPS_DETAILED]:
         group["picture"] = picture(crosscat_plots.row_clusters(model, group["group"]))
         group["categories"] = _categories(model.describe(group["group"]))
     # The sweeps that were made, so that a run that was cut short or resumed can be repeated too.
     sweeps = model.n_iter_ if len(set(model.n_iter_)) > 1 else model.n_iter_[0]
-    settings = model.get_params() | {"random_state": fitted.plan.seed, "max_time": None, "n_iter": sweeps}
+    settings = model.get_params() | {"random_state": posterior.plan.seed, "max_time": None, "n_iter": sweeps}
     return {
-        "n_rows": len(fitted.frame),
+        "n_rows": len(posterior.frame),
         "n_columns": len(columns),
         "groups": groups,
         "most_categories": _MOST_CATEGORIES,
@@ -33,7 +32,7 @@ def crosscat_contents(model: "CrossCat") -> dict[str, Any]:
         "coassignment": picture(crosscat_plots.coassignment(model)),
         "traces": picture(crosscat_plots.traces(model)),
         "converged": model.converged_,
-        "diagnosis": fitted.diagnosis.in_words(),
+        "diagnosis": posterior.diagnosis.in_words(),
         "diagnostics": model.diagnostics_.dropna().to_dict(),
         "call": call_text("model = dc.CrossCat", settings) + "\nmodel.fit(table)",
     }

@@ -1,6 +1,6 @@
 """Plots of a CrossCat model."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,17 +10,15 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
+from daskcaus.crosscat.estimator import CrossCat, grouping_of
 from daskcaus.errors import InputError
 
 from .style import BLUE, GREY, INK, ORANGE, PALE, axes_or_new, fitting_size, name_ticks, open_frame, require
 
-if TYPE_CHECKING:
-    from daskcaus.crosscat.estimator import CrossCat
-
 _MOST_ROWS_DRAWN = 1000
 
 
-def coassignment(model: "CrossCat", ax: Axes | None = None, *, threshold: float = 0.75) -> Axes:
+def coassignment(model: CrossCat, ax: Axes | None = None, *, threshold: float = 0.75) -> Axes:
     """The probability that two columns share a view, with each consensus group outlined and numbered."""
     require(model, "CrossCat", "coassignment")
     together, groups = model.coassignment_, model.consensus_groups(threshold)
@@ -59,16 +57,16 @@ def _in_group_order(together: pd.DataFrame, groups: list[list[Any]]) -> list[Any
     return ordered
 
 
-def row_clusters(model: "CrossCat", group: Any = 0, ax: Axes | None = None) -> Axes:
+def row_clusters(model: CrossCat, group: Any = 0, ax: Axes | None = None) -> Axes:
     """A group's columns, with the table's rows sorted into the categories that the group finds.
 
     ``group`` is a group's number, or the name of one of its columns. A colour is a value's rank within its
     column, and a missing cell is white. A long table is drawn from an even sample of each category.
     """
     require(model, "CrossCat", "row_clusters")
-    fitted, number = model._fitted, _group_number(model, group)
-    places, clusters = fitted.groups[number], model.row_clusters_[number].to_numpy()
-    ranks = pd.DataFrame(np.transpose([fitted.table.by_column[place] for place in places])).rank()
+    posterior, number = grouping_of(model).posterior, _group_number(model, group)
+    places, clusters = grouping_of(model).groups[number], model.row_clusters_[number].to_numpy()
+    ranks = pd.DataFrame(np.transpose([posterior.table.by_column[place] for place in places])).rank()
     ranks = (ranks - ranks.min()) / (ranks.max() - ranks.min())
     level = ranks.mean(axis=1)
     # Categories from low to high, so that one trend cut into many reads as a trend.
@@ -77,7 +75,7 @@ def row_clusters(model: "CrossCat", group: Any = 0, ax: Axes | None = None) -> A
     ax = axes_or_new(ax, 8.5, float(np.clip(1.1 + 0.19 * len(places), 1.9, 14)))
     colours = colormaps["cividis"].with_extremes(bad="white")
     image = ax.imshow(ranks.iloc[order].T, cmap=colours, vmin=0, vmax=1, aspect="auto", interpolation="none")
-    name_ticks(ax.yaxis, fitted.schema.names[places].tolist(), fitting_size(ax, len(places)))
+    name_ticks(ax.yaxis, posterior.schema.names[places].tolist(), fitting_size(ax, len(places)))
     _mark_categories(ax, clusters[order])
     ax.set_xlabel(f"{len(clusters):,} rows, by category")
     open_frame(ax)
@@ -87,7 +85,7 @@ def row_clusters(model: "CrossCat", group: Any = 0, ax: Axes | None = None) -> A
     return ax
 
 
-def _group_number(model: "CrossCat", group: Any) -> int:
+def _group_number(model: CrossCat, group: Any) -> int:
     numbers = model.columns_["group"].dropna()
     n_groups = numbers.nunique()
     if isinstance(group, int | np.integer) and 0 <= group < n_groups:
@@ -111,13 +109,13 @@ def _mark_categories(ax: Axes, clusters: NDArray) -> None:
     ax.tick_params(length=0)
 
 
-def traces(model: "CrossCat", ax: Axes | None = None) -> Axes:
+def traces(model: CrossCat, ax: Axes | None = None) -> Axes:
     """Each chain's log score by sweep. Chains that agree end in one band."""
     require(model, "CrossCat", "traces")
     scores = model.log_scores_
     ax = axes_or_new(ax, 8.5, 3.2)
     ax.plot(scores.index, scores.to_numpy(), color=BLUE, alpha=0.45, lw=0.8, marker="." * (len(scores) < 10))
-    n_burnt = model._fitted.plan.n_burnt(len(scores))
+    n_burnt = grouping_of(model).posterior.plan.n_burnt(len(scores))
     if n_burnt:
         ax.axvspan(0.5, n_burnt + 0.5, color=PALE, alpha=0.6, lw=0, zorder=0)
         ax.text(0.01, 0.98, "burn-in", transform=ax.transAxes, color=GREY, va="top", size=9)

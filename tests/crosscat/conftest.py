@@ -3,7 +3,7 @@ import warnings
 import pytest
 
 import daskcaus as dc
-from daskcaus.crosscat import view_moves
+from daskcaus.crosscat.sampler import view_moves
 
 
 @pytest.fixture(autouse=True)

@@ -9,16 +9,8 @@ import numpy as np
 from scipy import stats
 from scipy.special import expit, logsumexp
 
-from daskcaus.crosscat.model import (
-    BINARY,
-    CATEGORICAL,
-    CONTINUOUS,
-    COUNT,
-    Concentration,
-    Priors,
-    State,
-    Table,
-)
+from daskcaus.crosscat.sampler.state import Concentration, Priors, State
+from daskcaus.crosscat.schema.table import BINARY, CATEGORICAL, CONTINUOUS, COUNT, EncodedTable
 
 # Two values, so that the moves on concentrations have something to do.
 ALPHAS = np.array([0.5, 2.0])
@@ -34,7 +26,7 @@ HYPERS = {
 def make_table(cells, kinds, floor=0.0):
     kinds = np.array(kinds)
     n_levels = np.select([kinds == BINARY, kinds == CATEGORICAL], [2, 3])
-    return Table.build(np.array(cells, float), kinds, n_levels, floor * (kinds == CONTINUOUS))
+    return EncodedTable.build(np.array(cells, float), kinds, n_levels, floor * (kinds == CONTINUOUS))
 
 
 def fixed_priors(table):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from daskcaus.crosscat import view_moves
-from daskcaus.crosscat.model import BINARY, CATEGORICAL, CONTINUOUS, COUNT
-from daskcaus.crosscat.sampler import Sampler
-from daskcaus.crosscat.sweep import Problem, start, sweep
+from daskcaus.crosscat.sampler import view_moves
+from daskcaus.crosscat.sampler.moves import Sampler
+from daskcaus.crosscat.sampler.sweep import Problem, start, sweep
+from daskcaus.crosscat.schema.table import BINARY, CATEGORICAL, CONTINUOUS, COUNT
 
 from . import exact
 

@@ -13,8 +13,9 @@ from distributed import get_task_stream
 from sklearn.metrics import adjusted_rand_score
 
 import daskcaus as dc
-from daskcaus.crosscat import chains, schedule
-from daskcaus.crosscat.diagnostics import Diagnosis, effective_sample_size, split_r_hat
+from daskcaus.crosscat.estimator import grouping_of
+from daskcaus.crosscat.run import chains, schedule
+from daskcaus.crosscat.run.diagnostics import Diagnosis, effective_sample_size, split_r_hat
 
 from ..waiting import wait_until
 
@@ -67,7 +68,7 @@ def test_every_chain_finds_two_binary_views_from_any_start(init):
 
 def test_auto_stops_once_chains_agree_and_stuck_chains_are_not_converged():
     model = dc.CrossCat(8).fit(planted_table(300, 12).table)
-    fitted = model._fitted
+    fitted = grouping_of(model).posterior
     assert model.converged_ and max(model.n_iter_) < schedule.auto_cap(fitted.table) / 2
     one = fitted.chains[0]
     fused = replace(one.state, views=0 * one.state.views)
@@ -133,14 +134,14 @@ def test_an_interrupted_run_resumes_from_its_checkpoint(tmp_path, monkeypatch):
 
 
 def test_under_a_time_limit_no_chain_waits_for_a_slow_one(monkeypatch):
-    real = chains.Plan.rng
+    real = chains.ChainPlan.rng
 
     def slowed(plan, chain, sweep):
         time.sleep(0.2 * (chain == 0))
         return real(plan, chain, sweep)
 
     with monkeypatch.context() as patch:
-        patch.setattr(chains.Plan, "rng", slowed)
+        patch.setattr(chains.ChainPlan, "rng", slowed)
         cut = dc.CrossCat(2, 10**6, max_time=1).fit(SMALL)
     assert 0 < cut.n_iter_[0] < cut.n_iter_[1] < 10**6
     assert_same_samples(dc.CrossCat(2, cut.n_iter_).fit(SMALL), cut)

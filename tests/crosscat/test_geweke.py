@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from daskcaus.crosscat.model import BINARY, CATEGORICAL, CONTINUOUS, COUNT, Concentration, Priors, State
-from daskcaus.crosscat.sampler import Sampler
-from daskcaus.crosscat.sweep import Problem, sweep
+from daskcaus.crosscat.sampler.moves import Sampler
+from daskcaus.crosscat.sampler.state import Concentration, Priors, State
+from daskcaus.crosscat.sampler.sweep import Problem, sweep
+from daskcaus.crosscat.schema.table import BINARY, CATEGORICAL, CONTINUOUS, COUNT
 
 from . import exact
 

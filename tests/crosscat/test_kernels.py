@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 from scipy.special import gammaln, logsumexp
 
-from daskcaus.crosscat import lanes
-from daskcaus.crosscat.model import BINARY, CATEGORICAL, CONTINUOUS, COUNT, MAX_CLUSTERS, State
-from daskcaus.crosscat.row_moves import LOAD, UNSEAT
-from daskcaus.crosscat.sampler import Sampler
+from daskcaus.crosscat.sampler import lanes
+from daskcaus.crosscat.sampler.moves import Sampler
+from daskcaus.crosscat.sampler.row_moves import LOAD, UNSEAT
+from daskcaus.crosscat.sampler.state import MAX_CLUSTERS, State
+from daskcaus.crosscat.schema.table import BINARY, CATEGORICAL, CONTINUOUS, COUNT
 
 from . import exact
 
@@ -65,7 +66,7 @@ def test_the_row_moves_and_the_column_moves_score_one_model(floor):
     priors, clusters, columns = exact.fixed_priors(table), np.arange(60) % 19, np.arange(20)
     sampler, state = Sampler(table, priors), one_view(priors, clusters)
     steps = np.array([(LOAD, 0, 60), (UNSEAT, 60, 59)])
-    found = sampler._run(steps, columns, state.hypers, 0.5, state.clusters[0], np.arange(60), rng)
+    found = sampler.run_steps(steps, columns, state.hypers, 0.5, state.clusters[0], np.arange(60), rng)
     without = Sampler(table.take(np.arange(59)), priors)
     before = without.log_likelihood(one_view(priors, clusters[:59]), columns, 0, rng)
     after = [

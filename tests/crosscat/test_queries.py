@@ -6,8 +6,8 @@ import pytest
 from scipy.special import logsumexp
 
 import daskcaus as dc
-from daskcaus.crosscat.mixture import Mixture, Rows
-from daskcaus.crosscat.model import BINARY, CATEGORICAL, CONTINUOUS, COUNT
+from daskcaus.crosscat.posterior.mixture import Mixture, RowPosterior
+from daskcaus.crosscat.schema.table import BINARY, CATEGORICAL, CONTINUOUS, COUNT
 from daskcaus.errors import InputError
 
 from . import exact
@@ -39,7 +39,7 @@ def test_densities_are_the_textbook_ones_for_every_type():
     states = exact.Posterior(table).draw(10, np.random.default_rng(0))
     new = np.array([[0.1, 1, 1, 3], [NAN, 0, NAN, 7]])
     expected = [logsumexp([in_state(table, state, row) for state in states]) - np.log(10) for row in new]
-    np.testing.assert_allclose(Rows(Mixture(table, states), new).log_density(), expected, rtol=1e-5)
+    np.testing.assert_allclose(RowPosterior(Mixture(table, states), new).log_density(), expected, rtol=1e-5)
 
 
 @pytest.fixture(scope="module")
@@ -63,15 +63,15 @@ def chance(cells, posterior):
 def test_new_rows_conditionals_and_draws_match_enumeration(posterior, mixture):
     rows = np.array(list(itertools.product([0.0, 1.0], repeat=2)))
     joint = np.array([chance([*CELLS, row], posterior) for row in rows])
-    np.testing.assert_allclose(np.exp(Rows(mixture, rows).log_density()), joint, atol=0.006)
-    given = Rows(mixture, np.array([[1, NAN]]))
+    np.testing.assert_allclose(np.exp(RowPosterior(mixture, rows).log_density()), joint, atol=0.006)
+    given = RowPosterior(mixture, np.array([[1, NAN]]))
     np.testing.assert_allclose(given.curves(1, np.arange(1))[0], joint[2:] / joint[2:].sum(), atol=0.01)
     drawn = given.draw(40_000, np.random.default_rng(0))[:, 1]
     assert drawn.mean() == pytest.approx(joint[3] / joint[2:].sum(), abs=0.015)
 
 
 def test_a_fitted_rows_missing_cell_matches_enumeration(posterior, mixture):
-    found = Rows(mixture, posterior.table.by_row, np.arange(3)).curves(1, np.array([2]))
+    found = RowPosterior(mixture, posterior.table.by_row, np.arange(3)).curves(1, np.array([2]))
     assert found[0, 1] == pytest.approx(chance([*CELLS[:2], (1, 1)], posterior), abs=0.01)
 
 

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from .chains import Chain, Plan, n_rows_measured
-from .consensus import coassignment, is_dependent
-from .model import Table
+from ..schema.table import EncodedTable
+from .chains import Chain, ChainPlan, n_rows_measured
 
 HIGHEST_R_HAT = 1.2
 LEAST_AGREEMENT, LEAST_AGREEMENT_OF_ONE = 0.9, 0.8
 LEAST_SWEEPS = 20
+_VIEWS_PER_PRODUCT = 2048
 
 
 def _split_scores(traces: NDArray) -> NDArray:
@@ -52,6 +52,29 @@ def effective_sample_size(traces: NDArray) -> float:
     return float(halves.size / max(2 * np.maximum(np.minimum.accumulate(pairs), 0).sum() - 1, 1))
 
 
+def coassignment(views: NDArray) -> NDArray:
+    """The share of the partitions in `views`, of shape (samples, columns), that put each pair together."""
+    n_samples, n_columns = views.shape
+    counts = np.zeros((n_columns, n_columns), np.float32)
+    if not n_columns:
+        return counts
+    step = max(1, _VIEWS_PER_PRODUCT // (int(views.max()) + 1))
+    for start in range(0, n_samples, step):
+        some = views[start : start + step]
+        members = np.concatenate([np.unique(each)[:, None] == each for each in some], dtype=np.float32)
+        counts += members.T @ members
+    return counts.astype(float) / n_samples
+
+
+def is_dependent(gains: NDArray, n_rows: int) -> NDArray:
+    """Whether the rest of a column's view predicts it better than chance would, among so many columns.
+
+    `gains` are log likelihood ratios over `n_rows` left-out rows. A short table can't give much evidence, so
+    a tenth of a nat per row is always enough.
+    """
+    return gains > min(np.log(len(gains)) + 2, max(0.1 * n_rows, 1.0))
+
+
 def agreements(views_by_chain: list[NDArray]) -> NDArray:
     """For each chain, the overlap (Dice's coefficient) of its coassignment with the other chains' mean."""
     n_chains, n_columns = len(views_by_chain), views_by_chain[0].shape[1]
@@ -77,7 +100,7 @@ class Diagnosis:
     dependent: NDArray
 
     @classmethod
-    def of(cls, chains: list[Chain], plan: Plan, table: Table) -> "Diagnosis":
+    def of(cls, chains: list[Chain], plan: ChainPlan, table: EncodedTable) -> "Diagnosis":
         chains = [chain for chain in chains if chain.n_sweeps]
         n_sweeps = min(chain.n_sweeps for chain in chains)
         traces = np.array([chain.log_scores[plan.n_burnt(n_sweeps) - n_sweeps :] for chain in chains])

@@ -1,15 +1,12 @@
-"""Chains and tables as plain arrays, for models and checkpoints."""
+"""Chains as plain arrays, for checkpoints and saved models. The arrays' names are the file format."""
 
 from collections.abc import Mapping
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from ..sampler.state import State
 from .chains import Chain
-from .model import State
 
 
 def pack_chains(chains: list[Chain]) -> dict[str, NDArray]:
@@ -49,17 +46,3 @@ def unpack_chains(arrays: Mapping[str, NDArray]) -> list[Chain]:
             chain.samples = dict(next(samples) for _ in range(n_samples))
             chain.state, chain.gains = next(samples)[1], next(gains)
     return chains
-
-
-def pack_frame(frame: pd.DataFrame) -> NDArray:
-    """The bytes of a Parquet file, which keeps every column's type and the index. The names go elsewhere."""
-    frame = frame.set_axis([f"column {place}" for place in range(frame.shape[1])], axis=1)
-    if frame.index.nlevels == 1 and frame.index.inferred_type.startswith("mixed"):
-        frame = frame.set_axis(frame.index.map(str))
-    file = pa.BufferOutputStream()
-    pq.write_table(pa.Table.from_pandas(frame), file)
-    return np.frombuffer(file.getvalue(), np.uint8)
-
-
-def unpack_frame(data: NDArray, names: list[str | int]) -> pd.DataFrame:
-    return pq.read_table(pa.BufferReader(data.tobytes())).to_pandas().set_axis(names, axis=1)

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .model import State, Table
-from .sampler import Sampler
-from .sweep import Problem, start, sweep
+from ..sampler.moves import Sampler
+from ..sampler.state import State
+from ..sampler.sweep import Problem, start, sweep
+from ..schema.table import EncodedTable
 
 _VIEWS_KEPT = 128
 _CELLS_MEASURED, _LEAST_ROWS_MEASURED = 100_000, 1000
 
 
 @dataclass(frozen=True)
-class Plan:
+class ChainPlan:
     """What decides a chain's course and which of its sweeps are kept."""
 
     seed: int
@@ -57,13 +58,13 @@ class Chain:
         """All that a worker needs to go on."""
         return replace(self, views={}, samples={})
 
-    def after(self, earlier: "Chain", plan: Plan) -> "Chain":
+    def after(self, earlier: "Chain", plan: ChainPlan) -> "Chain":
         """With the history that `without_history` left behind."""
         joined = replace(self, views=earlier.views | self.views, samples=earlier.samples | self.samples)
         joined.thin(plan)
         return joined
 
-    def thin(self, plan: Plan) -> None:
+    def thin(self, plan: ChainPlan) -> None:
         self.views = plan.thinned(self.views, self.n_sweeps, _VIEWS_KEPT)
         self.samples = plan.thinned(self.samples, self.n_sweeps, plan.samples_per_chain)
 
@@ -78,7 +79,7 @@ def n_rows_measured(n_rows: int, n_columns: int) -> int:
 
 
 def advance(
-    problem: Problem, plan: Plan, chain: Chain, target: int, seconds: float, deadline: float
+    problem: Problem, plan: ChainPlan, chain: Chain, target: int, seconds: float, deadline: float
 ) -> Chain:
     """Sweep until the chain has made `target` sweeps, `seconds` have passed, or the clock reaches `deadline`.
 
@@ -107,5 +108,5 @@ def advance(
 
 def compile_kernels() -> None:
     """Have Numba compile every kernel, or load it from its cache."""
-    table = Table.build(np.eye(2), np.zeros(2, int), np.zeros(2, int), np.ones(2))
-    advance(Problem.of(table), Plan(0, "apart", 0.5, 1), Chain(0), 1, np.inf, np.inf)
+    table = EncodedTable.build(np.eye(2), np.zeros(2, int), np.zeros(2, int), np.ones(2))
+    advance(Problem.of(table), ChainPlan(0, "apart", 0.5, 1), Chain(0), 1, np.inf, np.inf)

@@ -1,5 +1,6 @@
-"""The model's data, priors and state, as flat arrays."""
+"""The model's priors and a chain's state, as flat arrays."""
 
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -7,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln, logsumexp
 
-CONTINUOUS, BINARY, CATEGORICAL, COUNT = range(4)
+from ..schema.table import BINARY, CATEGORICAL, CONTINUOUS, COUNT, EncodedTable
+
 # A row's cluster is one byte, whose last value marks a row that has none yet.
 MAX_CLUSTERS = UNSEATED = 255
 N_HYPERS = 4
-NORMAL_SLOTS, COUNT_SLOTS = 8, 2
 # No level is ever impossible, and counts can be added to a weight and taken away again without cancelling it.
 LEAST_WEIGHT = 1e-6
 
@@ -26,63 +27,6 @@ _HYPERPRIORS = {
     # log shape, log mean rate (about the column's own mean)
     COUNT: [(0.5, 1.5), (0.0, 1.0), (0.0, 0.0), (0.0, 0.0)],
 }
-
-
-@dataclass(frozen=True)
-class Table:
-    """A table as the sampler sees it.
-
-    Attributes
-    ----------
-    by_row : float32 array of shape (rows, columns)
-        Standardised values, level numbers or counts; NaN where missing.
-    layout : int64 array of shape (columns, 4)
-        Each column's position, kind, first slot and number of slots. A slot holds one statistic of a cluster;
-        a column of levels has one for its total and then one per level.
-    constants : float64 array of shape (slots,)
-        In the first slot of a continuous column, the floor on its variance; in a level's slot, its frequency.
-    """
-
-    by_row: NDArray
-    layout: NDArray
-    constants: NDArray
-
-    @classmethod
-    def build(cls, cells: NDArray, kinds: NDArray, n_levels: NDArray, floors: NDArray) -> "Table":
-        widths = np.select([kinds == CONTINUOUS, kinds == COUNT], [NORMAL_SLOTS, COUNT_SLOTS], n_levels + 1)
-        starts = np.cumsum(widths) - widths
-        constants = np.zeros(widths.sum())
-        constants[starts] = floors
-        for column in np.flatnonzero(kinds == CATEGORICAL):
-            codes = cells[:, column]
-            counts = np.bincount(codes[~np.isnan(codes)].astype(int), minlength=n_levels[column]) + 0.5
-            constants[starts[column] + 1 :][: len(counts)] = counts / counts.sum()
-        layout = np.column_stack([np.arange(len(kinds)), kinds, starts, widths]).astype(np.int64)
-        return cls(np.ascontiguousarray(cells, dtype=np.float32), layout, constants)
-
-    @property
-    def n_rows(self) -> int:
-        return self.by_row.shape[0]
-
-    @property
-    def n_columns(self) -> int:
-        return self.by_row.shape[1]
-
-    @property
-    def kinds(self) -> NDArray:
-        return self.layout[:, 1]
-
-    @cached_property
-    def by_column(self) -> NDArray:
-        return np.ascontiguousarray(self.by_row.T)
-
-    @cached_property
-    def log_factorials(self) -> float:
-        """The part of the counts' likelihood that no state changes, and that the kernels leave out."""
-        return float(np.nansum(gammaln(self.by_column[self.kinds == COUNT].astype(float) + 1)))
-
-    def take(self, rows: NDArray) -> "Table":
-        return Table(self.by_row[rows], self.layout, self.constants)
 
 
 @dataclass(frozen=True)
@@ -126,7 +70,7 @@ class Priors:
     columns: Concentration = field(default_factory=Concentration)
 
     @classmethod
-    def default(cls, table: Table) -> "Priors":
+    def default(cls, table: EncodedTable) -> "Priors":
         location, scale = np.array([_HYPERPRIORS[kind] for kind in table.kinds]).transpose(2, 0, 1).copy()
         for column in np.flatnonzero(table.kinds == COUNT):
             location[column, 1] = np.log(np.nanmean(table.by_row[:, column], dtype=float) + 0.01)
@@ -159,13 +103,7 @@ class State:
     hypers: NDArray
 
     def copy(self) -> "State":
-        return State(
-            self.views.copy(),
-            self.clusters.copy(),
-            self.row_alphas.copy(),
-            self.column_alpha,
-            self.hypers.copy(),
-        )
+        return State(**{name: copy(value) for name, value in vars(self).items()})
 
     def columns_of(self, view: int) -> NDArray:
         return np.flatnonzero(self.views == view)

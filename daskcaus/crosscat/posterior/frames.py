@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..errors import InputError
+from ...errors import InputError
+from ..schema.column import NOT_APPLICABLE, Column, to_numbers
+from ..schema.encoding import Schema, find_name
 from . import queries
-from .columns import NOT_APPLICABLE, Column, to_numbers
-from .encoding import Schema, find_name
-from .mixture import Mixture, Rows
+from .mixture import Mixture, RowPosterior
 
 _ROWS_FOR_TYPICAL = 1000
 
 
 @dataclass
-class Answers:
+class FrameQueries:
     schema: Schema
     frame: pd.DataFrame
     mixture: Mixture
@@ -38,8 +38,8 @@ class Answers:
     def impute(self, table: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
         frame, cells, positions = self._rows(table)
         gappy = np.flatnonzero(np.isnan(cells).any(axis=1))
-        guesses = queries.over_rows(
-            queries.fillings, self.mixture, cells[gappy], None if positions is None else gappy
+        guesses = queries.map_rows(
+            queries.imputations, self.mixture, cells[gappy], None if positions is None else gappy
         )
         blank = pd.Series(np.nan, index=pd.RangeIndex(len(frame)))
         filled = {name: values.reset_index(drop=True) for name, values in frame.items()}
@@ -72,7 +72,7 @@ class Answers:
                 f"predict_interval({target!r}), or fit with column_types={{{target!r}: 'categorical'}}."
             )
         frame, cells, positions = self._rows(table, ignored=target)
-        probabilities = queries.over_rows(queries.level_probabilities, self.mixture, cells, positions, place)
+        probabilities = queries.map_rows(queries.level_probabilities, self.mixture, cells, positions, place)
         return pd.DataFrame(probabilities, frame.index, pd.Index(column.levels, name=target))
 
     def predict_interval(self, target: Any, table: Any, coverage: float) -> pd.DataFrame:
@@ -83,7 +83,7 @@ class Answers:
                 f"{target!r} is {column.type}, so it has no interval. Use predict_proba({target!r})."
             )
         frame, cells, positions = self._rows(table, ignored=target)
-        ends = queries.over_rows(queries.intervals, self.mixture, cells, positions, place, coverage)
+        ends = queries.map_rows(queries.intervals, self.mixture, cells, positions, place, coverage)
         named = dict(zip(("lower", "median", "upper"), map(column.decode, ends.T), strict=True))
         return pd.DataFrame(named).set_axis(frame.index)
 
@@ -94,14 +94,14 @@ class Answers:
         ]
         to_own_units = np.where(np.isnan(cells), 0, np.transpose(slopes))
         if per_cell:
-            densities = queries.over_rows(queries.cell_densities, self.mixture, cells, positions)
+            densities = queries.map_rows(queries.cell_densities, self.mixture, cells, positions)
             return pd.DataFrame(densities + to_own_units, frame.index, self.schema.names)
-        densities = queries.over_rows(queries.row_densities, self.mixture, cells, positions)
+        densities = queries.map_rows(queries.row_densities, self.mixture, cells, positions)
         return pd.Series(densities + to_own_units.sum(axis=1), frame.index, name="logpdf")
 
     def surprises(self, table: Any, top: int) -> pd.DataFrame:
         frame, cells, positions = self._rows(table)
-        densities = queries.over_rows(queries.cell_densities, self.mixture, cells, positions)
+        densities = queries.map_rows(queries.cell_densities, self.mixture, cells, positions)
         usual = densities if table is None else self._some_fitted_densities
         surprise = pd.DataFrame(usual).mean().fillna(0).to_numpy() - densities
         order = np.argsort(-surprise, axis=None, kind="stable")[
@@ -112,7 +112,7 @@ class Answers:
         for place in np.unique(places):
             column, asked = self.schema.modelled[place], rows[places == place]
             fitted = None if positions is None else asked
-            guesses = queries.over_rows(queries.best_guesses, self.mixture, cells[asked], fitted, place)
+            guesses = queries.map_rows(queries.best_guesses, self.mixture, cells[asked], fitted, place)
             expected[places == place] = column.decode(guesses[:, 0]).tolist()
             seen = (
                 frame[column.name].iloc[asked].astype(object)
@@ -127,7 +127,7 @@ class Answers:
     @cached_property
     def _some_fitted_densities(self) -> NDArray:
         rows = np.random.default_rng(0).permutation(len(self.frame))[:_ROWS_FOR_TYPICAL]
-        return queries.over_rows(queries.cell_densities, self.mixture, self.mixture.table.by_row[rows], rows)
+        return queries.map_rows(queries.cell_densities, self.mixture, self.mixture.table.by_row[rows], rows)
 
     def _ids(self, heading: str, frame: pd.DataFrame, rows: NDArray) -> dict[str, Any]:
         return {heading: frame[self._id_column].to_numpy()[rows]} if self._id_column in frame.columns else {}
@@ -144,7 +144,7 @@ class Answers:
         for name, is_unread in zip(self.schema.names, np.isnan(cells[0]), strict=True):
             if is_unread and name in given:
                 raise InputError(f"given sets {name!r} to {given[name]!r}, which that column can't hold.")
-        draws = np.where(np.isnan(cells), Rows(self.mixture, cells).draw(n, rng), cells)
+        draws = np.where(np.isnan(cells), RowPosterior(self.mixture, cells).draw(n, rng), cells)
         result = {}
         for column in self.schema.columns:
             if column.name in given:
@@ -157,9 +157,7 @@ class Answers:
 
     def _blank_inapplicable(self, frame: pd.DataFrame, given: Mapping[Any, Any]) -> pd.DataFrame:
         for column in self.schema.modelled:
-            if column.name not in given and any(
-                rule[0] == column.name for rule in self.schema.not_applicable
-            ):
+            if column.name not in given and self.schema.has_rule(column.name):
                 where = self.schema.inapplicable(frame.drop(columns=[column.name]), column.name)
                 word = pd.Series([NOT_APPLICABLE] * where.sum())
                 values = frame[column.name]
@@ -175,25 +173,16 @@ class Answers:
             frame, cells = self.frame, None
             asked = positions = self._positions(list(rows) if pd.api.types.is_list_like(rows) else [rows])
         nearest, similarity = queries.nearest_rows(self.mixture, cells, positions, place, top)
-        asked, ranks = (
-            np.repeat(asked, nearest.shape[1]),
-            np.tile(np.arange(nearest.shape[1]) + 1, len(nearest)),
-        )
-        result = {"row": frame.index[asked].to_flat_index(), "rank": ranks}
-        result |= {"neighbour": self.frame.index[nearest.ravel()].to_flat_index()}
-        return pd.DataFrame(
-            result
-            | self._ids("neighbour_id", self.frame, nearest.ravel())
-            | {"similarity": similarity.ravel()}
-        )
+        (which, ranks), neighbours = np.indices(nearest.shape).reshape(2, -1), nearest.ravel()
+        result = {"row": frame.index[asked[which]].to_flat_index(), "rank": ranks + 1}
+        result |= {"neighbour": self.frame.index[neighbours].to_flat_index()}
+        result |= self._ids("neighbour_id", self.frame, neighbours)
+        return pd.DataFrame(result | {"similarity": similarity.ravel()})
 
     def _positions(self, labels: list[Any]) -> NDArray:
         """Fitted rows by their labels in the index or, failing that, their values in the id column."""
-        names = [
-            self.frame.index,
-            *([] if self._id_column is None else [pd.Index(self.frame[self._id_column])]),
-        ]
-        positions = []
+        ids = [] if self._id_column is None else [pd.Index(self.frame[self._id_column])]
+        names, positions = [self.frame.index, *ids], []
         for label in labels:
             found: Any = next((each.get_indexer_for([label]) for each in names if label in each), [])
             if len(found) != 1:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..errors import InputError
-from ..tables import fold_name
-from .columns import BOUND, KINDS, Column, to_days, to_numbers
+from ...errors import InputError
+from ...tables import fold_name
+from .column import BOUND, KINDS, Column, to_days, to_numbers
 
 TYPES = (*KINDS, "id", "text", "ignore")
 MAX_LEVELS = 2_000
@@ -40,7 +40,7 @@ def describe_column(name: str | int, cells: pd.Series, declared: Any = None) -> 
             raise InputError(
                 f"Column {name!r} is declared binary, but has {len(levels)} values. Declare it 'categorical'."
             )
-        if declared is None and (column := _as_label(name, present)):
+        if declared is None and (column := _as_id_or_text(name, present)):
             return column, []
         return _with_levels(name, levels), []
     if declared == "date" or (cells.dtype.kind == "M" and declared in (None, "continuous")):
@@ -48,7 +48,9 @@ def describe_column(name: str | int, cells: pd.Series, declared: Any = None) -> 
     numbers = to_numbers(present)
     is_number = ~np.isnan(numbers)
     if declared is None and cells.dtype.kind not in "iufm" and not _is_mostly_numbers(present, is_number):
-        return _as_label(name, present) or _with_levels(name, present.drop_duplicates().sort_values()), []
+        return _as_id_or_text(name, present) or _with_levels(
+            name, present.drop_duplicates().sort_values()
+        ), []
     if not is_number.any() and cells.dtype.kind == "f":
         return Column(name, "empty", set_aside="no cell is finite"), []
     if not is_number.any():
@@ -56,7 +58,7 @@ def describe_column(name: str | int, cells: pd.Series, declared: Any = None) -> 
             f"Column {name!r} is declared {declared}, but holds no numbers: its first cell is "
             f"{present.iloc[0]!r}. Declare it 'categorical' or 'ignore'."
         )
-    doubts = _strays(present, is_number) + _missing_codes(numbers[is_number])
+    doubts = _stray_warnings(present, is_number) + _missing_code_warnings(numbers[is_number])
     is_plain = cells.dtype.kind in "iuf" and is_number.all()
     column = _numbers(name, numbers[is_number], declared, may_be_levels=is_plain)
     column.notes += doubts
@@ -84,7 +86,7 @@ def _with_levels(name: str | int, values: Iterable[Any], note: str = "") -> Colu
     )
 
 
-def _as_label(name: str | int, present: pd.Series) -> Column | None:
+def _as_id_or_text(name: str | int, present: pd.Series) -> Column | None:
     """Set aside text that names or describes rows rather than sorting them."""
     seen = pd.Series(present.unique()).astype(str)
     share = len(seen) / len(present)
@@ -110,7 +112,7 @@ def _dates(name: str | int, present: pd.Series) -> Column:
         )
     if days.min() == days.max():
         return Column(name, "constant", set_aside="it has one value")
-    column = _continuous(name, days, may_bend=False)
+    column = _continuous(name, days, may_transform=False)
     zone = getattr(present.dtype, "tz", None)
     column.type, column.time_zone, column.many_zeros = "date", zone and str(zone), False
     return column
@@ -147,15 +149,18 @@ def _numbers_the_rows(name: str | int, numbers: NDArray, distinct: NDArray) -> b
     return bool(counts_up or _ID_NAME.search(words))
 
 
-def _continuous(name: str | int, numbers: NDArray, may_bend: bool = True) -> Column:
+def _continuous(name: str | int, numbers: NDArray, may_transform: bool = True) -> Column:
     distinct = np.unique(numbers)
     column = Column(name, "continuous", lowest=float(distinct[0]), highest=float(distinct[-1]))
     column.origin = float(np.quantile(numbers, 0.5, method="lower"))
-    if may_bend:
-        _bend(column, numbers)
-    bent = column.standardise(numbers)
-    size = np.abs(bent).max()  # Dividing by it first keeps squares from overflowing or vanishing.
-    column.centre, column.spread = float((bent / size).mean() * size), float((bent / size).std() * size)
+    if may_transform:
+        _choose_transform(column, numbers)
+    transformed = column.standardise(numbers)
+    size = np.abs(transformed).max()  # Dividing by it first keeps squares from overflowing or vanishing.
+    column.centre, column.spread = (
+        float((transformed / size).mean() * size),
+        float((transformed / size).std() * size),
+    )
     step = np.median(np.diff(column.standardise(distinct)))
     column.floor = float(np.clip(step**2 / 12, 1e-6, 0.1))
     some = distinct[:: len(distinct) // 1000 + 1]
@@ -165,7 +170,7 @@ def _continuous(name: str | int, numbers: NDArray, may_bend: bool = True) -> Col
     return column
 
 
-def _bend(column: Column, numbers: NDArray) -> None:
+def _choose_transform(column: Column, numbers: NDArray) -> None:
     """Put skewed amounts on a log scale that also takes zeros, and pull in other columns' wild tails."""
     if len(numbers) < 10:
         return
@@ -189,7 +194,7 @@ def _skew(numbers: NDArray) -> float:
     return float((squares * scaled).mean() / (squares.mean() ** 1.5 + 1e-300))
 
 
-def _strays(present: pd.Series, is_number: NDArray) -> list[str]:
+def _stray_warnings(present: pd.Series, is_number: NDArray) -> list[str]:
     doubts = []
     if present.dtype.kind not in "iufmb":
         bounds = present[is_number & present.astype(str).str.match(BOUND.pattern).to_numpy(bool)]
@@ -206,7 +211,7 @@ def _examples(cells: pd.Series) -> str:
     return f"{shown} ({len(cells):,} cell{'s' * (len(cells) > 1)}) is"
 
 
-def _missing_codes(numbers: NDArray) -> list[str]:
+def _missing_code_warnings(numbers: NDArray) -> list[str]:
     """Name an extreme such as -999 that stands well apart from the other values."""
     doubts = []
     for code in (numbers.min(), numbers.max()):

@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..errors import DaskcausWarning, InputError
-from ..tables import infer_types, read_table
-from ..validation import as_frame
+from ...errors import DaskcausWarning, InputError
+from ...tables import infer_types, read_table
+from ...validation import as_frame
+from .column import NOT_APPLICABLE, Column, tidy_objects
 from .column_types import TYPES, describe_column
-from .columns import NOT_APPLICABLE, Column, tidy_objects, to_days, to_numbers
-from .model import Table
+from .table import EncodedTable
 
 MAX_CELLS, MAX_COLUMNS = 100_000_000, 5_000
 _BYTES_PER_CELL, _SECONDS_PER_CELL = 40, 1e-7
@@ -105,7 +105,7 @@ class Schema:
             inapplicable = schema.inapplicable(frame, name)
             column, more = describe_column(name, cells, declared.get(name))
             is_one_word = column.type == "constant" and column.levels and inapplicable.any()
-            if is_one_word or (column.has_levels and any(rule[0] == name for rule in schema.not_applicable)):
+            if is_one_word or (column.has_levels and schema.has_rule(name)):
                 column, more = describe_column(name, cells, [*column.levels, NOT_APPLICABLE])
             schema.columns.append(column)
             doubts += more
@@ -152,6 +152,9 @@ class Schema:
         frame = infer_types(frame, text_columns=as_text)
         return (frame.apply(blanked) if codes else frame).set_axis(index)
 
+    def has_rule(self, name: Any) -> bool:
+        return any(rule[0] == name for rule in self.not_applicable)
+
     def inapplicable(self, frame: pd.DataFrame, name: Any) -> NDArray:
         """Where a column is blank because it does not apply."""
         result = np.zeros(len(frame), bool)
@@ -182,8 +185,8 @@ class Schema:
         parsed = [column.name for column in self.modelled if not column.has_levels]
         frame = self._typed(frame, [name for name in frame.columns if name not in parsed])
         for name in frame.columns.intersection(parsed):
-            read = to_days if self.modelled[self.names.get_loc(name)].type == "date" else to_numbers
-            if len(strays := frame[name][np.isnan(read(frame[name]))].dropna()):
+            numbers = self.modelled[self.names.get_loc(name)].numbers(frame[name])
+            if len(strays := frame[name][np.isnan(numbers)].dropna()):
                 warn(
                     f"Column {name!r} can't hold {strays.tolist()[0]!r}. "
                     f"Such cells ({len(strays):,}) are left out as missing."
@@ -200,9 +203,9 @@ class Schema:
                 values[self.inapplicable(frame, column.name)] = column.levels.index(NOT_APPLICABLE)
         return np.ascontiguousarray(cells.T)
 
-    def table(self, frame: pd.DataFrame) -> Table:
+    def table(self, frame: pd.DataFrame) -> EncodedTable:
         details = [(column.kind, len(column.levels), column.floor) for column in self.modelled]
-        return Table.build(self.encode(frame), *map(np.array, zip(*details, strict=True)))
+        return EncodedTable.build(self.encode(frame), *map(np.array, zip(*details, strict=True)))
 
 
 def _listed(values: Any) -> list[Any]:
@@ -241,12 +244,11 @@ def _rules(not_applicable: Any, names: pd.Index) -> list[list[Any]]:
     ]
 
 
-def flag_inapplicable(schema: Schema, cells: NDArray) -> None:
+def warn_of_inapplicable(schema: Schema, cells: NDArray) -> None:
     """Warn of a column that is blank whenever another has some level, and seldom otherwise."""
     cells = cells[:: len(cells) // 5000 + 1]
     blank = np.isnan(cells)
-    ruled = [rule[0] for rule in schema.not_applicable]
-    gappy = [j for j in np.flatnonzero(blank.sum(axis=0) >= 10) if schema.names[j] not in ruled]
+    gappy = [j for j in np.flatnonzero(blank.sum(axis=0) >= 10) if not schema.has_rule(schema.names[j])]
     pairs = [
         (j, k)
         for j, column in enumerate(schema.modelled)

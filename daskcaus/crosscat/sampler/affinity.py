@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .model import BINARY, CATEGORICAL, Table
+from ..schema.table import BINARY, CATEGORICAL, EncodedTable
 
 _BINS = 4
 _MOST_ROWS = 20_000
@@ -14,7 +14,7 @@ _COLUMNS_PER_BLOCK = 256
 _CHANCE = 2.0
 
 
-def column_affinity(table: Table) -> NDArray:
+def column_affinity(table: EncodedTable) -> NDArray:
     """Each pair's chi-square statistic on binned cells, in standard deviations beyond chance, or zero."""
     n_rows = int(np.clip(_OPERATIONS / ((_BINS - 1) * table.n_columns) ** 2, _LEAST_ROWS, _MOST_ROWS))
     rows = np.sort(np.random.default_rng(0).permutation(table.n_rows)[:n_rows])

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from .model import CONTINUOUS, COUNT, State, Table
+from ..sampler.state import State
+from ..schema.table import CONTINUOUS, COUNT, EncodedTable
 from .predictive import Predictive, grid_for, predictive
 
 _VALUES_PER_BLOCK = 2_000_000
@@ -46,7 +47,7 @@ def _sample_weights(log_evidence: NDArray) -> NDArray:
 
 
 class Mixture:
-    def __init__(self, table: Table, states: list[State]) -> None:
+    def __init__(self, table: EncodedTable, states: list[State]) -> None:
         self.table, self.states = table, states
         self.clusterings = [clusters for state in states for clusters in state.clusters]
         self.alphas = np.concatenate([state.row_alphas for state in states])
@@ -106,7 +107,7 @@ class Mixture:
         return np.maximum(np.diff(curves, axis=1, prepend=0, append=1), 0)
 
 
-class Rows:
+class RowPosterior:
     """Some rows, set against a mixture. Fitted ones, given by `positions`, are first taken out of it."""
 
     def __init__(self, mixture: Mixture, cells: NDArray, positions: NDArray | None = None) -> None:
@@ -127,7 +128,7 @@ class Rows:
         """Of each cell in each of its column's clusters; zero for a missing cell."""
         model, x = self.mixture.column(column), self.cells[rows, column]
         missing = np.isnan(x)
-        result = model.predictive.upright().log_density(np.where(missing, 0, x))
+        result = model.predictive.with_last_axis().log_density(np.where(missing, 0, x))
         if self.is_fitted:
             own, seen = self._own_clusters(model, rows)[:, ~missing], np.flatnonzero(~missing)
             result[own, seen] = model.predictive.without(own, x[seen]).log_density(x[seen])

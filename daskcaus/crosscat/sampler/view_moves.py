@@ -14,8 +14,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from .model import State
-from .sampler import Sampler
+from .moves import Sampler
+from .state import State
 
 # Added to every affinity, so that any proposal remains possible.
 _LEAST_AFFINITY = 0.05
@@ -57,7 +57,7 @@ def _partner_chances(affinity: NDArray, first: int, companions: NDArray) -> NDAr
     return chances / chances.sum()
 
 
-def _deal(
+def _allocate_columns(
     affinity: NDArray, first: int, second: int, columns: NDArray, views: NDArray | None, rng: Generator
 ) -> tuple[NDArray, NDArray, float]:
     """Deal columns one by one to the side of `first` or `second`, or replay the sides in `views`.
@@ -80,7 +80,13 @@ def _deal(
 
 
 def _log_column_odds(
-    state: State, affinity: NDArray, first: int, second: int, left: NDArray, right: NDArray, log_deal: float
+    state: State,
+    affinity: NDArray,
+    first: int,
+    second: int,
+    left: NDArray,
+    right: NDArray,
+    log_allocation: float,
 ) -> float:
     """The columns' part of a split's ratio: their prior, and the chances of proposing it and its reverse."""
     n_columns = len(left) + len(right)
@@ -93,7 +99,7 @@ def _log_column_odds(
     weights = _anchor_weights(affinity)
     as_split = weights[second] / (weights[left].sum() + weights[right].sum() - weights[first])
     pairing = math.log(_partner_chances(affinity, first, left)[second] / as_split)
-    return prior + pairing - log_deal
+    return prior + pairing - log_allocation
 
 
 def _split(
@@ -101,7 +107,7 @@ def _split(
 ) -> bool:
     view, hypers = state.views[first], state.hypers
     columns, alpha, kept = state.columns_of(view), state.row_alphas[view], state.clusters[view]
-    left, right, log_deal = _deal(affinity, first, second, columns, None, rng)
+    left, right, log_allocation = _allocate_columns(affinity, first, second, columns, None, rng)
     order, new_alpha = rng.permutation(sampler.table.n_rows), sampler.priors.rows.draw(1, rng)
     new_clusters, log_ratio = sampler.grow(right, hypers, new_alpha[0], order, rng)
     if redraw:
@@ -110,7 +116,9 @@ def _split(
         log_ratio += log_weight
     else:
         log_ratio -= sampler.log_likelihood(state, right, view, rng)
-    if not _accept(log_ratio + _log_column_odds(state, affinity, first, second, left, right, log_deal), rng):
+    if not _accept(
+        log_ratio + _log_column_odds(state, affinity, first, second, left, right, log_allocation), rng
+    ):
         return False
     state.clusters[view], state.views[right] = kept, len(state.clusters)
     state.add_views(new_clusters, new_alpha)
@@ -123,7 +131,7 @@ def _merge(
     view, other, hypers = state.views[first], state.views[second], state.hypers
     columns = np.flatnonzero((state.views == view) | (state.views == other))
     alpha, kept = state.row_alphas[view], state.clusters[view]
-    left, right, log_deal = _deal(affinity, first, second, columns, state.views, rng)
+    left, right, log_allocation = _allocate_columns(affinity, first, second, columns, state.views, rng)
     order = rng.permutation(sampler.table.n_rows)
     log_ratio = -sampler.shrink(right, hypers, state.row_alphas[other], state.clusters[other], order, rng)
     if redraw:
@@ -132,7 +140,9 @@ def _merge(
         log_ratio += log_weight
     else:
         log_ratio += sampler.log_likelihood(state, right, view, rng)
-    if not _accept(log_ratio - _log_column_odds(state, affinity, first, second, left, right, log_deal), rng):
+    if not _accept(
+        log_ratio - _log_column_odds(state, affinity, first, second, left, right, log_allocation), rng
+    ):
         return False
     state.clusters[view], state.views[right] = kept, view
     state.drop_empty_views()

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from ..schema.table import EncodedTable
 from .affinity import column_affinity
-from .model import UNSEATED, Priors, State, Table
-from .sampler import Sampler
+from .moves import Sampler
+from .state import UNSEATED, Priors, State
 from .view_moves import split_or_merge_views
 
 STARTS = ("scattered", "together", "apart")
@@ -21,13 +22,13 @@ _ROWS_FOR_FULL_EFFORT = 512
 class Problem:
     """What all chains share. With `one_view`, the model is a single Dirichlet-process mixture."""
 
-    table: Table
+    table: EncodedTable
     priors: Priors
     affinity: NDArray
     one_view: bool = False
 
     @classmethod
-    def of(cls, table: Table) -> "Problem":
+    def of(cls, table: EncodedTable) -> "Problem":
         return cls(table, Priors.default(table), column_affinity(table))
 
 

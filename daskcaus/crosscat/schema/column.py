@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..errors import InputError
-from ..tables import infer_types
-from ..tables.cells import number_text
-from .model import BINARY, CATEGORICAL, CONTINUOUS, COUNT
+from ...errors import InputError
+from ...tables import infer_types
+from ...tables.cells import number_text
+from .table import BINARY, CATEGORICAL, CONTINUOUS, COUNT
 
 NOT_APPLICABLE = "not applicable"
 KINDS = {
@@ -60,6 +60,10 @@ class Column:
     def has_levels(self) -> bool:
         return self.type in ("binary", "categorical")
 
+    def numbers(self, cells: pd.Series) -> NDArray:
+        """The cells as floats in the column's own units, which for dates are days."""
+        return to_days(cells) if self.type == "date" else to_numbers(cells)
+
     def standardise(self, numbers: NDArray) -> NDArray:
         shifted = numbers - self.origin
         return (
@@ -72,14 +76,14 @@ class Column:
             return np.zeros_like(values)
         if self.knee is None:
             return np.full_like(values, -np.log(self.spread))
-        bent = np.nan_to_num(values) * self.spread + self.centre
-        return -np.log(self.spread * self.knee / 2) - np.logaddexp(bent, -bent)
+        transformed = np.nan_to_num(values) * self.spread + self.centre
+        return -np.log(self.spread * self.knee / 2) - np.logaddexp(transformed, -transformed)
 
     def encode(self, cells: pd.Series) -> NDArray:
         """The modelled value of each cell, or NaN. Raises for a cell that the column can't hold."""
         if self.has_levels:
             return self._level_numbers(cells)
-        numbers = to_days(cells) if self.type == "date" else to_numbers(cells)
+        numbers = self.numbers(cells)
         if self.type != "count":
             with np.errstate(over="ignore"):
                 return np.clip(self.standardise(numbers), -_FARTHEST, _FARTHEST)
@@ -122,9 +126,11 @@ class Column:
     def _unstandardise(self, values: NDArray) -> NDArray:
         # Student's tails are heavy enough to overflow sinh, so stay within reach of what was seen.
         low, high = self.standardise(np.array([self.lowest, self.highest]))
-        bent = np.clip(values, low - (high - low), high + (high - low)) * self.spread + self.centre
+        transformed = np.clip(values, low - (high - low), high + (high - low)) * self.spread + self.centre
         with np.errstate(over="ignore"):
-            numbers = np.nan_to_num((bent if self.knee is None else np.sinh(bent) * self.knee) + self.origin)
+            numbers = np.nan_to_num(
+                (transformed if self.knee is None else np.sinh(transformed) * self.knee) + self.origin
+            )
         if self.many_zeros:
             numbers[np.abs(values - self.standardise(np.zeros(1))) < 3 * np.sqrt(self.floor)] = 0
         return np.maximum(numbers, 0) if self.lowest >= 0 and self.type != "date" else numbers

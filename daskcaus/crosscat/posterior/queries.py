@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..cluster import fan_out, share, single_threaded
-from .mixture import Mixture, Rows
-from .model import CONTINUOUS, COUNT
+from ...cluster import fan_out, share, single_threaded
+from ..schema.table import CONTINUOUS, COUNT
+from .mixture import Mixture, RowPosterior
 
 # A number's confidence is the probability that the truth is within this many standard deviations.
 CONFIDENCE_REACH = 0.5
 _MOST_TASKS = 32
 
 
-def over_rows(
+def map_rows(
     question: Callable[..., NDArray],
     mixture: Mixture,
     cells: NDArray,
@@ -26,7 +26,7 @@ def over_rows(
     size = mixture.rows_per_block
     if len(cells) <= 2 * size:
         with single_threaded():
-            return _over_blocks(question, mixture, cells, positions, *details)
+            return _map_blocks(question, mixture, cells, positions, *details)
     for column in range(mixture.table.n_columns):
         mixture.column(column)
     step, shared = size * max(2, -(-len(cells) // (size * _MOST_TASKS))), share(mixture)
@@ -35,10 +35,10 @@ def over_rows(
         (question, shared, cells[part], None if positions is None else positions[part], *details)
         for part in parts
     ]
-    return np.concatenate(fan_out(_over_blocks, jobs, stage="Querying"))
+    return np.concatenate(fan_out(_map_blocks, jobs, stage="Querying"))
 
 
-def _over_blocks(
+def _map_blocks(
     question: Callable[..., NDArray],
     mixture: Mixture,
     cells: NDArray,
@@ -49,25 +49,25 @@ def _over_blocks(
     blocks = [slice(start, start + size) for start in range(0, max(len(cells), 1), size)]
     return np.concatenate(
         [
-            question(Rows(mixture, cells[b], None if positions is None else positions[b]), *details)
+            question(RowPosterior(mixture, cells[b], None if positions is None else positions[b]), *details)
             for b in blocks
         ]
     )
 
 
-def row_densities(rows: Rows) -> NDArray:
+def row_densities(rows: RowPosterior) -> NDArray:
     return rows.log_density()
 
 
-def cell_densities(rows: Rows) -> NDArray:
+def cell_densities(rows: RowPosterior) -> NDArray:
     return np.column_stack([rows.cell_log_densities(column) for column in range(rows.cells.shape[1])])
 
 
-def level_probabilities(rows: Rows, column: int) -> NDArray:
+def level_probabilities(rows: RowPosterior, column: int) -> NDArray:
     return rows.curves(column, np.arange(len(rows.cells)))
 
 
-def best_guesses(rows: Rows, column: int, which: NDArray | None = None) -> NDArray:
+def best_guesses(rows: RowPosterior, column: int, which: NDArray | None = None) -> NDArray:
     """The likeliest level or the median, beside its confidence: shape (rows, 2)."""
     table = rows.mixture.table
     curves = rows.curves(column, np.arange(len(rows.cells)) if which is None else which)
@@ -84,7 +84,7 @@ def best_guesses(rows: Rows, column: int, which: NDArray | None = None) -> NDArr
     return np.column_stack([median, np.clip(_probabilities(curves, grid, median + reach) - below, 0, 1)])
 
 
-def fillings(rows: Rows) -> NDArray:
+def imputations(rows: RowPosterior) -> NDArray:
     """`best_guesses` for each missing cell: shape (rows, columns, 2), NaN for the other cells."""
     result = np.full((*rows.cells.shape, 2), np.nan)
     for column, missing in enumerate(np.isnan(rows.cells).T):
@@ -93,7 +93,7 @@ def fillings(rows: Rows) -> NDArray:
     return result
 
 
-def intervals(rows: Rows, column: int, coverage: float) -> NDArray:
+def intervals(rows: RowPosterior, column: int, coverage: float) -> NDArray:
     """The lower end, the median and the upper end of a number's central interval: shape (rows, 3)."""
     curves, grid = rows.curves(column, np.arange(len(rows.cells))), rows.mixture.curves(column)[0]
     is_count = rows.mixture.table.kinds[column] == COUNT
@@ -137,7 +137,7 @@ def nearest_rows(
     nearest, similarities = np.empty((n_asked, top), int), np.empty((n_asked, top))
     for start in range(0, n_asked, size):
         block = slice(start, min(start + size, n_asked))
-        new = None if cells is None else Rows(mixture, cells[block])
+        new = None if cells is None else RowPosterior(mixture, cells[block])
         total = np.zeros((block.stop - start, n_rows))
         for view in np.flatnonzero(shares).tolist():
             clusters = mixture.clusterings[view]

@@ -1,33 +1,9 @@
-"""What the samples have in common: coassignment, groups of columns, and each group's clusters of rows."""
+"""What the samples have in common: groups of columns, and each group's clusters of rows."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 _ROWS_COMPARED = 5000
-_VIEWS_PER_PRODUCT = 2048
-
-
-def coassignment(views: NDArray) -> NDArray:
-    """The share of the partitions in `views`, of shape (samples, columns), that put each pair together."""
-    n_samples, n_columns = views.shape
-    counts = np.zeros((n_columns, n_columns), np.float32)
-    if not n_columns:
-        return counts
-    step = max(1, _VIEWS_PER_PRODUCT // (int(views.max()) + 1))
-    for start in range(0, n_samples, step):
-        some = views[start : start + step]
-        members = np.concatenate([np.unique(each)[:, None] == each for each in some], dtype=np.float32)
-        counts += members.T @ members
-    return counts.astype(float) / n_samples
-
-
-def is_dependent(gains: NDArray, n_rows: int) -> NDArray:
-    """Whether the rest of a column's view predicts it better than chance would, among so many columns.
-
-    `gains` are log likelihood ratios over `n_rows` left-out rows. A short table can't give much evidence, so
-    a tenth of a nat per row is always enough.
-    """
-    return gains > min(np.log(len(gains)) + 2, max(0.1 * n_rows, 1.0))
 
 
 def groups_above(together: NDArray, eligible: NDArray, threshold: float) -> list[NDArray]:

@@ -1,8 +1,9 @@
 """The conjugate component models, compiled: Normal-Inverse-Gamma, Dirichlet-categorical and Gamma-Poisson.
 
-Clusters come in blocks of eight. `blank`, `update` and `score` keep a block's posteriors while rows come and
-go; `tally` and `log_marginal` judge one column under a whole partition. A binary column is a categorical one
-whose two weights are both inferred. Counts leave out their factorials, which no move changes.
+Clusters come in blocks of eight. `reset_block`, `update` and `score` keep a block's posteriors while rows
+come and go; `sum_by_cluster` and `log_marginal` judge one column under a whole partition. A binary column is
+a categorical one whose two weights are both inferred. Counts leave out their factorials, which no move
+changes.
 
 Each continuous cell adds a fixed floor to its cluster's scatter, as if it had been rounded. That keeps a
 cluster of tied values from having no variance.
@@ -12,6 +13,7 @@ import math
 
 from numpy.typing import NDArray
 
+from ..schema.table import BINARY, CONTINUOUS, COUNT
 from .lanes import (
     WIDTH,
     Fields,
@@ -28,7 +30,7 @@ from .lanes import (
     store,
     where,
 )
-from .model import BINARY, CONTINUOUS, COUNT, LEAST_WEIGHT
+from .state import LEAST_WEIGHT
 
 # The slots of a continuous column. The ratio, curvature and offset are cached to spare `score` its divisions.
 _KAPPA, _MEAN, _SCATTER, _NU, _GAMMA_RATIO, _CURVATURE, _OFFSET, _FLOOR = range(8)
@@ -96,7 +98,7 @@ def _level_weight(
 
 
 @helper
-def blank(stats: NDArray, base: int, layout: NDArray, constants: NDArray, hypers: NDArray) -> None:
+def reset_block(stats: NDArray, base: int, layout: NDArray, constants: NDArray, hypers: NDArray) -> None:
     """Empty the block of clusters whose slots start at `base`, for the columns in `layout`."""
     for j in range(len(layout)):
         column, kind, first, width = layout[j, 0], layout[j, 1], layout[j, 2], layout[j, 3]
@@ -193,7 +195,7 @@ def _add_counts(total: Fields, counts: Fields) -> None:
 
 
 @helper
-def tally(sums: NDArray, spec: NDArray, cells: NDArray, clusters: NDArray, n_blocks: int) -> None:
+def sum_by_cluster(sums: NDArray, spec: NDArray, cells: NDArray, clusters: NDArray, n_blocks: int) -> None:
     """Sum one column's cells by cluster.
 
     Numbers take three slots per block: how many, their sum and their sum of squares. Levels take one run of

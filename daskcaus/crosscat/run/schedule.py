@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..cluster import fan_out, n_slots, share
-from ..storage import Checkpoint
-from .chains import Chain, Plan, advance, compile_kernels
+from ...cluster import fan_out, n_slots, share
+from ...storage import Checkpoint
+from ..sampler.sweep import Problem
+from ..schema.table import EncodedTable
+from .chains import Chain, ChainPlan, advance, compile_kernels
 from .diagnostics import LEAST_SWEEPS, Diagnosis
-from .model import Table
 from .packing import pack_chains, unpack_chains
-from .sweep import Problem
 
 # A task sweeps about this many cells, which takes a few seconds; a sweep also has a fixed cost.
 _CELLS_PER_TASK, _CELLS_OF_OVERHEAD = 30_000_000, 10_000
@@ -22,7 +22,7 @@ _SECONDS_BETWEEN_CHECKPOINTS = 5.0
 _ROUNDS_PER_TIME_LIMIT = 3
 
 
-def auto_cap(table: Table) -> int:
+def auto_cap(table: EncodedTable) -> int:
     """The most sweeps that ``n_iter="auto"`` adds to each chain."""
     return int(
         np.clip(_CELLS_PER_AUTO_RUN // (table.by_row.size + _CELLS_OF_OVERHEAD), _LEAST_CAP, _MOST_CAP)
@@ -38,7 +38,7 @@ def _next_check(n_sweeps: int) -> int:
 
 def run_chains(
     problem: Problem,
-    plan: Plan,
+    plan: ChainPlan,
     chains: list[Chain],
     more_sweeps: Sequence[int] | None,
     max_time: float | None,

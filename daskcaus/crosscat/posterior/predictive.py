@@ -12,7 +12,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.special import betainc, expit, gammaln, ndtr, stdtr
 
-from .model import BINARY, CONTINUOUS, COUNT, LEAST_WEIGHT, Table
+from ..sampler.state import LEAST_WEIGHT
+from ..schema.table import BINARY, CONTINUOUS, COUNT, EncodedTable
 
 _GRID_QUANTILES, _GRID_STEPS = 96, 96
 _MOST_COUNTS_ON_GRID = 512
@@ -32,36 +33,36 @@ class Student(NamedTuple):
         scatter = np.maximum(self.scatter[own] - gap * gap * kappa / (kappa - 1) - self.floor, 1e-12)
         return Student(kappa - 1, self.mean[own] - gap / (kappa - 1), scatter, self.nu[own] - 1, self.floor)
 
-    def upright(self) -> "Student":
+    def with_last_axis(self) -> "Student":
         """With a last axis added, to broadcast against cells or a grid."""
         return Student(
             self.kappa[:, None], self.mean[:, None], self.scatter[:, None], self.nu[:, None], self.floor
         )
 
     @property
-    def _width(self) -> NDArray:
+    def width(self) -> NDArray:
         """The squared scale times the degrees of freedom."""
         return self.scatter * (self.kappa + 1) / self.kappa
 
     def log_density(self, x: NDArray) -> NDArray:
         result = x - self.mean
         result *= result
-        result /= self._width
+        result /= self.width
         np.log1p(result, out=result)
         result *= -(self.nu + 1) / 2
-        result += gammaln((self.nu + 1) / 2) - gammaln(self.nu / 2) - 0.5 * np.log(np.pi * self._width)
+        result += gammaln((self.nu + 1) / 2) - gammaln(self.nu / 2) - 0.5 * np.log(np.pi * self.width)
         return result
 
     def curves(self, grid: NDArray) -> NDArray:
-        tall = self.upright()
-        scaled = (grid - tall.mean) / np.sqrt(tall._width)
+        tall = self.with_last_axis()
+        scaled = (grid - tall.mean) / np.sqrt(tall.width)
         result = ndtr(np.sign(scaled) * np.sqrt(np.maximum(tall.nu - 0.5, 0) * np.log1p(scaled**2)))
         heavy = self.nu < _NEARLY_NORMAL
         result[heavy] = stdtr(tall.nu[heavy], scaled[heavy] * np.sqrt(tall.nu[heavy]))
         return result
 
     def draw(self, clusters: NDArray, rng: Generator) -> NDArray:
-        return self.mean[clusters] + np.sqrt(self._width / self.nu)[clusters] * rng.standard_t(
+        return self.mean[clusters] + np.sqrt(self.width / self.nu)[clusters] * rng.standard_t(
             self.nu[clusters]
         )
 
@@ -73,7 +74,7 @@ class NegativeBinomial(NamedTuple):
     def without(self, own: NDArray, x: NDArray) -> "NegativeBinomial":
         return NegativeBinomial(np.maximum(self.shape[own] - x, 1e-12), np.maximum(self.rate[own] - 1, 1e-12))
 
-    def upright(self) -> "NegativeBinomial":
+    def with_last_axis(self) -> "NegativeBinomial":
         return NegativeBinomial(self.shape[:, None], self.rate[:, None])
 
     def log_density(self, x: NDArray) -> NDArray:
@@ -100,7 +101,7 @@ class Levels(NamedTuple):
     def without(self, own: NDArray, x: NDArray) -> "Levels":
         return Levels(self.weights, self.totals[own] - 1, own, x.astype(int))
 
-    def upright(self) -> "Levels":
+    def with_last_axis(self) -> "Levels":
         return Levels(self.weights, self.totals[:, None], self.rows[:, None], self.taken[:, None])
 
     def log_density(self, x: NDArray) -> NDArray:
@@ -115,18 +116,15 @@ class Levels(NamedTuple):
         n_levels = self.weights.shape[1]
         # Each cluster's probabilities add one to the running sum, so one search serves all clusters.
         running = np.cumsum(self.weights / self.totals[:, None])
-        return np.clip(
-            np.searchsorted(running, clusters + rng.random(len(clusters))) - clusters * n_levels,
-            0,
-            n_levels - 1,
-        )
+        places = np.searchsorted(running, clusters + rng.random(len(clusters)))
+        return np.clip(places - clusters * n_levels, 0, n_levels - 1)
 
 
 Predictive = Student | NegativeBinomial | Levels
 
 
 def predictive(
-    table: Table, column: int, clusterings: list[NDArray], sizes: NDArray, hypers: NDArray
+    table: EncodedTable, column: int, clusterings: list[NDArray], sizes: NDArray, hypers: NDArray
 ) -> Predictive:
     """For each sample in turn, the predictive of its ``sizes[s]`` clusters, of which the last is new."""
     _, kind, first, width = table.layout[column]
@@ -158,7 +156,7 @@ def predictive(
     return Levels(weights, weights.sum(axis=1), np.arange(len(weights)), np.full(len(weights), -1))
 
 
-def grid_for(table: Table, column: int) -> NDArray:
+def grid_for(table: EncodedTable, column: int) -> NDArray:
     """Every level; or points that are dense where the cells are, and reach well beyond them."""
     _, kind, first, width = table.layout[column]
     if kind not in (CONTINUOUS, COUNT):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .components import blank, score, update
+from .components import reset_block, score, update
 from .lanes import (
     WIDTH,
     Fields,
@@ -28,7 +28,7 @@ from .lanes import (
     only,
     store,
 )
-from .model import MAX_CLUSTERS, UNSEATED
+from .state import MAX_CLUSTERS, UNSEATED
 
 # A step is (operation, start, stop) and covers order[start:stop], backwards if start > stop.
 LOAD, SEAT, UNSEAT, SPLIT_MERGE, MEASURE = range(5)
@@ -46,7 +46,7 @@ class Scratch(NamedTuple):
     weights: NDArray
     members: NDArray  # the rows of a split or merge
     sides: NDArray
-    gains: NDArray  # per column; see `_measure`
+    gains: NDArray  # per column; see `_add_gains`
 
     @classmethod
     def allocate(cls, n_rows: int, n_columns: int, n_slots: int) -> "Scratch":
@@ -72,7 +72,7 @@ def _largest(lanes: Lanes) -> float:
 
 
 @lanewise
-def _weigh_block(
+def _block_weights(
     weights: Fields, scores: Fields, best: Lanes, sizes: Fields, new: Lanes, alpha: Lanes
 ) -> float:
     weights[0] = result = exp(scores[0] - best) * (sizes[0] + only(new, alpha))
@@ -91,19 +91,19 @@ def _side_and_union(side: Lanes) -> Lanes:
 
 
 @helper
-def _weigh(work: Scratch, run: int, n_blocks: int, new: int, alpha: float) -> tuple[float, float]:
+def _cluster_weights(work: Scratch, run: int, n_blocks: int, new: int, alpha: float) -> tuple[float, float]:
     """Turn a run of scores into weights under the restaurant process. Gives their sum, and its true log."""
     best, total = filled(-math.inf), 0.0
     for block in range(n_blocks):
         best = _highest(best, at(work.scores, run * N_BLOCKS + block))
     for block in range(n_blocks):
         scores, sizes = at(work.scores, run * N_BLOCKS + block), at(work.sizes, block)
-        total += _weigh_block(at(work.weights, block), scores, best, sizes, new - block * WIDTH, alpha)
+        total += _block_weights(at(work.weights, block), scores, best, sizes, new - block * WIDTH, alpha)
     return total, math.log(total) + _largest(best)
 
 
 @helper
-def _measure(
+def _add_gains(
     work: Scratch,
     layout: NDArray,
     cells: NDArray,
@@ -126,11 +126,11 @@ def _measure(
             _subtract(at(work.scores, 2 * N_BLOCKS + block), at(work.scores, block), alone)
         work.gains[layout[j, 0]] += gain
         for run in range(1, 3):
-            work.gains[layout[j, 0]] -= _weigh(work, run, n_blocks, new, alpha)[1]
+            work.gains[layout[j, 0]] -= _cluster_weights(work, run, n_blocks, new, alpha)[1]
 
 
 @helper
-def _count(sizes: NDArray, clusters: NDArray, rows: NDArray) -> int:
+def _count_sizes(sizes: NDArray, clusters: NDArray, rows: NDArray) -> int:
     """Fill in the clusters' sizes, and give the number of blocks in use."""
     for block in range(N_BLOCKS):
         store(at(sizes, block), 0.0)
@@ -170,7 +170,7 @@ def _allocate_sides(
 
 
 @helper
-def _gather(
+def _list_members(
     work: Scratch, clusters: NDArray, rows: NDArray, one: int, two: int, rng: np.random.Generator
 ) -> int:
     """List two rows and then, in random order, the others of their clusters, each with its present side."""
@@ -198,7 +198,7 @@ def _split_or_merge(
     rng: np.random.Generator,
 ) -> None:
     """One Metropolis-Hastings attempt, on a blank first block: split a random row's cluster, or merge it."""
-    _count(work.sizes, clusters, rows)
+    _count_sizes(work.sizes, clusters, rows)
     n_rows, splitting = len(rows), rng.random() < 0.5
     one = two = rows[int(rng.random() * n_rows)]
     new = 0
@@ -208,7 +208,7 @@ def _split_or_merge(
         return
     while two == one or (clusters[two] == clusters[one]) != splitting:
         two = rows[int(rng.random() * n_rows)]
-    n_members = _gather(work, clusters, rows, one, two, rng)
+    n_members = _list_members(work, clusters, rows, one, two, rng)
     log_ratio, n_left = _allocate_sides(work, by_row, layout, n_members, splitting, rng)
     # A split chooses its second row among the members, and a merge among the rows outside side 0.
     log_ratio += log_alpha + math.log((n_members - 1) / (n_rows - n_left))
@@ -234,7 +234,7 @@ def _draw(weights: NDArray, n_choices: int, mass: float) -> int:
 def _renumber(work: Scratch, clusters: NDArray, rows: NDArray) -> None:
     """Close the gaps that emptied clusters left in the numbering."""
     n_clusters = 0
-    for cluster in range(_count(work.sizes, clusters, rows) * WIDTH):
+    for cluster in range(_count_sizes(work.sizes, clusters, rows) * WIDTH):
         work.weights[cluster] = n_clusters
         n_clusters += work.sizes[cluster] > 0
     for row in rows:
@@ -268,13 +268,13 @@ def run_steps(
     for step in range(len(steps)):
         operation, start, stop = steps[step, 0], steps[step, 1], steps[step, 2]
         if operation == SPLIT_MERGE:
-            blank(stats, _FIRST, layout, constants, hypers)
+            reset_block(stats, _FIRST, layout, constants, hypers)
             _split_or_merge(work, by_row, layout, clusters, order[:stop], math.log(alpha), rng)
             continue
         if operation == LOAD:
-            n_blocks, n_seated = _count(sizes, clusters, order[:stop]), _FIRST
+            n_blocks, n_seated = _count_sizes(sizes, clusters, order[:stop]), _FIRST
             for block in range(n_blocks):
-                blank(stats, block * stride, layout, constants, hypers)
+                reset_block(stats, block * stride, layout, constants, hypers)
             for row in order[:stop]:
                 if clusters[row] != UNSEATED:
                     own = np.int64(clusters[row])
@@ -294,12 +294,12 @@ def run_steps(
             while new < MAX_CLUSTERS and sizes[new] > 0:
                 new += 1
             if new == n_blocks * WIDTH:
-                blank(stats, n_blocks * stride, layout, constants, hypers)
+                reset_block(stats, n_blocks * stride, layout, constants, hypers)
                 n_blocks += 1
             opening = alpha if new < MAX_CLUSTERS else 0.0
             for block in range(n_blocks):
                 store(at(work.scores, block), score(stats, block * stride, layout, cells))
-            total, log_total = _weigh(work, _FIRST, n_blocks, new, opening)
+            total, log_total = _cluster_weights(work, _FIRST, n_blocks, new, opening)
             if own == UNSEATED or operation == UNSEAT:
                 log_weight += log_total - math.log(n_seated + alpha)
             if operation == UNSEAT:
@@ -307,7 +307,7 @@ def run_steps(
                 continue
             if operation == MEASURE:
                 gain = log_total + math.log(n_seated + alpha)
-                _measure(work, layout, cells, stride, n_blocks, new, opening, gain)
+                _add_gains(work, layout, cells, stride, n_blocks, new, opening, gain)
             else:
                 own = _draw(work.weights, n_blocks * WIDTH, rng.random() * total)
             joining = one_lane(own % WIDTH, 1.0)

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from .components import log_marginal, tally
+from .components import log_marginal, sum_by_cluster
 from .lanes import WIDTH, helper, kernel
-from .model import MAX_CLUSTERS, N_HYPERS
+from .state import MAX_CLUSTERS, N_HYPERS
 
 # A hyperparameter stays within this many prior standard deviations, which keeps every score finite.
 REACH = 5.0
@@ -69,7 +69,7 @@ def reassign_columns(
         chosen, best = own, -math.inf
         for view in range(len(clusters)):
             if view_sizes[view] > 0 or view == offered:
-                tally(sums, spec, by_column[column], clusters[view], n_blocks[view])
+                sum_by_cluster(sums, spec, by_column[column], clusters[view], n_blocks[view])
                 log_weight = log_marginal(sums, spec, constants, hypers[column], n_blocks[view])
                 log_weight += math.log(column_alpha if view == offered else view_sizes[view])
                 log_weight -= math.log(-math.log(rng.random()))  # The Gumbel-max trick.
@@ -106,7 +106,7 @@ def update_hypers(
     for position in range(len(layout)):
         spec, column = layout[position], layout[position, 0]
         own, blocks = hypers[column], n_blocks[views[column]]
-        tally(sums, spec, by_column[column], clusters[views[column]], blocks)
+        sum_by_cluster(sums, spec, by_column[column], clusters[views[column]], blocks)
         likelihood = log_marginal(sums, spec, constants, own, blocks)
         for which in range(N_HYPERS):
             centre, spread, before = location[column, which], scale[column, which], own[which]

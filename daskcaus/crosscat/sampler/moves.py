@@ -6,10 +6,11 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from ..schema.table import EncodedTable
 from . import column_moves, row_moves
 from .lanes import WIDTH
-from .model import UNSEATED, Priors, State, Table
 from .row_moves import LOAD, MEASURE, N_BLOCKS, SEAT, SPLIT_MERGE, UNSEAT, Scratch
+from .state import UNSEATED, Priors, State
 
 _SPLIT_MERGES = 2
 _SPARE_VIEWS = 4
@@ -37,14 +38,14 @@ def _growth_steps(n_rows: int) -> tuple[NDArray, NDArray]:
 class Sampler:
     """A table, its priors and the working memory of one thread. Every move leaves the posterior unchanged."""
 
-    def __init__(self, table: Table, priors: Priors) -> None:
+    def __init__(self, table: EncodedTable, priors: Priors) -> None:
         self.table, self.priors = table, priors
         self._rows = np.arange(table.n_rows)
         self._work = Scratch.allocate(table.n_rows, table.n_columns, len(table.constants))
         self._sums = row_moves.aligned(N_BLOCKS * WIDTH * max(3, table.layout[:, 3].max()))
         self._held = np.zeros_like(priors.scale)
 
-    def _run(
+    def run_steps(
         self,
         steps: NDArray,
         columns: NDArray,
@@ -65,7 +66,7 @@ class Sampler:
     ) -> None:
         program = np.array(steps)
         for view, clusters in enumerate(state.clusters):
-            self._run(
+            self.run_steps(
                 program, state.columns_of(view), state.hypers, state.row_alphas[view], clusters, order, rng
             )
 
@@ -89,7 +90,9 @@ class Sampler:
         The weight, whose log is returned too, is an unbiased estimate of the columns' marginal likelihood.
         """
         clusters = np.full(len(order), UNSEATED, np.uint8)
-        return clusters, self._run(_growth_steps(len(order))[0], columns, hypers, alpha, clusters, order, rng)
+        return clusters, self.run_steps(
+            _growth_steps(len(order))[0], columns, hypers, alpha, clusters, order, rng
+        )
 
     def shrink(
         self,
@@ -101,7 +104,9 @@ class Sampler:
         rng: Generator,
     ) -> float:
         """The log weight of a path by which `grow` could have reached `clusters`, drawn backwards."""
-        return self._run(_growth_steps(len(order))[1], columns, hypers, alpha, clusters.copy(), order, rng)
+        return self.run_steps(
+            _growth_steps(len(order))[1], columns, hypers, alpha, clusters.copy(), order, rng
+        )
 
     def gains(self, state: State, n_rows: int, rng: Generator) -> NDArray:
         """How much the rest of its view helps to predict each column, in nats over `n_rows` left-out rows."""

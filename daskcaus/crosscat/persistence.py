@@ -1,0 +1,103 @@
+"""The layout of a saved CrossCat: arrays and JSON, never a pickle.
+
+The arrays are those that `pack_chains` names, and "table". The attributes are "settings" (the estimator's
+arguments), "plan" and "schema".
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from ..storage import PathLike, load_arrays, save_arrays
+from .posterior.samples import Posterior
+from .run.chains import ChainPlan
+from .run.packing import pack_chains, unpack_chains
+from .schema.column import Column
+from .schema.encoding import Schema
+
+_KIND, _FORMAT_VERSION = "crosscat", 1
+
+
+def _stored_names(names: str, **fields: str) -> dict[str, str]:
+    """Map each stored name to its field, which has the same name unless `fields` gives another."""
+    return {name: fields.get(name, name) for name in names.split()}
+
+
+# These names are the file format, and never change. To rename a field, add ``stored_name="new_field"``.
+_PLAN = _stored_names("seed init burn_in samples_per_chain")
+_SCHEMA = _stored_names("columns missing_values not_applicable")
+_COLUMN = _stored_names(
+    "name type set_aside notes levels origin knee centre spread floor decimals lowest highest many_zeros "
+    "time_zone"
+)
+
+
+def _stored(record: Any, names: dict[str, str]) -> dict[str, Any]:
+    return {name: getattr(record, field) for name, field in names.items()}
+
+
+def _fields(stored: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
+    return {field: stored[name] for name, field in names.items()}
+
+
+def save(path: PathLike, settings: dict[str, Any], posterior: Posterior, overwrite: bool) -> None:
+    columns = [_stored(column, _COLUMN) for column in posterior.schema.columns]
+    attributes = {
+        "settings": {name: _to_json(value) for name, value in settings.items()},
+        "plan": _stored(posterior.plan, _PLAN),
+        "schema": _stored(posterior.schema, _SCHEMA) | {"columns": columns},
+    }
+    arrays = pack_chains(posterior.chains) | {"table": _pack_frame(posterior.frame)}
+    save_arrays(
+        path,
+        kind=_KIND,
+        format_version=_FORMAT_VERSION,
+        arrays=arrays,
+        attributes=attributes,
+        overwrite=overwrite,
+    )
+
+
+def load(path: PathLike) -> tuple[dict[str, Any], Posterior]:
+    arrays, attributes, _ = load_arrays(path, kind=_KIND, format_version=_FORMAT_VERSION)
+    columns = [Column(**_fields(column, _COLUMN)) for column in attributes["schema"]["columns"]]
+    schema = Schema(**_fields(attributes["schema"] | {"columns": columns}, _SCHEMA))
+    frame = _unpack_frame(arrays["table"], [column.name for column in columns])
+    plan = ChainPlan(**_fields(attributes["plan"], _PLAN))
+    settings = {name: _from_json(value) for name, value in attributes["settings"].items()}
+    return settings, Posterior(schema, frame, schema.table(frame), plan, unpack_chains(arrays))
+
+
+def _pack_frame(frame: pd.DataFrame) -> NDArray:
+    """The bytes of a Parquet file, which keeps every column's type and the index. The names go elsewhere."""
+    frame = frame.set_axis([f"column {place}" for place in range(frame.shape[1])], axis=1)
+    if frame.index.nlevels == 1 and frame.index.inferred_type.startswith("mixed"):
+        frame = frame.set_axis(frame.index.map(str))
+    file = pa.BufferOutputStream()
+    pq.write_table(pa.Table.from_pandas(frame), file)
+    return np.frombuffer(file.getvalue(), np.uint8)
+
+
+def _unpack_frame(data: NDArray, names: list[str | int]) -> pd.DataFrame:
+    return pq.read_table(pa.BufferReader(data.tobytes())).to_pandas().set_axis(names, axis=1)
+
+
+def _to_json(value: Any) -> Any:
+    """Mappings become pairs, since a column's name need not be text."""
+    if isinstance(value, Mapping):
+        return {"pairs": [[_to_json(key), _to_json(item)] for key, item in value.items()]}
+    if pd.api.types.is_list_like(value):
+        return [_to_json(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return (
+        value if isinstance(value, str | int) or (isinstance(value, float) and np.isfinite(value)) else None
+    )
+
+
+def _from_json(value: Any) -> Any:
+    return {key: _from_json(item) for key, item in value["pairs"]} if isinstance(value, dict) else value

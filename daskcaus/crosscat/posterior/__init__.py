@@ -1,0 +1,1 @@
+"""What the chains' samples say: groups of columns, categories of rows, and answers to queries."""

@@ -1,0 +1,115 @@
+"""A finished run, and the samples that it kept. Whatever follows from them is computed on first use."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..run.chains import Chain, ChainPlan
+from ..run.diagnostics import Diagnosis, coassignment
+from ..sampler.state import State
+from ..schema.encoding import Schema
+from ..schema.table import EncodedTable
+from .consensus import central_clustering
+from .frames import FrameQueries
+from .mixture import Mixture
+
+# Queries on a large table use fewer samples, but always each chain's last.
+_CELLS_QUERIED = 100_000_000
+# The search for a central clustering compares every pair of them.
+_CLUSTERINGS_COMPARED = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One state of one chain.
+
+    Attributes
+    ----------
+    chain, sweep : int
+        Chains count from 0, and sweeps from 1.
+    column_views : pandas.Series
+        The view of each modelled column, by name.
+    row_clusters : ndarray of shape (views, rows)
+    log_score : float
+        The log joint density of the standardised table, both kinds of partition and the hyperparameters.
+    """
+
+    chain: int
+    sweep: int
+    column_views: pd.Series = field(repr=False)
+    row_clusters: NDArray = field(repr=False)
+    log_score: float
+
+
+@dataclass
+class Posterior:
+    """Everything that a fit leaves behind: the table, as given and as encoded, and the chains."""
+
+    schema: Schema
+    frame: pd.DataFrame
+    table: EncodedTable
+    plan: ChainPlan
+    chains: list[Chain]
+
+    @cached_property
+    def started(self) -> list[Chain]:
+        """A time limit may end a run before some chains have made a sweep."""
+        return [chain for chain in self.chains if chain.n_sweeps]
+
+    @cached_property
+    def _kept(self) -> list[tuple[Chain, int, State]]:
+        """Each sample's chain, sweep and state, from the earliest to each chain's last."""
+        by_age = {}
+        for chain in self.started:
+            assert chain.state is not None
+            newest_first = list((chain.samples | {chain.n_sweeps: chain.state}).items())[::-1]
+            for age, (sweep, state) in enumerate(newest_first[: self.plan.samples_per_chain]):
+                by_age[-age, chain.number] = chain, sweep, state
+        return [by_age[key] for key in sorted(by_age)]
+
+    def last_states(self, n: int) -> list[State]:
+        return [state for *_, state in self._kept[-n:]]
+
+    @cached_property
+    def samples(self) -> list[Sample]:
+        return [
+            Sample(
+                chain.number,
+                sweep,
+                pd.Series(state.views.copy(), self.schema.names),
+                state.clusters.astype(np.int16),
+                chain.log_scores[sweep - 1],
+            )
+            for chain, sweep, state in self._kept
+        ]
+
+    @cached_property
+    def queries(self) -> FrameQueries:
+        states = self.last_states(max(len(self.started), _CELLS_QUERIED // self.table.by_row.size))
+        return FrameQueries(self.schema, self.frame, Mixture(self.table, states))
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        return Diagnosis.of(self.chains, self.plan, self.table)
+
+    @cached_property
+    def log_scores(self) -> pd.DataFrame:
+        traces = {
+            chain.number: pd.Series(chain.log_scores, range(1, chain.n_sweeps + 1)) for chain in self.started
+        }
+        return pd.DataFrame(traces).rename_axis(index="sweep", columns="chain")
+
+    @cached_property
+    def coassignment(self) -> NDArray:
+        """Every chain counts equally, however many sweeps it made."""
+        return np.divide(sum(coassignment(chain.kept_views()) for chain in self.started), len(self.started))
+
+    def clustering_for(self, columns: NDArray) -> NDArray:
+        """The most central of the clusterings that the samples give to most of these columns."""
+        states = self.last_states(_CLUSTERINGS_COMPARED)
+        return central_clustering(
+            [each.clusters[np.bincount(each.views[columns]).argmax()] for each in states]
+        )

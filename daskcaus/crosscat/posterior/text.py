@@ -1,0 +1,34 @@
+"""A model's groups in words, for the terminal and for notebooks."""
+
+from html import escape
+
+from .groups import Grouping
+
+
+def title(grouping: Grouping) -> str:
+    return "CrossCat on {:,} rows and {:,} columns".format(*grouping.posterior.frame.shape)
+
+
+def headed_lines(grouping: Grouping) -> list[tuple[str, str]]:
+    """A heading and the columns' names for each group, and then for each status of the other columns."""
+    lines = [
+        (f"Group {number} ({n} categor{'y' if n == 1 else 'ies'} of rows)", ", ".join(map(str, names)))
+        for number, names, _, n in grouping.group_table.itertuples()
+    ] or [("Groups", "none; no columns reliably share a view")]
+    for status in ("alone", "unstructured", "set aside"):
+        reasons = grouping.column_table.reason[grouping.column_table.status == status]
+        if names := [
+            f"{name} ({why})" if status == "set aside" else str(name) for name, why in reasons.items()
+        ]:
+            lines.append((status.capitalize(), ", ".join(names)))
+    return lines
+
+
+def as_html(grouping: Grouping) -> str:
+    cell = '<{0} style="text-align: left; vertical-align: top">{1}</{0}>'.format
+    rows = "".join(
+        f"<tr>{cell('th', escape(name))}{cell('td', escape(text))}</tr>"
+        for name, text in headed_lines(grouping)
+    )
+    verdict = escape(grouping.posterior.diagnosis.in_words())
+    return f"<div><p><b>{title(grouping)}</b></p><table>{rows}</table><p>{verdict}</p></div>"
