@@ -1,11 +1,13 @@
-"""The shape of the package: which part may import which, what is public, and what a start costs."""
+"""The shape of the package: which part may use which, what is public, and what a start costs."""
 
 import ast
 import re
 import subprocess
 import sys
 import tomllib
-from importlib.metadata import packages_distributions
+from collections import defaultdict
+from functools import cache
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -46,21 +48,53 @@ BROUGHT_BY = {
     "kr8s": "dask-kubernetes",
     "llvmlite": "numba",
 }
+DISTRIBUTIONS = {"sklearn": "scikit-learn"}
+
+# Public in spite of their underscores: Python's sys._getframe and named tuples, and a hook of fsspec.
+DOCUMENTED_ELSEWHERE = {"_getframe", "_asdict", "_fields", "_replace", "_strip_protocol"}
 
 
 def part_of(path):
     return path.relative_to(ROOT / "daskcaus").parts[0].removesuffix(".py")
 
 
+def name_of(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+@cache
+def nodes_of(path):
+    return list(ast.walk(ast.parse(path.read_text("utf-8"))))
+
+
 def imported_by(path):
-    """Every dotted name that a module imports, at its top or inside its functions."""
+    """Every dotted name that a module imports: at its top, inside its functions, or only for types."""
     package = ".".join(path.parent.relative_to(ROOT).parts)
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+    for node in nodes_of(path):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), package)
             yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def is_private(name):
+    return name.startswith("_") and not name.endswith("__")
+
+
+def foreign_private_members(nodes):
+    """The private members that a module uses on objects other than self, and that its own classes lack."""
+    own, used = set(), []
+    for node in nodes:
+        if isinstance(node, ast.ClassDef):
+            own |= {each.name for each in node.body if isinstance(each, ast.FunctionDef)}
+            own |= {ast.unparse(each.target) for each in node.body if isinstance(each, ast.AnnAssign)}
+        elif isinstance(node, ast.Attribute) and is_private(node.attr):
+            if ast.unparse(node.value) not in ("self", "cls", "super()"):
+                used.append(node.attr)
+            elif isinstance(node.ctx, ast.Store):
+                own.add(node.attr)
+    return set(used) - own
 
 
 def test_every_part_has_a_layer():
@@ -78,6 +112,38 @@ def test_imports_point_down():
     assert not upward
 
 
+def test_no_modules_import_each_other_in_a_circle():
+    modules = set(map(name_of, MODULES))
+    graph = {
+        name_of(path): {name if name in modules else name.rpartition(".")[0] for name in imported_by(path)}
+        for path in MODULES
+    }
+    TopologicalSorter(graph).prepare()  # Raises a CycleError that names the modules.
+
+
+def test_no_two_classes_share_a_name():
+    homes = defaultdict(list)
+    for path in MODULES:
+        for node in nodes_of(path):
+            if isinstance(node, ast.ClassDef):
+                homes[node.name.lstrip("_")].append(name_of(path))
+    assert not {name: modules for name, modules in homes.items() if len(modules) > 1}
+
+
+def test_no_module_uses_the_private_members_of_another():
+    trespasses = []
+    for path in MODULES:
+        members = foreign_private_members(nodes_of(path)) - DOCUMENTED_ELSEWHERE
+        imports = [name for name in imported_by(path) if any(map(is_private, name.split(".")))]
+        trespasses += [f"{name_of(path)} uses {name}" for name in [*members, *imports]]
+    assert not trespasses
+
+
+def test_a_module_may_use_only_the_private_members_that_it_defines():
+    code = "class A:\n def _f(self): self._x = self._y\ndef g(a, b): return a._f(), a._x, b._y, b.c._z"
+    assert foreign_private_members(ast.walk(ast.parse(code))) == {"_y", "_z"}
+
+
 def test_what_is_imported_is_declared_and_what_is_declared_is_imported():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 
@@ -87,8 +153,7 @@ def test_what_is_imported_is_declared_and_what_is_declared_is_imported():
     required = names(project["dependencies"])
     optional = names(each for extra in project["optional-dependencies"].values() for each in extra)
     tops = {name.partition(".")[0] for path in MODULES for name in imported_by(path)}
-    providers = packages_distributions()
-    used = names(providers.get(top, [top])[0] for top in tops - sys.stdlib_module_names - {"daskcaus"})
+    used = names(DISTRIBUTIONS.get(top, top) for top in tops - sys.stdlib_module_names - {"daskcaus"})
     assert used - optional - set(BROUGHT_BY) == required
     assert set(BROUGHT_BY.values()) <= required | optional
 

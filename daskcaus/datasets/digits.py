@@ -62,7 +62,9 @@ def digit_bags(
 
 def digits_of_prototypes(model: "MIMLCausal") -> NDArray:
     """The digit that most of the images in each prototype's cell show."""
+    from ..miml.estimator import fitted_of
+
     images, digits = load_digits(return_X_y=True)
     votes = np.zeros((len(model.prototypes_), 10), int)
-    np.add.at(votes, (model._fitted.predictor.prototypes.cells(images), digits), 1)
+    np.add.at(votes, (fitted_of(model).predictor.prototypes.cells(images), digits), 1)
     return votes.argmax(axis=1)
