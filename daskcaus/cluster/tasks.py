@@ -6,8 +6,10 @@ import sys
 import threading
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
+from itertools import cycle
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 import dask
@@ -131,12 +133,11 @@ def unwrap(result: Any) -> Any:
 
 
 class _Call:
-    """One job, hidden from Dask. Its shared arguments, the `handles`, arrive as the task's dependencies."""
+    """One job, hidden from Dask. Its shared arguments arrive, in order, as the task's dependencies."""
 
-    def __init__(self, function: Callable[..., Any], job: Sequence[Any], handles: list[Shared[Any]]) -> None:
-        places = iter(range(len(handles)))
+    def __init__(self, function: Callable[..., Any], job: Sequence[Any]) -> None:
         self.function, self.client_version = function, VERSION
-        self.arguments = _replace(job, Shared, lambda _: _Slot(next(places)))
+        self.arguments = _replace(job, Shared, lambda _: _Slot())
 
     def __call__(self, *shared_values: Any) -> Any:
         keep_freed_memory()
@@ -147,7 +148,8 @@ class _Call:
                     f"A worker joined with daskcaus {VERSION}, but this process has {self.client_version}. "
                     "Install the same version everywhere."
                 )
-            arguments = _replace(self.arguments, _Slot, lambda slot: unwrap(shared_values[slot.place]))
+            values = map(unwrap, shared_values)
+            arguments = _replace(self.arguments, _Slot, lambda _: next(values))
             with single_threaded():
                 return self.function(*arguments)
         except DaskcausError as error:
@@ -156,11 +158,8 @@ class _Call:
             _in_task.reset(token)
 
 
-@dataclass
 class _Slot:
     """Marks where one of a task's dependencies goes among its arguments."""
-
-    place: int
 
 
 def _replace(arguments: Sequence[Any], kind: type, by: Callable[[Any], Any]) -> list[Any]:
@@ -184,9 +183,8 @@ def delayed_call(
     function: Callable[..., Any], job: Sequence[Any], stage: str, client: Client | None
 ) -> Delayed:
     """The task ``function(*job)``, for `client` or for threads."""
-    handles = _handles_in(job)
-    inputs = [handle.as_argument(client) for handle in handles]
-    call = dask.delayed(_Call(function, job, handles), pure=False)
+    inputs = [handle.as_argument(client) for handle in _handles_in(job)]
+    call = dask.delayed(_Call(function, job), pure=False)
     return call(*inputs, dask_key_name=f"{stage}-{uuid.uuid4().hex}")
 
 
@@ -199,19 +197,14 @@ def submit_jobs(
     piles up where its shared values lie. With `deal`, such a stage's tasks prefer the workers in turn.
     """
     threads = client.nthreads() if deal else {}
+    # Every worker's first thread, then every worker's second, and so on.
     slots = [
-        worker
-        for turn in range(max(threads.values(), default=0))
-        for worker in threads
-        if threads[worker] > turn
+        worker for _, worker in sorted((turn, each) for each in threads for turn in range(threads[each]))
     ]
-    tasks = []
-    for number, job in enumerate(jobs):
+    tasks, turns = [], cycle(slots)
+    for job in jobs:
         # The user of a kept result should go to where that is.
         is_dealt = len(jobs) <= 2 * len(slots) and set(map(type, _handles_in(job))) == {Shared}
-        preference = (
-            {"workers": [slots[number % len(slots)]], "allow_other_workers": True} if is_dealt else {}
-        )
-        with dask.annotate(**preference):
+        with dask.annotate(workers=[next(turns)], allow_other_workers=True) if is_dealt else nullcontext():
             tasks.append(delayed_call(function, job, stage, client))
     return _send(client, tasks)

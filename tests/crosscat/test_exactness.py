@@ -111,7 +111,8 @@ def test_the_log_score_is_the_joint_probability(posteriors):
         for partition, alpha in zip((key[0], *key[1]), (state.column_alpha, *state.row_alphas), strict=True):
             weights = exact.alpha_weights(partition)
             expected += math.log(weights[alpha == exact.ALPHAS][0] / weights.sum())
-        assert sampler.log_score(state) == pytest.approx(expected, abs=1e-8)
+        views = [sampler.log_likelihood(state, state.columns_of(view), view, rng) for view in set(key[0])]
+        assert sum(views) + sampler.log_prior(state) == pytest.approx(expected, abs=1e-8)
 
 
 @pytest.mark.parametrize(

@@ -94,4 +94,4 @@ def test_a_view_never_outgrows_its_most_clusters():
     for _ in range(3):
         sampler.move_rows(state, rng)
         assert np.bincount(state.clusters[0]).astype(bool).tolist() == [True] * MAX_CLUSTERS
-    assert np.isfinite(sampler.log_score(state))
+    assert np.isfinite(sampler.move_hypers(state, rng))

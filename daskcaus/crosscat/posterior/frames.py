@@ -72,7 +72,7 @@ class FrameQueries:
                 f"predict_interval({target!r}), or fit with column_types={{{target!r}: 'categorical'}}."
             )
         frame, cells, positions = self._rows(table, ignored=target)
-        probabilities = queries.map_rows(queries.level_probabilities, self.mixture, cells, positions, place)
+        probabilities = queries.map_rows(RowPosterior.curves, self.mixture, cells, positions, place)
         return pd.DataFrame(probabilities, frame.index, pd.Index(column.levels, name=target))
 
     def predict_interval(self, target: Any, table: Any, coverage: float) -> pd.DataFrame:
@@ -96,7 +96,7 @@ class FrameQueries:
         if per_cell:
             densities = queries.map_rows(queries.cell_densities, self.mixture, cells, positions)
             return pd.DataFrame(densities + to_own_units, frame.index, self.schema.names)
-        densities = queries.map_rows(queries.row_densities, self.mixture, cells, positions)
+        densities = queries.map_rows(RowPosterior.log_density, self.mixture, cells, positions)
         return pd.Series(densities + to_own_units.sum(axis=1), frame.index, name="logpdf")
 
     def surprises(self, table: Any, top: int) -> pd.DataFrame:

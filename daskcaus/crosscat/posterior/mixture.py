@@ -11,7 +11,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from ..sampler.state import State
-from ..schema.table import CONTINUOUS, COUNT, EncodedTable
+from ..schema.table import EncodedTable
 from .predictive import Predictive, grid_for, predictive
 
 _VALUES_PER_BLOCK = 2_000_000
@@ -51,10 +51,8 @@ class Mixture:
         self.table, self.states = table, states
         self.clusterings = [clusters for state in states for clusters in state.clusters]
         self.alphas = np.concatenate([state.row_alphas for state in states])
-        counts = [
-            np.append(np.bincount(each), alpha)
-            for each, alpha in zip(self.clusterings, self.alphas, strict=True)
-        ]
+        # A new cluster, weighted by the view's concentration, follows those that have rows.
+        counts = list(map(np.append, map(np.bincount, self.clusterings), self.alphas))
         self.weights, self.view_sizes = np.concatenate(counts), np.array([len(each) for each in counts])
         self.view_starts = np.cumsum(self.view_sizes) - self.view_sizes
         n_views = np.array([len(state.clusters) for state in states])
@@ -102,7 +100,7 @@ class Mixture:
 
     def _masses(self, column: int) -> NDArray:
         curves = self.curves(column)[1]
-        if self.table.kinds[column] not in (CONTINUOUS, COUNT):
+        if self.table.has_levels(column):
             return curves
         return np.maximum(np.diff(curves, axis=1, prepend=0, append=1), 0)
 
@@ -170,8 +168,9 @@ class RowPosterior:
             result[rows] = self._given_the_rest(column, rows)[1]
         return result
 
-    def curves(self, column: int, rows: NDArray) -> NDArray:
-        """The column's distribution on its grid in each of `rows`, ignoring the row's own cell."""
+    def curves(self, column: int, rows: NDArray | None = None) -> NDArray:
+        """The column's distribution on its grid in each row, or each of `rows`, ignoring its own cell."""
+        rows = np.arange(len(self.cells)) if rows is None else rows
         model, (grid, curves) = self.mixture.column(column), self.mixture.curves(column)
         weights = np.exp(self._given_the_rest(column, rows)[0])
         result, x = weights.T @ curves, self.cells[rows, column]

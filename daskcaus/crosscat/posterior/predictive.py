@@ -159,7 +159,7 @@ def predictive(
 def grid_for(table: EncodedTable, column: int) -> NDArray:
     """Every level; or points that are dense where the cells are, and reach well beyond them."""
     _, kind, first, width = table.layout[column]
-    if kind not in (CONTINUOUS, COUNT):
+    if table.has_levels(column):
         return np.arange(width - 1)
     x = table.by_column[column].astype(float)
     x = x[~np.isnan(x)]

@@ -1,13 +1,13 @@
 """Questions about many rows, on arrays of modelled values. Blocks of rows are fanned out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...cluster import fan_out, share, single_threaded
-from ..schema.table import CONTINUOUS, COUNT
+from ..schema.table import COUNT
 from .mixture import Mixture, RowPosterior
 
 # A number's confidence is the probability that the truth is within this many standard deviations.
@@ -16,62 +16,41 @@ _MOST_TASKS = 32
 
 
 def map_rows(
-    question: Callable[..., NDArray],
-    mixture: Mixture,
-    cells: NDArray,
-    positions: NDArray | None,
-    *details: Any,
+    query: Callable[..., NDArray], mixture: Mixture, cells: NDArray, positions: NDArray | None, *details: Any
 ) -> NDArray:
-    """Ask ``question(rows, *details)`` of every block of rows, and join the answers along the first axis."""
+    """Call ``query(rows, *details)`` on every block of rows, and join the answers along the first axis."""
     size = mixture.rows_per_block
     if len(cells) <= 2 * size:
         with single_threaded():
-            return _map_blocks(question, mixture, cells, positions, *details)
+            return _map_blocks(query, mixture, cells, positions, *details)
     for column in range(mixture.table.n_columns):
-        mixture.column(column)
+        mixture.column(column)  # Computed once here, and not on every worker.
     step, shared = size * max(2, -(-len(cells) // (size * _MOST_TASKS))), share(mixture)
-    parts = [slice(start, start + step) for start in range(0, len(cells), step)]
-    jobs = [
-        (question, shared, cells[part], None if positions is None else positions[part], *details)
-        for part in parts
-    ]
+    jobs = [(query, shared, *part, *details) for part in _cut(cells, positions, step)]
     return np.concatenate(fan_out(_map_blocks, jobs, stage="Querying"))
 
 
 def _map_blocks(
-    question: Callable[..., NDArray],
-    mixture: Mixture,
-    cells: NDArray,
-    positions: NDArray | None,
-    *details: Any,
+    query: Callable[..., NDArray], mixture: Mixture, cells: NDArray, positions: NDArray | None, *details: Any
 ) -> NDArray:
-    size = mixture.rows_per_block
-    blocks = [slice(start, start + size) for start in range(0, max(len(cells), 1), size)]
-    return np.concatenate(
-        [
-            question(RowPosterior(mixture, cells[b], None if positions is None else positions[b]), *details)
-            for b in blocks
-        ]
-    )
+    blocks = _cut(cells, positions, mixture.rows_per_block)
+    return np.concatenate([query(RowPosterior(mixture, *block), *details) for block in blocks])
 
 
-def row_densities(rows: RowPosterior) -> NDArray:
-    return rows.log_density()
+def _cut(cells: NDArray, positions: NDArray | None, size: int) -> Iterator[tuple[NDArray, NDArray | None]]:
+    for start in range(0, max(len(cells), 1), size):
+        yield cells[start : start + size], None if positions is None else positions[start : start + size]
 
 
 def cell_densities(rows: RowPosterior) -> NDArray:
     return np.column_stack([rows.cell_log_densities(column) for column in range(rows.cells.shape[1])])
 
 
-def level_probabilities(rows: RowPosterior, column: int) -> NDArray:
-    return rows.curves(column, np.arange(len(rows.cells)))
-
-
 def best_guesses(rows: RowPosterior, column: int, which: NDArray | None = None) -> NDArray:
     """The likeliest level or the median, beside its confidence: shape (rows, 2)."""
     table = rows.mixture.table
-    curves = rows.curves(column, np.arange(len(rows.cells)) if which is None else which)
-    if table.kinds[column] not in (CONTINUOUS, COUNT):
+    curves = rows.curves(column, which)
+    if table.has_levels(column):
         return np.column_stack([curves.argmax(axis=1), curves.max(axis=1)])
     grid, is_count = rows.mixture.curves(column)[0], table.kinds[column] == COUNT
     median = _quantiles(curves, grid, 0.5, is_count)
@@ -95,11 +74,10 @@ def imputations(rows: RowPosterior) -> NDArray:
 
 def intervals(rows: RowPosterior, column: int, coverage: float) -> NDArray:
     """The lower end, the median and the upper end of a number's central interval: shape (rows, 3)."""
-    curves, grid = rows.curves(column, np.arange(len(rows.cells))), rows.mixture.curves(column)[0]
+    curves, grid = rows.curves(column), rows.mixture.curves(column)[0]
     is_count = rows.mixture.table.kinds[column] == COUNT
-    return np.column_stack(
-        [_quantiles(curves, grid, 0.5 + side * coverage / 2, is_count) for side in (-1, 0, 1)]
-    )
+    probabilities = [0.5 - coverage / 2, 0.5, 0.5 + coverage / 2]
+    return np.column_stack([_quantiles(curves, grid, each, is_count) for each in probabilities])
 
 
 def _quantiles(curves: NDArray, grid: NDArray, probability: float, on_grid: bool) -> NDArray:
@@ -107,9 +85,8 @@ def _quantiles(curves: NDArray, grid: NDArray, probability: float, on_grid: bool
     if on_grid:
         return grid[above]
     below, rows = np.maximum(above - 1, 0), np.arange(len(curves))
-    share_of_step = (probability - curves[rows, below]) / np.maximum(
-        curves[rows, above] - curves[rows, below], 1e-300
-    )
+    low, high = curves[rows, below], curves[rows, above]
+    share_of_step = (probability - low) / np.maximum(high - low, 1e-300)
     return grid[below] + np.clip(share_of_step, 0, 1) * (grid[above] - grid[below])
 
 

@@ -115,17 +115,16 @@ class Sampler:
         self._run_in_each_view(steps, state, rng.permutation(self.table.n_rows), rng)
         return self._work.gains.copy()
 
-    def move_columns(self, state: State, rng: Generator, columns: NDArray | None = None) -> None:
-        """Draw the view of each column, or of some, given the others."""
+    def move_columns(self, state: State, rng: Generator) -> None:
+        """Draw the view of each column given the others."""
         table, done = self.table, 0
-        layout = table.layout if columns is None else table.layout[columns]
-        while done < len(layout):
+        while done < table.n_columns:
             n_blocks = np.append(_n_blocks(state.clusters), np.zeros(_SPARE_VIEWS, np.int64))
             spare = np.zeros((_SPARE_VIEWS, table.n_rows), np.uint8)
             state.add_views(spare, self.priors.rows.draw(_SPARE_VIEWS, rng))
             sizes = np.bincount(state.views, minlength=len(state.clusters))
             done = column_moves.reassign_columns(
-                *(done, table.by_column, layout, table.constants, state.hypers, state.views, sizes),
+                *(done, table.by_column, table.layout, table.constants, state.hypers, state.views, sizes),
                 *(state.clusters, n_blocks, state.row_alphas, state.column_alpha, self._sums, rng),
             )
             state.drop_empty_views()
@@ -145,20 +144,15 @@ class Sampler:
         state.row_alphas = self.priors.rows.draw_given(n_clusters, self.table.n_rows, rng)
         n_views = np.array([len(state.clusters)])
         state.column_alpha = float(self.priors.columns.draw_given(n_views, self.table.n_columns, rng)[0])
-        return likelihood + self._log_prior(state)
+        return likelihood + self.log_prior(state)
 
     def log_likelihood(self, state: State, columns: NDArray, view: int, rng: Generator) -> float:
         """Of some columns, were they in `view`; like the weights of `grow`, without counts' factorials."""
         views = np.full(self.table.n_columns, view)
         return self._update_hypers(state, self.table.layout[columns], views, self._held, rng)
 
-    def log_score(self, state: State) -> float:
-        """The log joint density of the table, both kinds of partition and all hyperparameters."""
-        unused = np.random.default_rng(0)
-        likelihood = self._update_hypers(state, self.table.layout, state.views, self._held, unused)
-        return likelihood + self._log_prior(state)
-
-    def _log_prior(self, state: State) -> float:
+    def log_prior(self, state: State) -> float:
+        """The rest of the log score, beside `log_likelihood`: the priors, and the counts' factorials."""
         priors = self.priors
         views = priors.columns.log_joint(state.column_alpha, np.bincount(state.views))
         clusters = sum(map(priors.rows.log_joint, state.row_alphas, map(np.bincount, state.clusters)))

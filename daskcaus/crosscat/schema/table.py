@@ -64,5 +64,8 @@ class EncodedTable:
         """The part of the counts' likelihood that no state changes, and that the kernels leave out."""
         return float(np.nansum(gammaln(self.by_column[self.kinds == COUNT].astype(float) + 1)))
 
+    def has_levels(self, column: int) -> bool:
+        return self.kinds[column] in (BINARY, CATEGORICAL)
+
     def take(self, rows: NDArray) -> "EncodedTable":
         return EncodedTable(self.by_row[rows], self.layout, self.constants)
