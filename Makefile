@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# Two processes, each with a run of neighbouring tests, so that few fitted models are made twice.
+PARALLEL ?= --numprocesses 2 --dist worksteal
 
 .PHONY: setup demo test test-slow test-browser test-install test-kubernetes notebooks lint lock
 
@@ -16,10 +18,10 @@ demo: $(READY)
 	$(BIN)/daskcaus demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest $(PARALLEL)
 
 test-slow: $(READY)
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest $(PARALLEL) -m slow
 
 # Takes the Chromium on PATH; or else Debian's, as root; or else Playwright's own.
 test-browser: $(READY)

@@ -34,5 +34,8 @@ def client(two_workers):
     """Make the shared cluster current for one test. Tests that kill workers start their own."""
     from distributed import Client
 
+    from daskcaus.cluster.tasks import forget_closed_clients
+
     with Client(two_workers) as client:
         yield client
+    forget_closed_clients()  # A test that closes the client under a running job leaves Dask asking for one.

@@ -21,6 +21,11 @@ def run(*command, cwd):
     return ran.stdout
 
 
+def package_files(folder):
+    files = (path for path in folder.rglob("*.*") if "__pycache__" not in path.parts)
+    return {path.relative_to(folder).as_posix() for path in files}
+
+
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     """The sdist, and the wheel that is built from it."""
@@ -41,8 +46,7 @@ def test_the_archives_are_complete(built):
     sdist, wheel = built
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
-    files = (path for path in (ROOT / "daskcaus").rglob("*.*") if "__pycache__" not in path.parts)
-    package = {path.relative_to(ROOT).as_posix() for path in files}
+    package = {f"daskcaus/{name}" for name in package_files(ROOT / "daskcaus")}
     assert {"daskcaus/py.typed", "daskcaus/__init__.pyi", "daskcaus/report/templates/style.css"} <= package
     assert {name for name in names if ".dist-info/" not in name} == package
     assert any(name.endswith(".dist-info/licenses/LICENSE") for name in names)
@@ -51,19 +55,27 @@ def test_the_archives_are_complete(built):
     assert {"CITATION.cff", "LICENSE", "Makefile", "data", "docs", "requirements.lock", "tests"} <= tops
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_commands_run_once_installed(source, built, programs, tmp_path):
-    if source == "git" and not (ROOT / ".git").exists():
-        pytest.skip("this is no git checkout")
+def install(package, programs, cwd):
+    """Install the package in place of any earlier one, and give the folder that Python imports it from."""
     pip = [programs / "python", "-m", "pip", "--quiet"]
-    run(*pip, "uninstall", "--yes", "daskcaus", cwd=tmp_path)
+    run(*pip, "uninstall", "--yes", "daskcaus", cwd=cwd)
     # The lock only pins versions here. What gets installed is what the package declares, with no extra.
-    package = built[1] if source == "wheel" else f"git+{ROOT.as_uri()}"
-    run(*pip, "install", "--no-compile", "--constraint", ROOT / "requirements.lock", package, cwd=tmp_path)
-    found = run(programs / "python", "-c", "import daskcaus; print(daskcaus.__file__)", cwd=tmp_path)
-    assert Path(found.strip()).is_relative_to(programs.parent)
+    run(*pip, "install", "--no-compile", "--constraint", ROOT / "requirements.lock", package, cwd=cwd)
+    found = Path(run(programs / "python", "-c", "import daskcaus; print(daskcaus.__file__)", cwd=cwd).strip())
+    assert found.is_relative_to(programs.parent)
+    return found.parent
 
+
+def test_the_commands_run_once_the_wheel_is_installed(built, programs, tmp_path):
+    install(built[1], programs, tmp_path)
     printed = run(programs / "daskcaus", "demo", "--output", "demo", cwd=tmp_path)
     assert printed.count("(not named)") == 3
     run(programs / "daskcaus", "report", "demo/digits.model", "--data", "demo/digits.zarr", cwd=tmp_path)
     assert "all 3 labels" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is no git checkout")
+def test_a_git_url_gives_the_files_of_the_wheel(programs, tmp_path):
+    installed = install(f"git+{ROOT.as_uri()}", programs, tmp_path)
+    assert package_files(installed) == package_files(ROOT / "daskcaus")
+    assert "bags" in run(programs / "daskcaus", "info", ROOT / "data/arff/birds.arff", cwd=tmp_path)

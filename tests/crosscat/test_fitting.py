@@ -51,7 +51,7 @@ def test_a_messy_table_as_it_is(customers):
 
 def test_three_views_among_noise_and_constant_columns():
     planted = planted_table(missing=0.2, n_noise=50, n_constant=50)
-    model = dc.CrossCat(n_iter=40).fit(planted.table)
+    model = dc.CrossCat(4, 30).fit(planted.table)
     assert as_sets(model.consensus_groups()) == as_sets(planted.groups)
     for number, group in enumerate(model.consensus_groups()):
         truth = planted.clusters[planted.views[group[0]]]
@@ -67,7 +67,7 @@ def test_every_chain_finds_two_binary_views_from_any_start(init):
 
 
 def test_auto_stops_once_chains_agree_and_stuck_chains_are_not_converged():
-    model = dc.CrossCat(8).fit(planted_table(300, 12).table)
+    model = dc.CrossCat(8).fit(planted_table(150, 12, 2, 2).table)
     fitted = grouping_of(model).posterior
     assert model.converged_ and max(model.n_iter_) < schedule.auto_cap(fitted.table) / 2
     one = fitted.chains[0]

@@ -84,8 +84,10 @@ def largest_z(kind, n_runs, n_sweeps=5):
     return np.max(np.abs(np.mean(changes, axis=0)) / (np.std(changes, axis=0) + 1e-12)) * np.sqrt(n_runs)
 
 
-@pytest.mark.parametrize("n_runs", [200, pytest.param(1200, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("kind", "n_runs"),
+    [("continuous", 200), *(pytest.param(kind, 1200, marks=pytest.mark.slow) for kind in KINDS)],
+)
 def test_the_prior_is_preserved(kind, n_runs):
     assert largest_z(KINDS[kind], n_runs) < HIGHEST_Z
 

@@ -29,6 +29,7 @@ class Image:
         self.root = self.folder = root
         # pip's own settings stay, and with them its index. Nothing of the project's environment does.
         self.variables = {name: text for name, text in os.environ.items() if not name.startswith("PYTHON")}
+        self.variables["PIP_COMPILE"] = "false"  # Most of the installed modules are never imported.
         self.base_path = os.pathsep.join([str(Path(sys.base_prefix) / "bin"), os.defpath])
         self.allowed = re.findall(r"^!(.+)", (ROOT / "deploy/Dockerfile.dockerignore").read_text(), re.M)
 

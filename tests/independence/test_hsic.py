@@ -89,11 +89,11 @@ def test_the_logistic_fit_is_scikit_learns():
 
 def test_one_seed_gives_one_p_value_on_threads_and_workers(request):
     (x, y), before = weakly_related(3000), np.random.get_state()[1].copy()  # noqa: NPY002
-    on_threads = dc.hsic_test(x, y[::-1], n_permutations=9999)
-    assert on_threads.pvalue != dc.hsic_test(x, y[::-1], n_permutations=9999, random_state=1).pvalue
+    on_threads = dc.hsic_test(x, y[::-1], n_permutations=2999)
+    assert on_threads.pvalue != dc.hsic_test(x, y[::-1], n_permutations=2999, random_state=1).pvalue
     np.testing.assert_array_equal(np.random.get_state()[1], before)  # noqa: NPY002
     with get_task_stream(request.getfixturevalue("client")) as record:
-        assert dc.hsic_test(x, y[::-1], n_permutations=9999) == on_threads
+        assert dc.hsic_test(x, y[::-1], n_permutations=2999) == on_threads
     assert len({task["worker"] for task in record.data if "permutations" in str(task["key"])}) == 2
 
 

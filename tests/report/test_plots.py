@@ -96,7 +96,7 @@ def test_the_graph_tells_lowering_from_raising_without_colour(model):
 
 
 @pytest.mark.parametrize("plot", [dc.plot.causes, dc.plot.graph])
-@pytest.mark.parametrize("n_labels", [1, 20, 100])
+@pytest.mark.parametrize("n_labels", [1, pytest.param(20, marks=pytest.mark.slow), 100])
 def test_200_prototypes_stay_legible(model, plot, n_labels):
     ax = plot(with_findings(model, 200, n_labels))
     assert_legible(ax)

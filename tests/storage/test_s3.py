@@ -104,7 +104,7 @@ def test_workers_read_several_shards_with_keys_from_their_environment(url):
         np.testing.assert_array_equal(bags[::-7].instances.compute(), np.concatenate(values[::-7]))
 
 
-@pytest.mark.parametrize("name", ["mimlcausal", "crosscat"])
+@pytest.mark.parametrize("name", [pytest.param("mimlcausal", marks=pytest.mark.slow), "crosscat"])
 def test_models(url, name):
     model = dc.load(Path(__file__).parents[1] / f"fixtures/{name}-v1.model")
     model.save(url)
