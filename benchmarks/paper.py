@@ -1,11 +1,15 @@
 """The MIMLcaus paper's Tables 1, 3, 4, 5 and 7, and Musk1: ten shuffled folds, default settings.
 
 python -m benchmarks.paper --data FOLDER --out FOLDER
+python -m benchmarks.paper --data FOLDER --out FOLDER --only against_svm --sets musk/musk1 --repeats 10
 
-Each set's scores are kept in --out, and a set that is already there is not run again.
+The second repeats the ten folds, each time with another seed, and sets the default method beside the SVM.
+Scores are kept in --out under a digest of the code, so a run resumes, but never from other code's results.
 """
 
 import argparse
+import hashlib
+import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -29,6 +33,8 @@ from . import public_sets
 from .label_causes import against_truth, table_1
 
 N_FOLDS = 10
+# For each method, what the tables call each choice of `predictors`.
+MODES = {"default": {"causes": "default", "all": "all"}, "paper": {"causes": "paper"}}
 
 
 def pooled_svm(train, test):
@@ -63,31 +69,35 @@ def labels_gained(model, train, test):
     return gained
 
 
-def run_fold(data, name, fold):
+def run_fold(data, name, methods, seed, fold):
     warnings.simplefilter("ignore", dc.DaskcausWarning)
     dask.config.set(num_workers=1)
     bags = public_sets.read(data, name)
-    train, test = (bags[rows] for rows in splits_of(bags, N_FOLDS, 0)[fold])
+    train, test = (bags[rows] for rows in splits_of(bags, N_FOLDS, seed)[fold])
     scores = {"pooled SVM": pooled_svm(train, test)}
-    for method, modes in {
-        "default": {"causes": "default", "all": "all"},
-        "paper": {"causes": "paper"},
-    }.items():
+    for method in methods:
         models = fit_variants(dc.MIMLCausal(method=method), train)
-        for predictors, mode in modes.items():
+        for predictors, mode in MODES[method].items():
             model = models[predictors]
             scores[mode] = held_out(model, test)[2] | {"gained": labels_gained(model, train, test)}
     return pd.DataFrame(scores).T.rename_axis("mode").assign(fold=fold)
 
 
-def mean_scores(options, names):
+def code_digest():
+    """Changes with any source file of the package, and with the files that read and score the sets."""
+    files = [*sorted(Path(dc.__file__).parent.rglob("*.py")), Path(__file__), Path(public_sets.__file__)]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:12]
+
+
+def mean_scores(options, names, methods=tuple(MODES), seed=0):
     """Indexed by set and mode."""
     means = {}
     with ProcessPoolExecutor(options.processes, get_context("spawn")) as pool:
         for name in names:
-            path = options.out / f"{Path(name).name}.csv"
+            path = options.out / f"{Path(name).name}-{'-'.join(methods)}-{seed}.csv"
             if not path.exists():
-                pd.concat(pool.map(partial(run_fold, options.data, name), range(N_FOLDS))).to_csv(path)
+                run = partial(run_fold, options.data, name, methods, seed)
+                pd.concat(pool.map(run, range(N_FOLDS))).to_csv(path)
             means[name] = pd.read_csv(path).groupby("mode", sort=False).mean()
     return pd.concat(means)
 
@@ -119,6 +129,19 @@ def one_label(options):
     show("Musk1, accuracy", accuracy["musk/musk1"])
 
 
+def against_svm(options):
+    """Accuracy for one label and average precision for many. The newsgroups count as one set."""
+    seeds = range(options.first_seed, options.first_seed + options.repeats)
+    for name in options.sets:
+        start = time.perf_counter()
+        names = public_sets.newsgroups(options.data) if name == "newsgroups" else [name]
+        metric = "average_precision" if name in public_sets.MULTI_LABEL else "accuracy"
+        repeats = [mean_scores(options, names, ("default",), seed)[metric].unstack().mean() for seed in seeds]
+        table = pd.DataFrame(repeats).assign(**{"all - SVM": lambda t: t["all"] - t["pooled SVM"]})
+        title = f"{name}, {metric}, {len(seeds)} x {N_FOLDS} folds, {time.perf_counter() - start:.0f} s"
+        show(title, table.agg(["mean", "std"]))
+
+
 def system(options):
     for method in ("default", "unpruned", "paper"):
         tables = table_1(30, method)
@@ -127,16 +150,22 @@ def system(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (system, multi_label, one_label)}
+    tables = (system, multi_label, one_label)
+    parts = {part.__name__: part for part in (*tables, against_svm)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True, help="the folder of public sets")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--processes", type=int, default=2)
+    sets = ["musk/musk1", "newsgroups", *public_sets.MULTI_LABEL]
+    parser.add_argument("--sets", nargs="+", choices=sets, default=sets, help="for against_svm")
+    parser.add_argument("--repeats", type=int, default=3, help="for against_svm")
+    parser.add_argument("--first-seed", type=int, default=0, help="for against_svm")
     options = parser.parse_args()
+    options.out /= code_digest()
     options.out.mkdir(parents=True, exist_ok=True)
-    for name in [options.only] if options.only else parts:
-        parts[name](options)
+    for part in [parts[options.only]] if options.only else tables:
+        part(options)
 
 
 if __name__ == "__main__":
