@@ -87,7 +87,7 @@ def key_instances(bags: Ragged, predictor: Predictor, top: int) -> Keys:
     best = [bags.best_rows(column, top) for column in scores.T]
     rows, ranks = np.column_stack([rows for rows, _ in best]), best[0][1]
     return Keys(
-        predictor.combine(table, bags.summing @ hazards),
+        predictor.combine(bags, table, bags.summing @ hazards),
         bags.owners[rows[:, 0]],
         ranks,
         bags.places[rows].astype(np.int32),

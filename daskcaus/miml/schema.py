@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from .classify.bag_model import BagModel
 from .classify.instance_model import InstanceModel
+from .classify.pooled_model import PooledModel
 from .classify.predictor import Predictor
 from .classify.tuning import ClassifierSettings
 from .effects.verdicts import Findings
@@ -153,8 +154,21 @@ _VERSION_1 = Record(
     sample=Entry("sample", _SAMPLE),
 )
 
+_POOLED_MODEL = Record(
+    PooledModel,
+    scaler=Entry("scaler", _SCALER),
+    centre="centre",
+    factor="factor",
+    landmarks="landmarks",
+    reach=Entry("reach", float),
+    weights="weights",
+)
+# With a pooled model, `coefficients` has one more column, its first.
+_PREDICTOR_2 = _PREDICTOR.extended(pooled_model=Entry("pooled_model", _POOLED_MODEL, optional=True))
+_VERSION_2 = _VERSION_1.extended(predictor=Entry("predictor", _PREDICTOR_2))
+
 # Both by format version. The attributes are JSON, and map a stored name to a field of `Provenance`.
-ARRAYS = {1: _VERSION_1}
+ARRAYS = {1: _VERSION_1, 2: _VERSION_2}
 ATTRIBUTES = {
     1: {
         "parameters": "parameters",
@@ -171,3 +185,4 @@ ATTRIBUTES = {
         "notes": "notes",
     }
 }
+ATTRIBUTES[2] = ATTRIBUTES[1]

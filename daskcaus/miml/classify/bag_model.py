@@ -32,7 +32,7 @@ class BagModel:
         """Uncalibrated, of shape (bags, labels)."""
         features = _features(table, self.balance)
         scores = np.empty((len(features), len(self.means)))
-        for labels in _alike(self.used):
+        for labels in alike(self.used):
             columns = np.tile(self.used[labels[0]], 2)
             landmarks, reach = self.landmarks[:, columns], self.reaches[labels[0]]
             for rows in pieces(len(features)):
@@ -46,7 +46,7 @@ def _features(table: BagTable, balance: float) -> NDArray:
     return np.hstack([table.maxima, balance * np.sqrt(table.fractions)], dtype=np.float64)
 
 
-def _alike(rows: NDArray) -> Iterator[NDArray]:
+def alike(rows: NDArray) -> Iterator[NDArray]:
     """The positions of each set of equal boolean rows."""
     keys = np.unique([row.tobytes().hex() for row in np.packbits(rows, axis=1)], return_inverse=True)[1]
     return (np.flatnonzero(keys == key) for key in range(keys.max() + 1))
@@ -64,20 +64,21 @@ def fit_bag_model(
     means = np.nansum(labels, axis=0) / np.maximum(known.sum(axis=0), 1)
     weights, reaches = np.zeros((len(landmarks), len(means))), np.ones(len(means))
     held_out = np.zeros(labels.shape)
-    for alike in _alike(np.hstack([used, known.T])):
-        columns, rows = np.tile(used[alike[0]], 2), np.flatnonzero(known[:, alike[0]])
-        reaches[alike] = reach = reach_of(features[:, columns])
+    for same in alike(np.hstack([used, known.T])):
+        columns, rows = np.tile(used[same[0]], 2), np.flatnonzero(known[:, same[0]])
+        reaches[same] = reach = reach_of(features[:, columns])
         kernel = cauchy(features[np.ix_(rows, columns)], landmarks[:, columns], reach)
         prior = cauchy(landmarks[:, columns], landmarks[:, columns], reach) + 1e-4 * np.eye(len(landmarks))
-        weights[:, alike], held_out[np.ix_(rows, alike)] = _cross_fitted_ridge(
-            kernel, labels[np.ix_(rows, alike)] - means[alike], _PENALTY * prior, folds[rows]
+        weights[:, same], held_out[np.ix_(rows, same)] = cross_fitted_ridge(
+            kernel, labels[np.ix_(rows, same)] - means[same], _PENALTY * prior, folds[rows]
         )
     return BagModel(used, float(balance), landmarks, reaches, weights, means), held_out + means
 
 
-def _cross_fitted_ridge(
+def cross_fitted_ridge(
     design: NDArray, targets: NDArray, penalty: NDArray, folds: NDArray
 ) -> tuple[NDArray, NDArray]:
+    """The weights from all rows, and each row's prediction from the other folds."""
     masks = [folds == fold for fold in np.unique(folds)]
     parts = [(rows.T @ rows, rows.T @ targets[mask]) for mask in masks for rows in [design[mask]]]
     gram = penalty + sum(part for part, _ in parts)

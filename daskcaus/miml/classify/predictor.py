@@ -1,4 +1,4 @@
-"""The two classifiers, joined and calibrated."""
+"""The classifiers, joined and calibrated."""
 
 from dataclasses import dataclass
 
@@ -15,9 +15,10 @@ from daskcaus.miml.sample.plan import Targets
 from .bag_model import BagModel, fit_bag_model
 from .calibration import calibrate, probabilities_of, thresholds_for
 from .instance_model import InstanceModel
+from .pooled_model import PooledModel, fit_pooled_model
 from .tuning import TunedModel
 
-# Brings the bag model's scores, which lie near 0 and 1, to the scale of logits.
+# Brings the ridge regressions' scores, which span about 1, to the scale of logits.
 _BAG_SCORE_SCALE = 4.0
 # Below this, a bag's hazard is noise: its logarithm would turn a bystander's trace into evidence.
 _LEAK = 0.02
@@ -27,7 +28,7 @@ _BENEFIT_OF_DOUBT = 100
 
 @dataclass(frozen=True)
 class Predictor:
-    """Everything that prediction needs. The paper's method has no instance model."""
+    """Everything that prediction needs. The paper's method has no instance or pooled model."""
 
     prototypes: Prototypes
     instance_model: InstanceModel | None
@@ -35,6 +36,7 @@ class Predictor:
     usual_log_size: float
     coefficients: NDArray
     thresholds: NDArray
+    pooled_model: PooledModel | None = None
 
     def hazards(self, instances: NDArray) -> NDArray:
         """Shape (instances, labels)."""
@@ -42,14 +44,16 @@ class Predictor:
             return np.zeros((len(instances), len(self.thresholds)), np.float32)
         return _gated(self.instance_model.hazards(instances), instances, self.prototypes, self.bag_model.used)
 
-    def combine(self, table: BagTable, bag_hazards: NDArray) -> NDArray:
-        """Probabilities (bags, labels) from the table and the sums of the instances' hazards."""
+    def combine(self, bags: Ragged, table: BagTable, bag_hazards: NDArray) -> NDArray:
+        """Probabilities (bags, labels) from the bags, their table and the sums of their hazards."""
         scores = _stacked(bag_hazards, self.bag_model.scores(table), table.sizes, self.usual_log_size)
+        if self.pooled_model is not None:
+            scores = _with_pooled(scores, self.pooled_model.scores(bags))
         return probabilities_of(scores, self.coefficients)
 
     def probabilities(self, bags: Ragged, hazards: NDArray | None = None) -> NDArray:
         hazards = self.hazards(bags.instances) if hazards is None else hazards
-        return self.combine(self.prototypes.table(bags)[0], bags.summing @ hazards)
+        return self.combine(bags, self.prototypes.table(bags)[0], bags.summing @ hazards)
 
     def instance_scores(self, instances: NDArray, hazards: NDArray | None = None) -> NDArray:
         """The chance that each instance sets off each label. The paper's method asks a bag of it alone."""
@@ -77,6 +81,10 @@ def _stacked(bag_hazards: NDArray, bag_scores: NDArray, sizes: NDArray, usual_lo
     return np.stack([np.log(bag_hazards + _LEAK), _BAG_SCORE_SCALE * bag_scores, log_sizes], axis=2)
 
 
+def _with_pooled(scores: NDArray, pooled_scores: NDArray) -> NDArray:
+    return np.dstack([_BAG_SCORE_SCALE * pooled_scores, scores])
+
+
 @dataclass(frozen=True)
 class Trained:
     """A predictor, and the probabilities (bags, labels) of the sample's bags when they are held out."""
@@ -94,7 +102,10 @@ def fit_predictor(
     used: NDArray,
     seed: int,
 ) -> Trained:
-    """Fit the bag model on the `used` (labels, prototypes), and calibrate both models on held-out scores."""
+    """Fit the bag model on the `used` (labels, prototypes), and calibrate all models on held-out scores.
+
+    The pooled model sees every instance, so it counts only for labels that may use every prototype.
+    """
     labels = targets.labels
     bag_model, bag_scores = fit_bag_model(
         table, labels, targets.folds, used, with_fractions=tuned is not None, seed=seed
@@ -106,10 +117,18 @@ def fit_predictor(
     usual_log_size = float(np.log1p(table.sizes).mean())
     scores = _stacked(bag_hazards, bag_scores, table.sizes, usual_log_size)
     coefficients = calibrate(scores, labels, n_rising=2)
+    pooled_model, unrestricted = None, used.all(axis=1)
+    if tuned is not None and unrestricted.any():
+        pooled_model, pooled_scores = fit_pooled_model(bags, labels, targets.folds, seed)
+        scores = _with_pooled(scores, pooled_scores)
+        coefficients = np.insert(coefficients, 0, 0, axis=1)
+        coefficients[unrestricted] = calibrate(scores, labels, n_rising=3)[unrestricted]
     held_out = probabilities_of(scores, coefficients)
     # The sample is richer in rare labels than the collection is.
     coefficients[:, -1] += varying(labels) * (logit(targets.prevalence) - logit(prevalence_of(labels)))
     thresholds = thresholds_for(probabilities_of(scores, coefficients), labels, targets.prevalence)
     instance_model = tuned.model if tuned else None
-    predictor = Predictor(prototypes, instance_model, bag_model, usual_log_size, coefficients, thresholds)
+    predictor = Predictor(
+        prototypes, instance_model, bag_model, usual_log_size, coefficients, thresholds, pooled_model
+    )
     return Trained(predictor, held_out)

@@ -37,7 +37,7 @@ class Interventions:
         self._cells = self._distances.argmin(axis=1)
         self._hazards = predictor.hazards(bags.instances)
         self._totals = bags.summing @ self._hazards
-        self._before = predictor.combine(table, self._totals)
+        self._before = predictor.combine(bags, table, self._totals)
         self._rng = np.random.default_rng(seed)
         self._order = self._rng.permutation(len(bags))
 
@@ -56,13 +56,15 @@ class Interventions:
         new = BagTable(np.where(without < with_all, without, old.maxima), old.fractions.copy(), old.sizes)
         new.fractions[:, members] = 0
         totals = np.add.reduceat(self._hazards[rows] * self._bags.weights[rows, None] * stays, starts)
-        falls = self._before[holders, label] - self._predictor.combine(new, totals)[:, label]
+        edited = self._bags.take(holders).where(stays[:, 0])
+        falls = self._before[holders, label] - self._predictor.combine(edited, new, totals)[:, label]
         return Removal(float(falls.mean()), float(falls.std(ddof=1) / np.sqrt(len(falls))))
 
     def insertions(self) -> NDArray:
         """For each prototype and label, the mean rise in probability when random bags get its instances."""
         hosts = self._order[:_N_HOSTS]
         old, counts = self.table.take(hosts), usual_counts(self.table)
+        bags = self._bags.take(hosts)
         rises = np.zeros((len(counts), self._hazards.shape[1]))
         for prototype in np.unique(self._cells):
             donors = self._rng.choice(np.flatnonzero(self._cells == prototype), len(hosts))
@@ -71,12 +73,24 @@ class Interventions:
             added = counts[prototype] / np.maximum(old.sizes, 1)
             fractions[:, prototype] = np.minimum(fractions[:, prototype] + added, 1)
             totals = self._totals[hosts] + counts[prototype] * self._hazards[donors]
-            after = self._predictor.combine(BagTable(maxima, fractions, old.sizes), totals)
+            edited = _with_one_more(bags, self._bags.instances[donors], counts[prototype])
+            after = self._predictor.combine(edited, BagTable(maxima, fractions, old.sizes), totals)
             rises[prototype] = np.mean(after - self._before[hosts], axis=0)
         return rises
 
     def neighbours(self) -> NDArray:
         return neighbouring_cells(self._distances)
+
+
+def _with_one_more(bags: Ragged, instances: NDArray, copies: int) -> Ragged:
+    """Each bag with its own row of `instances` at its end, standing for this many copies."""
+    ends = bags.offsets[1:]
+    return Ragged(
+        np.insert(bags.instances, ends, instances, axis=0),
+        bags.offsets + np.arange(len(bags) + 1),
+        np.insert(bags.weights, ends, copies),
+        np.insert(bags.places, ends, bags.sizes),
+    )
 
 
 def usual_counts(table: BagTable) -> NDArray:

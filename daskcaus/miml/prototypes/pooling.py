@@ -1,4 +1,4 @@
-"""The compiled kernel that pools instances into the bag-by-prototype table."""
+"""The compiled kernels that pool instances over their bags."""
 
 import numba
 import numpy as np
@@ -40,3 +40,21 @@ def pool(
         bag = least[owners[row]]
         for centre in range(n_centres):
             bag[centre] = min(bag[centre], distances[centre] - floor)
+
+
+@numba.njit(nogil=True, cache=True)
+def pool_features(
+    scaled: NDArray,
+    owners: NDArray,
+    shares: NDArray,
+    pooled: NDArray,  # OUT
+) -> None:
+    """Add each row's share to its bag's mean, and widen the bag's least and greatest values to hold it."""
+    for row in range(len(scaled)):
+        bag, share = pooled[owners[row]], shares[row]
+        mean, least, greatest = bag[0], bag[1], bag[2]
+        for feature in range(scaled.shape[1]):
+            value = scaled[row, feature]
+            mean[feature] += share * value
+            least[feature] = min(least[feature], value)
+            greatest[feature] = max(greatest[feature], value)

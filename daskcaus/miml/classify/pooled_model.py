@@ -1,0 +1,93 @@
+"""A classifier of whole bags: low-rank kernel ridge regression on each feature's mean and extremes.
+
+It sees a label that shifts the bag as a whole, which no single instance or prototype shows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from daskcaus.kernels import cauchy, pieces, reach_of
+from daskcaus.miml.prototypes.scaling import Scaler, fit_scaler
+from daskcaus.miml.ragged import Ragged
+
+from .bag_model import alike, cross_fitted_ridge
+
+_LANDMARKS = 384
+_PENALTY = 0.02
+# Bags are pooled in batches of this many features in all, so that wide instances need little memory.
+_BATCH_VALUES = 2**20
+# In units of the instances' own spread, a pooled feature that varies less than this is rounding error.
+_ROUNDING = 1e-5
+
+
+@dataclass(frozen=True)
+class PooledModel:
+    """`centre` and `factor` (3, features) standardise the pooled values; `weights` is (landmarks, labels)."""
+
+    scaler: Scaler
+    centre: NDArray
+    factor: NDArray
+    landmarks: NDArray
+    reach: float
+    weights: NDArray
+
+    def scores(self, bags: Ragged) -> NDArray:
+        """Uncalibrated, of shape (bags, labels). An average bag scores about 0, and an empty one exactly."""
+        scores = np.empty((len(bags), self.weights.shape[1]))
+        for batch in _batches(bags):
+            scores[batch] = self.kernel(bags.take(batch)) @ self.weights
+        return scores
+
+    def kernel(self, bags: Ragged) -> NDArray:
+        """Shape (bags, landmarks), with zeros for an empty bag."""
+        points = _standardised(_pooled(bags, self.scaler), self.centre, self.factor)
+        return cauchy(points, self.landmarks, self.reach) * (bags.sizes > 0)[:, None]
+
+
+def _batches(bags: Ragged) -> list[NDArray]:
+    size = int(np.clip(_BATCH_VALUES // bags.instances.shape[1], 1, 1024))
+    return np.split(np.arange(len(bags)), range(size, len(bags), size))
+
+
+def _pooled(bags: Ragged, scaler: Scaler) -> NDArray:
+    """The mean, least and greatest scaled values, of shape (bags, 3, features). An empty bag has zeros."""
+    from daskcaus.miml.prototypes.pooling import pool_features
+
+    pooled = np.zeros((len(bags), 3, bags.instances.shape[1]))
+    pooled[bags.sizes > 0, 1:] = [[np.inf], [-np.inf]]
+    shares = bags.weights / bags.sizes[bags.owners]
+    for rows in pieces(len(shares)):
+        pool_features(scaler(bags.instances[rows]), bags.owners[rows], shares[rows], pooled)
+    return pooled
+
+
+def _standardised(pooled: NDArray, centre: NDArray, factor: NDArray) -> NDArray:
+    return ((pooled - centre) * factor).astype(np.float32).reshape(len(pooled), centre.size)
+
+
+def fit_pooled_model(bags: Ragged, labels: NDArray, folds: NDArray, seed: int) -> tuple[PooledModel, NDArray]:
+    """The model, and each bag's scores from a model that never saw its fold."""
+    scaler = fit_scaler(bags.instances, "standard")
+    chosen = np.random.default_rng(seed).permutation(np.flatnonzero(bags.sizes))[:_LANDMARKS]
+    pooled = _pooled(bags.take(chosen), scaler)
+    centre, spread = pooled.mean(axis=0), pooled.std(axis=0)
+    factor = 1 / np.where(spread > _ROUNDING, spread, np.inf)
+    # A thinned bag keeps its mean, but its extremes fall short of those that prediction will meet.
+    factor[1:] *= (bags.weights == 1).all()
+    landmarks = _standardised(pooled, centre, factor)
+    weights, held_out = np.zeros((len(landmarks), labels.shape[1])), np.zeros(labels.shape)
+    model = PooledModel(scaler, centre, factor, landmarks, reach_of(landmarks), weights)
+
+    kernel = np.concatenate([model.kernel(bags.take(batch)) for batch in _batches(bags)])
+    precise = landmarks.astype(np.float64)
+    prior = cauchy(precise, precise, model.reach) + 1e-4 * np.eye(len(landmarks))
+    known = np.isfinite(labels)
+    centred = labels - np.nansum(labels, axis=0) / np.maximum(known.sum(axis=0), 1)
+    for columns in alike(known.T):
+        rows = np.flatnonzero(known[:, columns[0]])
+        weights[:, columns], held_out[np.ix_(rows, columns)] = cross_fitted_ridge(
+            kernel[rows].astype(np.float64), centred[np.ix_(rows, columns)], _PENALTY * prior, folds[rows]
+        )
+    return model, held_out
