@@ -105,7 +105,7 @@ def _warn_if_undecidable(values: NDArray, names: pd.Index) -> None:
     if len(copies):
         warnings.warn(
             "These pairs of columns are exact linear functions of each other, so the data can't say which is "
-            f"the cause: {inputs.listed(tuple(names[pair].tolist()) for pair in copies)}. Keep one of each.",
+            f"the cause: {listed([tuple(names[pair].tolist()) for pair in copies])}. Keep one of each.",
             DaskcausWarning,
             stacklevel=3,
         )
