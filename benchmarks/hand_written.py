@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from daskcaus.cluster import single_threaded
 from daskcaus.crosscat.posterior.predictive import Student
-from daskcaus.independence.binary import fit_logistic
+from daskcaus.independence.binary import logistic_coefficients
 from daskcaus.kernels import gaussian_features, squared_distances
 from daskcaus.miml.prototypes.scaling_kernels import interpolate, rescale
 
@@ -38,7 +38,7 @@ def logistic_regression(rng):
     basis = np.column_stack([np.ones(1000), rng.normal(size=(1000, 20))])
     label, weights = (basis[:, 1] + rng.logistic(size=1000) > 0).astype(float), np.ones(1000)
     theirs = LogisticRegression(fit_intercept=False, solver="newton-cholesky")
-    return lambda: fit_logistic(basis, label, weights), lambda: theirs.fit(basis, label, weights)
+    return lambda: logistic_coefficients(basis, label, weights), lambda: theirs.fit(basis, label, weights)
 
 
 def scaling_halves(rng):

@@ -8,7 +8,7 @@ import pandas as pd
 from .crosscat.estimator import CrossCat
 from .errors import InputError
 from .miml.estimator import MIMLCausal, with_model_labels
-from .miml.pipeline import label_matrix
+from .miml.sample.bags import label_matrix
 from .miml.sample.plan import plan_sample, shuffled_units
 from .validation import as_seed
 

@@ -17,5 +17,9 @@ class ClusterError(DaskcausError, RuntimeError):
     """The cluster can't be reached or can't do the work."""
 
 
+class RefitError(InputError, AttributeError):
+    """A model from an earlier release lacks what was asked for. ``hasattr`` takes it for a plain no."""
+
+
 class DaskcausWarning(UserWarning):
     """The work went on, but the user should know something about the data or the result."""

@@ -16,6 +16,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "ingest": ("bags:ingest", "Read files of bags into a store."),
     "info": ("bags:info", "Describe a store or a file of bags, and warn of what looks wrong."),
     "fit": ("miml:fit", "Find which kinds of instance cause each label, and save the model."),
+    "effects": ("miml:effects", "Print or write every label's and kind's effect and verdict."),
     "predict": ("miml:predict", "Write each bag's probabilities, decisions and key instances."),
     "evaluate": ("miml:evaluate", "Cross-validate the predictions."),
     "crosscat": ("crosscat:crosscat", "Find which columns of a table share a cause."),

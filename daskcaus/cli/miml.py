@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     from ..miml.estimator import MIMLCausal
 
 _EXPLANATION = (
-    "The effect is the fall in a label's probability when those prototypes' instances are removed.\n"
-    "A bystander passes the tests but has little effect; undecided means that the data can't tell."
+    "The effect is the fall in a label's probability when the kind is removed from the bags that hold it, or "
+    "halved.\nA bystander owes its link with the label to its companion; undecided means that the data can't tell."
 )
 
 
-def _auto_or(number: type) -> Callable[[str], Any]:
+def _auto_or(number: Callable[[str], Any]) -> Callable[[str], Any]:
     def auto_or_number(text: str) -> Any:
         return text if text == "auto" else number(text)
 
@@ -30,7 +30,7 @@ def _auto_or(number: type) -> Callable[[str], Any]:
 
 
 _MODEL: dict[str, dict[str, Any]] = {
-    "n_prototypes": {"type": _auto_or(int), "metavar": "N", "help": "Kinds of instance.  [default: auto]"},
+    "n_prototypes": {"type": _auto_or(int), "metavar": "N", "help": "k-means centres.  [default: auto]"},
     "predictors": {
         "type": click.Choice(["causes", "all"]),
         "help": "What to predict from.  [default: causes]",
@@ -39,7 +39,13 @@ _MODEL: dict[str, dict[str, Any]] = {
     "scaling": {"type": click.Choice(["auto", "none", "standard", "rank"]), "help": "Of the features."},
     "similarity": {"type": click.Choice(["auto", "relative", "paper"]), "help": "To a prototype."},
     "width": {"type": _auto_or(float), "metavar": "RADII", "help": "Of the similarity.  [default: auto]"},
-    "alpha": {"type": float, "help": "The chance of a cause for a label that has none.  [default: 0.05]"},
+    "alpha": {"type": float, "help": "The chance of any false cause for a label.  [default: 0.05]"},
+    "min_effect": {"type": float, "help": "What a cause's interval must clear.  [default: 0]"},
+    "adjust_for_size": {
+        "type": _auto_or(click.BOOL),
+        "metavar": "auto|yes|no",
+        "help": "Hold the bag's size fixed.  [default: auto]",
+    },
     "sample_instances": {"type": int, "metavar": "N", "help": "Cap on the sample.  [default: 200000]"},
     "sample_bytes": {"metavar": "SIZE", "help": "Cap on the sample.  [default: 256MB]"},
 }
@@ -64,7 +70,10 @@ def _model_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @click.argument("data")
 @click.option("-o", "--output", metavar="MODEL", help="Save the model to this new folder or s3:// address.")
-@click.option("--overwrite", is_flag=True, help="Replace a model that is already there.")
+@click.option(
+    "--effects", metavar="FILE", help="Write every label's and kind's row to a .csv, .tsv or .parquet."
+)
+@click.option("--overwrite", is_flag=True, help="Replace a model or table that is already there.")
 @click.option(
     "--checkpoint", metavar="FOLDER", help="Keep finished stages, so that the same command resumes."
 )
@@ -75,6 +84,7 @@ def _model_options(command: Callable[..., None]) -> Callable[..., None]:
 def fit(
     data: str,
     output: str | None,
+    effects: str | None,
     overwrite: bool,
     checkpoint: str | None,
     stability: int | None,
@@ -85,10 +95,13 @@ def fit(
 ) -> None:
     """Find which kinds of instance cause each label of DATA, a store or any readable file, and print them."""
     from ..miml import summary
-    from ..miml.estimator import check_fit
+    from ..miml.estimator import check_fit, fitted_of, provenance_of
     from ..miml.persistence import KIND
     from ..storage import check_writable
+    from ..tables.writing import check_table_output, write_table
 
+    if effects is not None:
+        check_table_output(effects, overwrite)
     if output is not None:
         check_writable(output, overwrite, kind=KIND)
     bags = open_data(data)
@@ -97,10 +110,32 @@ def fit(
         model.fit(bags, adjust_for=adjust_for, checkpoint=checkpoint)
         if output is not None:
             model.save(output, overwrite)
+        if effects is not None:
+            write_table(model.effects_, effects, overwrite=overwrite)
         shares = model.stability(bags, n_refits=stability) if stability else None
-    overview = summary.by_group(model.candidates_, model.settings_["positives"], shares)
+    overview = summary.overview(fitted_of(model), provenance_of(model), shares)
     click.echo(f"{summary.headline(model.settings_)}\n\n{aligned(overview)}\n\n{_EXPLANATION}")
-    if output is not None:
+    for written in filter(None, [output, effects]):
+        click.echo(f"Wrote {written}")
+
+
+@click.command()
+@click.argument("model_path", metavar="MODEL")
+@click.option("-o", "--output", metavar="FILE", help="A .csv, .tsv or .parquet.  [default: print it]")
+@click.option("--overwrite", is_flag=True, help="Replace a file that is already there.")
+def effects(model_path: str, output: str | None, overwrite: bool) -> None:
+    """Print or write the effect, tests and verdict of every kind for every label of MODEL."""
+    from ..miml.estimator import load_model
+    from ..tables.writing import write_table
+
+    table = load_model(model_path).effects_
+    if output is None:
+        tests = {
+            name: table[name].map("{:.1e}".format) for name in table if name.endswith(("p_value", "q_value"))
+        }
+        click.echo(aligned(table.assign(companion=table["companion"].astype("string").fillna("-"), **tests)))
+    else:
+        write_table(table, output, overwrite=overwrite)
         click.echo(f"Wrote {output}")
 
 

@@ -61,10 +61,8 @@ def digit_bags(
 
 
 def digits_of_prototypes(model: "MIMLCausal") -> NDArray:
-    """The digit that most of the images in each prototype's cell show."""
-    from ..miml.estimator import fitted_of
-
+    """The digit that most of each prototype's images show."""
     images, digits = load_digits(return_X_y=True)
     votes = np.zeros((len(model.prototypes_), 10), int)
-    np.add.at(votes, (fitted_of(model).predictor.prototypes.cells(images), digits), 1)
+    np.add.at(votes, (model.assign([images])["prototype"], digits), 1)
     return votes.argmax(axis=1)

@@ -78,11 +78,12 @@ class LabelModel:
         self._varies_in_groups = groups is not None and groups.differ_within(label)
         weights = np.ones(len(label)) if groups is None else groups.weights
         self._basis = _basis(given, len(label), round(weights.sum()))
-        self._log_odds = fit_logistic(self._basis, label, weights)
+        self._log_odds = self._basis @ logistic_coefficients(self._basis, label, weights)
         probability = expit(self._log_odds)
         self._residual = label - probability
         self._variance = probability * (1 - probability)
-        self._weighted_basis = self._basis * (weights * self._variance)[:, None]
+        self._row_weights = weights * self._variance
+        self._weighted_basis = self._basis * self._row_weights[:, None]
         self._factor = _factorise(self._weighted_basis.T @ self._basis)
         if groups is not None:
             between = groups.mean(self._residual)
@@ -93,9 +94,30 @@ class LabelModel:
 
     def p_value(self, features: NDArray) -> float:
         """The asymptotic p-value of a variable's features (n, d). A rare label can make it far too small."""
+        return normal_tail(*self.moments(features)[:2])
+
+    def moments(self, features: NDArray) -> tuple[NDArray, NDArray, float]:
+        """The features' score, its covariance under the null, and the sum of its terms' absolute cubes.
+
+        All three add up over independent sets of rows.
+        """
         features, signed = self._unexplained(features)
         covariance = (features.T * self._variance) @ features + signed.T @ signed
-        return normal_tail(self._residual @ features + signed.sum(axis=0), covariance)
+        lengths, signed_lengths = (np.einsum("ij,ij->i", terms, terms) for terms in (features, signed))
+        cubes = self._variance @ (lengths * np.sqrt(lengths)) + signed_lengths @ np.sqrt(signed_lengths)
+        return self._residual @ features + signed.sum(axis=0), covariance, cubes
+
+    def without(self, features: NDArray, others: NDArray) -> NDArray:
+        """The features, less what other variables' features tell of them beyond the conditioning set.
+
+        To first order, testing the result is testing the features with those variables in the model.
+        """
+        others = self._regressed_out(others)
+        weighted = others * self._row_weights[:, None]
+        slopes = np.linalg.lstsq(weighted.T @ others, weighted.T @ self._regressed_out(features), rcond=1e-9)[
+            0
+        ]
+        return features - others @ slopes
 
     def score(self, features: NDArray, rng: np.random.Generator) -> Score:
         """The same cross-covariance, ready to be permuted among rows or groups of like probability."""
@@ -110,13 +132,16 @@ class LabelModel:
         ]
         return Score(strata, signed)
 
+    def _regressed_out(self, features: NDArray) -> NDArray:
+        coefficients = cho_solve(self._factor, self._weighted_basis.T @ features, check_finite=False)
+        return features - self._basis @ coefficients
+
     def _unexplained(self, features: NDArray) -> tuple[NDArray, NDArray]:
         """What the conditioning set leaves of the features, per row or group, and each group's inner term.
 
         Removing the conditioning set from both sides makes the score insensitive to errors in either fit.
         """
-        coefficients = cho_solve(self._factor, self._weighted_basis.T @ features, check_finite=False)
-        features = features - self._basis @ coefficients
+        features = self._regressed_out(features)
         if self._groups is None:
             return features, features[:0]
         return self._groups.mean(features), self._groups.mean(features * self._within[:, None])
@@ -137,8 +162,8 @@ def _factorise(information: NDArray) -> tuple[NDArray, bool]:
     return cho_factor(information, lower=True, overwrite_a=True, check_finite=False)
 
 
-def fit_logistic(basis: NDArray, label: NDArray, weights: NDArray) -> NDArray:
-    """Fitted log odds under a unit normal prior, by Newton's method. The first column is the intercept.
+def logistic_coefficients(basis: NDArray, label: NDArray, weights: NDArray) -> NDArray:
+    """A logistic regression under a unit normal prior, by Newton's method. The first column is the intercept.
 
     scikit-learn's solver gives the same answer, but its checks cost more than the fit at these sizes.
     """
@@ -166,7 +191,7 @@ def fit_logistic(basis: NDArray, label: NDArray, weights: NDArray) -> NDArray:
         )
         if gain < 0.05:
             break
-    return log_odds
+    return coefficients
 
 
 def stratify(log_odds: NDArray, kinds: NDArray, rng: np.random.Generator) -> list[NDArray]:

@@ -51,33 +51,38 @@ class Score:
     signed: NDArray
 
     @property
+    def total(self) -> NDArray:
+        """The cross-covariance as observed, flattened."""
+        return self.signed.sum(axis=0) + sum((left.T @ right).ravel() for left, right in self.strata)
+
+    @property
     def statistic(self) -> float:
-        """The squared norm of the cross-covariance, as observed."""
-        total = self.signed.sum(axis=0) + sum((left.T @ right).ravel() for left, right in self.strata)
-        return float(np.sum(total**2))
+        return float(np.sum(self.total**2))
 
     def draw(self, n_permutations: int, rng: np.random.Generator) -> NDArray:
         """The statistic under independent permutations."""
-        return np.sum(self._block_sums(n_permutations, 1, rng)[0] ** 2, axis=1)
+        return np.sum(self.block_sums(n_permutations, rng, 1)[0] ** 2, axis=1)
 
-    def draw_recombined(self, n_permutations: int, n_draws: int, rng: np.random.Generator) -> NDArray:
-        """Many draws of the statistic for the price of few permutations.
-
-        Blocks of strata are independent, so any block's permutation may be joined with any other's.
-        This reaches far into the tail at a cost that does not grow with the rows.
-        """
-        totals = np.zeros((n_draws, self.signed.shape[1]))
-        for block in self._block_sums(n_permutations, N_BLOCKS, rng):
-            totals += block.take(rng.integers(n_permutations, size=n_draws), axis=0)
-        return np.einsum("ij,ij->i", totals, totals)
-
-    def _block_sums(self, count: int, n_blocks: int, rng: np.random.Generator) -> NDArray:
+    def block_sums(self, count: int, rng: np.random.Generator, n_blocks: int = N_BLOCKS) -> NDArray:
+        """Of shape (blocks, permutations, a * b): each independent block's part of the cross-covariance."""
         sums = np.zeros((n_blocks, count, self.signed.shape[1]))
         for place, (left, right) in enumerate(self.strata):
             sums[place % n_blocks] += _permuted_products(left, right, count, rng)
         for block in range(min(n_blocks, len(self.signed))):
             sums[block] += _flipped_sums(self.signed[block::n_blocks], count, rng)
         return sums
+
+
+def recombined(block_sums: NDArray, n_draws: int, rng: np.random.Generator) -> NDArray:
+    """Many draws of the statistic for the price of few permutations.
+
+    Blocks are independent, so any block's permutation may be joined with any other's. This reaches far into
+    the tail at a cost that does not grow with the rows.
+    """
+    totals = np.zeros((n_draws, block_sums.shape[2]))
+    for block in block_sums:
+        totals += block.take(rng.integers(len(block), size=n_draws), axis=0)
+    return np.einsum("ij,ij->i", totals, totals)
 
 
 def _batch_sizes(count: int, numbers_each: int) -> list[int]:

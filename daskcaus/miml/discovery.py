@@ -1,129 +1,127 @@
-"""From a sample of bags and its table to causes and classifiers."""
+"""From kinds to verdicts: count the kinds in every bag, select among them, and estimate their effects."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.spatial.distance import squareform
+from scipy import sparse
+from scipy.stats import false_discovery_control
 
-from ..cluster import Shared, fan_out, share
-from .classify.predictor import Predictor, Trained, fit_predictor
+from ..bags import Bags, Block, view_of
+from ..cluster import fan_out, fan_out_iter, share
 from .classify.tuning import TunedModel
-from .effects.interventions import Interventions
-from .effects.verdicts import Judgement, give_verdicts
-from .graph.resit import learn_graph
-from .prototypes.bag_table import BagTable, Prototypes
+from .effects.analysis import Effects, estimate_effects, plan_analysis
+from .effects.measures import log_amounts, size_setting_kinds
+from .effects.regressions import with_size
+from .effects.table import CHUNK_BAGS, NOT_SAMPLED, KindTable, count_kinds
+from .effects.verdicts import CAUSE, NO_EVIDENCE
+from .prototypes.bag_table import Prototypes
+from .prototypes.kinds import Kinds
 from .ragged import Ragged
-from .sample.plan import Targets
-from .selection.label_causes import prune_causes, select_causes
-
-_TWIN_CORRELATION = 0.8
+from .recipe import Recipe
+from .sample.bags import BagSample, group_codes, label_matrix
+from .sample.plan import plan_sample
+from .selection.kinds import Selection, select_kinds
 
 
 @dataclass(frozen=True)
-class Selection:
-    """The graph among the prototypes, and a row for each that Algorithm 1 selected for a label."""
+class Evidence:
+    """The table of every bag, and the sampled bags' counts as they are and under a second draw.
 
-    order: NDArray
-    matrix: NDArray
-    label: NDArray
-    variable: NDArray
-    p_value: NDArray
-    kept: NDArray
-
-    def frame(self) -> pd.DataFrame:
-        return pd.DataFrame({name: getattr(self, name) for name in ("label", "variable", "p_value", "kept")})
-
-
-def _columns(found: pd.DataFrame) -> dict[str, NDArray]:
-    return {name: column.to_numpy() for name, column in found.items()}
-
-
-def twin_families(variables: NDArray) -> NDArray:
-    """A number for each column, shared by columns that all correlate strongly with one another."""
-    if min(variables.shape) < 2:
-        return np.arange(variables.shape[1])
-    with np.errstate(divide="ignore", invalid="ignore"):
-        unlikeness = np.clip(1 - np.nan_to_num(np.corrcoef(variables.T)), 0, 2)
-    return fcluster(
-        linkage(squareform(unlikeness, checks=False), "complete"), 1 - _TWIN_CORRELATION, "distance"
-    )
-
-
-def _tested(table: BagTable, targets: Targets, method: str) -> dict[str, Any]:
-    """The arguments of the independence tests, on the bags for testing."""
-    variables, given, families, tested = table.maxima, targets.given, None, targets.for_testing
-    if method != "paper":
-        variables = np.stack([table.maxima, np.sqrt(table.fractions)], axis=2)
-        # A larger bag holds more of every kind, so a label that goes with size would go with them all.
-        given = np.column_stack([given, np.log1p(table.sizes)])
-        families = twin_families(table.summaries())
-    return {
-        "variables": variables[tested],
-        "labels": targets.labels[tested],
-        "families": families,
-        "given": given[tested],
-        "groups": None if targets.groups is None else targets.groups[tested],
-    }
-
-
-def select(table: BagTable, targets: Targets, method: str, alpha: float, seed: int) -> Selection:
-    """RESIT on every bag, since it needs no labels; then Algorithm 1 and pruning on the bags for testing."""
-    order, matrix = learn_graph(
-        table.maxima if method == "paper" else table.summaries(), alpha=alpha, seed=seed
-    )
-    found = select_causes(
-        **_tested(table, targets, method), order=order, matrix=matrix, method=method, alpha=alpha, seed=seed
-    )
-    return Selection(order, matrix, **_columns(found))
-
-
-def _reheard(
-    selection: Selection, judgement: Judgement, table: BagTable, targets: Targets, alpha: float, seed: int
-) -> Selection:
-    """Prune again with each overlooked group in the place of its label's bystanders.
-
-    A kind that is split over many prototypes can lose, one prototype at a time, to a bystander that is whole.
-    The threshold already allows for a test of every prototype.
+    The paper's method selects by the `similarities` (bags, prototypes) of the bags at `tested` instead.
     """
-    findings, hearing = judgement.findings, judgement.overlooked.copy()
-    standing = np.isin(findings.verdict, ["cause", "undecided"]) & hearing[findings.label].any(axis=1)
-    hearing[findings.label[standing], findings.prototype[standing]] = True
-    selections = [np.flatnonzero(row) for row in hearing]
-    again = prune_causes(**_tested(table, targets, "default"), selections=selections, alpha=alpha, seed=seed)
-    again = again[again["kept"] | ~judgement.overlooked[again["label"], again["variable"]]]
-    found = pd.concat([again, selection.frame()]).drop_duplicates(["label", "variable"])
-    return replace(selection, **_columns(found.sort_values(["label", "variable"])))
+
+    table: KindTable
+    retest: tuple[NDArray, NDArray]
+    similarities: NDArray
+    tested: NDArray
+
+    def take(self, bags: NDArray) -> "Evidence":
+        """The evidence of the bags at these positions, which ascend."""
+        stays = np.isin(self.tested, bags)
+        tested = np.searchsorted(bags, self.tested[stays])
+        return Evidence(self.table.take(bags), self.retest, self.similarities[stays], tested)
 
 
-def _judge(
-    bags: Ragged, table: BagTable, targets: Targets, predictor: Predictor, selection: Selection, seed: int
-) -> Judgement:
-    edits = Interventions(bags, table, predictor, seed)
-    literal, adjusted = predictor.instance_model is None, targets.given.shape[1] > 0
-    return give_verdicts(selection.frame(), edits, targets.prevalence, literal=literal, adjusted=adjusted)
+@dataclass(frozen=True)
+class Discovery:
+    """`in_size` marks the kinds that count in the bag size which was adjusted for."""
+
+    selection: Selection
+    effects: Effects
+    in_size: NDArray
 
 
-def weigh(
-    bags: Shared[Ragged],
-    table: BagTable,
-    targets: Targets,
-    prototypes: Prototypes,
-    tuned: TunedModel | None,
-    selection: Selection,
-    alpha: float,
+def _count_block(
+    block: Block, folds: NDArray, models: tuple[Kinds, Prototypes, TunedModel | None], seed: int
+) -> tuple[sparse.csr_array, sparse.csr_array]:
+    return count_kinds(Ragged.whole(block.read(), block.offsets), folds, *models, [seed, block.positions[0]])
+
+
+def gather_evidence(
+    bags: Bags,
+    given: NDArray,
+    sample: BagSample,
+    models: tuple[Kinds, Prototypes, TunedModel | None],
     seed: int,
-) -> tuple[Judgement, Trained]:
-    """Measure effects with classifiers that may use every prototype, and return those classifiers too."""
-    data = (bags, share(table), share(targets))
-    everything = np.ones((targets.labels.shape[1], len(prototypes)), bool)
-    (trained,) = fan_out(fit_predictor, [(*data, prototypes, tuned, everything, seed)], stage="calibration")
-    predictor = trained.predictor
-    (judgement,) = fan_out(_judge, [(*data, predictor, selection, seed)], stage="effects")
-    if judgement.overlooked.any():
-        selection = _reheard(selection, judgement, table, targets, alpha, seed)
-        (judgement,) = fan_out(_judge, [(*data, predictor, selection, seed)], stage="effects")
-    return judgement, trained
+) -> Evidence:
+    """One pass over the collection."""
+    groups, at, blocks = group_codes(bags), sample.plan.positions, view_of(bags).blocks()
+    folds = np.full(len(bags), NOT_SAMPLED, np.int8)
+    if groups is not None:  # A classifier that saw one bag of a group has as good as seen them all.
+        folds[groups[at]] = sample.targets.folds
+        folds = folds[groups]
+    folds[at] = sample.targets.folds
+    shared = share(models)
+    jobs = [(block, folds[block.positions], shared, seed) for block in blocks]
+    counted, redrawn = map(
+        sparse.vstack, zip(*fan_out_iter(_count_block, jobs, stage="kind-table"), strict=True)
+    )
+    positions = np.concatenate([block.positions for block in blocks])
+    retest = (counted[np.flatnonzero(folds[positions] != NOT_SAMPLED)], redrawn)
+    some = np.random.default_rng(seed).permutation(redrawn.shape[0])[:CHUNK_BAGS]
+    table = KindTable(counted[np.argsort(positions)], label_matrix(bags), given, groups)
+    tested = sample.targets.for_testing
+    return Evidence(
+        table, (retest[0][some].toarray(), redrawn[some].toarray()), sample.table.maxima[tested], at[tested]
+    )
+
+
+def _in_size(counts: NDArray, adjust_for_size: bool | str) -> NDArray:
+    return (
+        ~size_setting_kinds(counts)
+        if adjust_for_size == "auto"
+        else np.full(counts.shape[1], adjust_for_size)
+    )
+
+
+def discover(evidence: Evidence, kinds: Kinds, recipe: Recipe) -> Discovery:
+    """Algorithm 1 chooses, on a sample, what each label's tests condition on. The tests see every bag."""
+    table, alpha, seed, paper = evidence.table, recipe.alpha, recipe.seed, recipe.method == "paper"
+    order = np.argsort(recipe.rng(4).random(len(table)) + np.isnan(table.labels).all(axis=1))
+    plan = plan_sample(np.ones(len(table), int), table.labels, CHUNK_BAGS, CHUNK_BAGS, order)
+    some = replace(table.take(plan.positions), labels=plan.labels)
+    counts = some.counts.toarray()
+    in_size = _in_size(counts, recipe.adjust_for_size)
+    (design,) = fan_out(plan_analysis, [(some, evidence.retest, in_size, alpha, seed)], stage="measures")
+    if paper:
+        some = table.take(evidence.tested)
+        variables, given = evidence.similarities, some.given
+    else:
+        variables, given = log_amounts(counts), with_size(some.given, counts, in_size)
+    selection = select_kinds(variables, some.labels, given, some.groups, recipe.method, alpha, seed)
+    effects = estimate_effects(table, kinds, selection, design, alpha, recipe.min_effect)
+    return Discovery(selection, _as_selected(effects, selection) if paper else effects, in_size)
+
+
+def _as_selected(effects: Effects, selection: Selection) -> Effects:
+    """In the paper, whatever Algorithm 1 selects is a cause, with the p-value that let it in."""
+    verdict, p_value = np.full_like(effects.verdict, NO_EVIDENCE), effects.p_value.copy()
+    verdict[selection.label, selection.kind], p_value[selection.label, selection.kind] = (
+        CAUSE,
+        selection.p_value,
+    )
+    q_value = false_discovery_control(p_value, axis=1)
+    return replace(
+        effects, verdict=verdict, companion=np.full(verdict.shape, -1), p_value=p_value, q_value=q_value
+    )

@@ -13,16 +13,18 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from ..bags import Bags, view_of
-from ..cluster import single_threaded
-from ..errors import InputError
+from ..cluster import share, single_threaded
+from ..errors import InputError, RefitError
 from ..storage import Checkpoint, PathLike
 from ..validation import whole_number
-from . import frames, inputs, passes, persistence, pipeline, summary
+from . import frames, inputs, passes, persistence, pipeline, results, summary
+from .fit import KindResults, MIMLFit
 from .metrics import headline_score
 from .notes import notes_on
 from .passes import AlignedBags
 from .persistence import Provenance
-from .pipeline import MIMLFit, Recipe
+from .prototypes.kinds import Kinds
+from .recipe import Recipe
 from .stability import stability_of
 
 
@@ -34,9 +36,9 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
     Parameters
     ----------
     n_prototypes : int or "auto"
-        How many kinds of instance to tell apart; at most 512.
+        How many k-means centres; at most 512. A kind has one or more, and "auto" gives every cloud one.
     predictors : {"causes", "all"}
-        Predict a label from the groups of its causes, which holds up better when bystanders change, or from
+        Predict a label from its causes, which holds up better when bystanders change, or from
         everything, which is more accurate while they don't. A label with no cause uses everything, and
         one whose causes leave much of it unexplained uses all but its bystanders.
     random_state : int, Generator or None
@@ -50,24 +52,39 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
     width : float or "auto"
         How far a prototype's similarity reaches, in radii of its cluster.
     alpha : float
-        The chance that a label with no cause is given one.
+        The chance that a label is given any false cause.
+    min_effect : float
+        A cause's 95% interval must lie beyond this change in probability, on either side of zero.
+    adjust_for_size : "auto" or bool
+        Whether tests and effects hold the bag's size fixed. "auto" does, but doesn't count the instances of a
+        kind that by itself sets the size. ``settings_["adjust_for_size"]`` says what was done.
     sample_instances : int
     sample_bytes : int or str
-        Caps on the seeded sample from which the tests and classifiers learn.
+        Caps on the seeded sample from which the prototypes and classifiers learn. The tests see every bag.
 
     Attributes
     ----------
+    kinds_ : DataFrame
+        Indexed by kind: name, prototypes, instance_share, and bag_share (of the bags that hold it).
+    effects_ : DataFrame
+        A row for every label and kind. `effect` is the mean fall in the label's probability, in the bags that
+        hold the kind, under its `contrast` (removal or halving), with `effect_error` and the 95% interval from
+        `effect_low` to `effect_high`. Then come the tests (p_value, q_value, marginal_p_value,
+        marginal_q_value), the verdict (cause, bystander, undecided or no evidence), the companion,
+        detectable_effect and e_value.
     causes_ : DataFrame
-        A row per causal prototype: label, prototype, group, effect, p_value, effect_error, insertion_effect
-        and the group's members. The effect is the fall in probability when the group's instances are removed.
+        A row for each prototype of each cause: label, prototype, kind, the kind's leading prototype (group)
+        and all of them (members), and its figures from `effects_`. `insertion_effect` is read from the
+        classifier: the rise in its probability when bags are given the prototype's instances.
     candidates_ : DataFrame
-        All that Algorithm 1 selected, with a verdict (cause, undecided, bystander or pruned) and a companion.
+        Likewise for all that Algorithm 1 selected, with a verdict (cause, undecided, bystander or pruned) and
+        the companion's leading prototype.
     prototypes_ : ndarray of shape (prototypes, features)
         In the features' own units.
     exemplars_ : DataFrame
         The three sampled instances nearest to each prototype: prototype, bag, position, distance.
     causal_order_, causal_matrix_ : ndarray
-        Among the prototypes; ``causal_matrix_[i, j]`` is 1 where i causes j.
+        Among the prototypes; ``causal_matrix_[i, j]`` is 1 where the kind of i causes that of j.
     predictors_ : DataFrame
         Labels by prototypes, true where the label's prediction uses the prototype.
     thresholds_ : Series
@@ -90,6 +107,8 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         similarity: str = "auto",
         width: float | str = "auto",
         alpha: float = 0.05,
+        min_effect: float = 0.0,
+        adjust_for_size: bool | str = "auto",
         sample_instances: int = 200_000,
         sample_bytes: int | str = "256MB",
     ) -> None:
@@ -101,6 +120,8 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.similarity = similarity
         self.width = width
         self.alpha = alpha
+        self.min_effect = min_effect
+        self.adjust_for_size = adjust_for_size
         self.sample_instances = sample_instances
         self.sample_bytes = sample_bytes
 
@@ -119,7 +140,7 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         y : table of 0/1 labels, or one column of two classes, optional
             Replaces the bags' own labels. With a 1-D `y`, predictions are scikit-learn's binary arrays.
         adjust_for : names of metadata columns, optional
-            Confounders, such as a site, that every test conditions on.
+            Confounders, such as a site, that every test and effect conditions on.
         checkpoint : path, optional
             A folder that keeps finished stages, so that the same call resumes after an interruption.
         """
@@ -127,6 +148,19 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         self._adopt(by_predictors[self.predictors], provenance)
         inputs.warn_of(self.notes_)
         return self
+
+    @property
+    def kinds_(self) -> pd.DataFrame:
+        return results.kinds_frame(_kind_results(self, "kinds_"), self.label_names_)
+
+    @property
+    def effects_(self) -> pd.DataFrame:
+        return results.effects_frame(_kind_results(self, "effects_"), self.label_names_)
+
+    def assign(self, bags: Any) -> pd.DataFrame:
+        """Each instance's kind, and the nearest of that kind's prototypes, indexed by bag and position."""
+        kinds = _kind_results(self, "assign").kinds
+        return frames.assignments(align(self, bags), self._fitted.predictor, kinds)
 
     def transform(self, X: Any, pooling: str = "max") -> Any:
         """Bags by prototypes: the greatest similarity or, with ``pooling="fraction"``, the share."""
@@ -171,7 +205,7 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         prototype, and the collection's per-instance columns. An empty bag has no row.
         """
         source, top = align(self, bags), whole_number("top", top)
-        return frames.key_instances(source, self._fitted.predictor, self.label_names_, top)
+        return frames.key_instances(source, self._fitted.predictor, _kinds_of(self), self.label_names_, top)
 
     def instance_scores(self, bags: Any) -> pd.DataFrame:
         """The chance that each instance sets off each label, indexed by bag and position."""
@@ -186,30 +220,36 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
     def what_if(self, bags: Any, remove: Any = None, insert: Any = None) -> Any:
         """`predict_proba` of the bags after an edit. Each argument is a prototype's number or a list of them.
 
-        `remove` deletes the instances nearest to those prototypes; give a group's members to delete a whole
-        kind. `insert` then adds each prototype itself, as many times as a bag that has it usually does.
+        `remove` deletes the instances that `assign` gives to those prototypes; list all of a kind's to delete
+        it. `insert` then adds each prototype itself, as many times as a bag that has it usually does.
         """
         usual_counts = fitted_of(self).usual_counts
         removed = inputs.prototype_numbers("remove", remove, len(self.prototypes_))
         added = inputs.prototype_numbers("insert", insert, len(self.prototypes_))
         rows = np.repeat(self.prototypes_[added], usual_counts[added], axis=0)
-        return self._shaped(self._probabilities(bags, passes.edited_probabilities, removed, rows))
+        return self._shaped(
+            self._probabilities(bags, passes.edited_probabilities, share(_kinds_of(self)), removed, rows)
+        )
 
     def stability(self, bags: Any, y: Any = None, *, n_refits: int = 20) -> pd.DataFrame:
         """`causes_`, with the share of refits on half of the bags (or groups) that find each one again.
 
-        The prototypes and automatic settings stay as they are. Half the bags give less power, so a cause that
+        The kinds and automatic settings stay as they are. Half the bags give less power, so a cause that
         was only just significant has a low stability.
         """
         data, n_refits = with_model_labels(self, bags, y), whole_number("n_refits", n_refits)
         if align(self, data).columns is not None:
             raise InputError("stability refits the model, so it needs the features in the order of the fit.")
-        recipe = replace(inputs.recipe_for(self._provenance.parameters, data), seed=self._fitted.seed)
+        recipe = replace(
+            inputs.recipe_for(MIMLCausal(**self._provenance.parameters).get_params(), data),
+            seed=self._fitted.seed,
+        )
         _, given = inputs.confounders(data, self._provenance.adjust_for)
         with single_threaded():
-            sample = pipeline.draw(data, given, self._fitted.predictor.prototypes, recipe)
-            shares = stability_of(sample, self._fitted, recipe, n_refits)
-        return frames.causes(frames.candidates(self._fitted.findings, self.label_names_, stability=shares))
+            shares = stability_of(data, given, self._fitted, recipe, n_refits)
+        return results.causes_frame(
+            results.candidates_frame(self._fitted, self.label_names_, stability=shares)
+        )
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write the model to a folder or an s3:// address, all or nothing. `daskcaus.load` opens it."""
@@ -218,8 +258,8 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _adopt(self, fitted: MIMLFit, provenance: Provenance) -> Self:
         self._fitted, self._provenance = fitted, provenance
         self.label_names_, self.notes_ = list(provenance.label_names), list(provenance.notes)
-        self.candidates_ = frames.candidates(fitted.findings, self.label_names_)
-        self.causes_ = frames.causes(self.candidates_)
+        self.candidates_ = results.candidates_frame(fitted, self.label_names_)
+        self.causes_ = results.causes_frame(self.candidates_)
         self.prototypes_ = fitted.predictor.prototypes.in_users_units()
         self.exemplars_ = pd.DataFrame(vars(fitted.exemplars)).astype({"bag": str})
         self.causal_order_, self.causal_matrix_ = fitted.order, fitted.matrix
@@ -262,7 +302,7 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _repr_html_(self) -> str:
         if not hasattr(self, "_fitted"):
             return summary.unfitted_html(repr(self))
-        overview = summary.by_group(self.candidates_, self.settings_["positives"], None)
+        overview = summary.overview(self._fitted, self._provenance, None)
         return summary.as_html(overview, self.settings_, self.notes_)
 
 
@@ -274,6 +314,16 @@ def fitted_of(model: MIMLCausal) -> MIMLFit:
     if not hasattr(model, "_fitted"):
         raise NotFittedError("This MIMLCausal is not fitted yet. Call fit, or open a saved one with load.")
     return model._fitted
+
+
+def _kind_results(model: MIMLCausal, wanted: str) -> KindResults:
+    if (found := fitted_of(model).results) is None:
+        raise RefitError(f"This model was saved by a release that had no `{wanted}`: refit to get this.")
+    return found
+
+
+def _kinds_of(model: MIMLCausal) -> Kinds | None:
+    return None if (found := fitted_of(model).results) is None else found.kinds
 
 
 def provenance_of(model: MIMLCausal) -> Provenance:
@@ -300,7 +350,7 @@ def load_model(path: PathLike) -> MIMLCausal:
 
 def check_fit(
     model: MIMLCausal, bags: Bags, adjust_for: str | Sequence[str] | None
-) -> tuple[Recipe, list[str], pd.DataFrame]:
+) -> tuple[Recipe, list[str], NDArray]:
     """Refuse whatever can be refused before a task runs. Gives the recipe and the confounders."""
     return inputs.recipe_for(model.get_params(), bags), *inputs.confounders(bags, adjust_for)
 
@@ -321,7 +371,10 @@ def _learn(
     """The result under either value of `predictors`, since one fit gives both."""
     bags, classes = inputs.labelled(X, y)
     recipe, adjusted, given = check_fit(model, bags, adjust_for)
-    stages = Checkpoint(checkpoint, checkpoint and [view_of(bags).fingerprint, asdict(recipe), adjusted])
+    stages = Checkpoint(
+        checkpoint,
+        checkpoint and [view_of(bags).fingerprint, asdict(recipe), adjusted, persistence.FORMAT_VERSION],
+    )
     with single_threaded():
         fitted, with_all, short_of_causes = pipeline.fit(bags, given, recipe, stages)
     notes = notes_on(bags, fitted, recipe, short_of_causes)

@@ -80,7 +80,7 @@ def held_out(model: MIMLCausal, bags: Bags) -> tuple[NDArray, NDArray, dict[str,
     truth = bags.labels.to_numpy(float)
     probabilities, keys = np.empty(truth.shape), np.full(truth.shape, -1)
     for at, found in align(model, bags).each_block(
-        passes.key_instances, fitted_of(model).predictor, 1, stage="predict"
+        passes.key_instances, fitted_of(model).predictor, None, 1, stage="predict"
     ):
         probabilities[at], keys[at[found.bag]] = found.probabilities, found.position
     decisions = (probabilities > model.thresholds_.to_numpy()).astype(int)

@@ -1,4 +1,4 @@
-"""A model's results as DataFrames."""
+"""What a fitted model says about a collection, as DataFrames."""
 
 from collections.abc import Iterator
 
@@ -6,36 +6,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..bags import view_of
+from ..bags import Bags, view_of
 from ..bags.blocks import Runs, offsets_of
+from ..cluster import share
 from . import passes
 from .classify.predictor import Predictor
-from .effects.verdicts import NO_COMPANION, Findings
 from .passes import AlignedBags
-
-_VERDICTS = ["cause", "undecided", "bystander", "pruned"]
-
-
-def candidates(findings: Findings, labels: list[str], **extra: NDArray) -> pd.DataFrame:
-    """By label, then verdict, then strength."""
-    frame = pd.DataFrame({name: column for name, column in vars(findings).items() if name != "members"})
-    frame = frame[
-        ["label", "prototype", "group", "effect", "p_value", "verdict", "effect_error", "insertion_effect"]
-    ].assign(
-        label=pd.Index(labels)[findings.label],
-        verdict=frame["verdict"].astype(str),
-        companion=frame["companion"].astype("Int64").mask(frame["companion"] == NO_COMPANION),
-        members=pd.Series([tuple(np.flatnonzero(row).tolist()) for row in findings.members], dtype=object),
-        **extra,
-    )
-    verdicts = pd.Index(_VERDICTS).get_indexer(frame["verdict"])
-    order = np.lexsort((findings.p_value, findings.group, -np.abs(findings.effect), verdicts, findings.label))
-    return frame.iloc[order].reset_index(drop=True)
-
-
-def causes(candidates: pd.DataFrame) -> pd.DataFrame:
-    named = candidates[candidates["verdict"] == "cause"]
-    return named.drop(columns=["verdict", "companion"]).reset_index(drop=True)
+from .prototypes.kinds import Kinds
 
 
 def _with_instance_columns(frame: pd.DataFrame, source: AlignedBags, bag_positions: NDArray) -> pd.DataFrame:
@@ -44,10 +21,14 @@ def _with_instance_columns(frame: pd.DataFrame, source: AlignedBags, bag_positio
     return frame.join(columns.rename(columns=clashing)) if columns.shape[1] else frame
 
 
-def key_instances(source: AlignedBags, predictor: Predictor, labels: list[str], top: int) -> pd.DataFrame:
+def key_instances(
+    source: AlignedBags, predictor: Predictor, kinds: Kinds | None, labels: list[str], top: int
+) -> pd.DataFrame:
     """By bag, then label, then rank."""
     n_labels, parts = len(labels), []
-    for positions, keys in source.each_block(passes.key_instances, predictor, top, stage="key-instances"):
+    for positions, keys in source.each_block(
+        passes.key_instances, predictor, share(kinds), top, stage="key-instances"
+    ):
         columns = {
             "bag": np.repeat(positions[keys.bag], n_labels),
             "label": np.tile(np.arange(n_labels), len(keys.bag)),
@@ -66,7 +47,7 @@ def key_instances(source: AlignedBags, predictor: Predictor, labels: list[str], 
 
 def predictions(source: AlignedBags, predictor: Predictor, labels: list[str]) -> Iterator[pd.DataFrame]:
     """Block by block, a row per bag with each label's probability, decision and key instance."""
-    for positions, keys in source.each_block(passes.key_instances, predictor, 1, stage="predict"):
+    for positions, keys in source.each_block(passes.key_instances, predictor, None, 1, stage="predict"):
         columns = {"bag": source.bags.ids[positions]}
         for place, label in enumerate(labels):
             chances, key = keys.probabilities[:, place], pd.Series(keys.position[:, place], keys.bag, "Int64")
@@ -76,15 +57,27 @@ def predictions(source: AlignedBags, predictor: Predictor, labels: list[str]) ->
         yield pd.DataFrame(columns)
 
 
-def instance_scores(source: AlignedBags, predictor: Predictor, labels: list[str]) -> pd.DataFrame:
-    sizes = source.bags.sizes
+def _per_instance(
+    bags: Bags, blocks: Iterator[tuple[NDArray, NDArray]], columns: list[str], dtype: type
+) -> pd.DataFrame:
+    sizes = bags.sizes
     starts = offsets_of(sizes)[:-1]
-    scores = np.empty((sizes.sum(), len(labels)), np.float32)
-    for at, rows in source.each_block(passes.instance_scores, predictor, stage="instance-scores"):
-        scores[Runs(starts[at], sizes[at]).indices()] = rows
-    places = np.arange(len(scores)) - np.repeat(starts, sizes)
-    index = pd.MultiIndex.from_arrays([source.bags.ids.repeat(sizes), places], names=["bag", "position"])
-    return pd.DataFrame(scores, index, labels, copy=False)
+    values: NDArray = np.empty((sizes.sum(), len(columns)), dtype)
+    for at, rows in blocks:
+        values[Runs(starts[at], sizes[at]).indices()] = rows
+    places = np.arange(len(values)) - np.repeat(starts, sizes)
+    index = pd.MultiIndex.from_arrays([bags.ids.repeat(sizes), places], names=["bag", "position"])
+    return pd.DataFrame(values, index, columns, copy=False)
+
+
+def instance_scores(source: AlignedBags, predictor: Predictor, labels: list[str]) -> pd.DataFrame:
+    blocks = source.each_block(passes.instance_scores, predictor, stage="instance-scores")
+    return _per_instance(source.bags, blocks, labels, np.float32)
+
+
+def assignments(source: AlignedBags, predictor: Predictor, kinds: Kinds) -> pd.DataFrame:
+    blocks = source.each_block(passes.assignments, predictor, share(kinds), stage="assign")
+    return _per_instance(source.bags, blocks, ["prototype", "kind"], np.int64)
 
 
 def exemplars(source: AlignedBags, predictor: Predictor, prototype: int, n: int) -> pd.DataFrame:

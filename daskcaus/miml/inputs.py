@@ -15,11 +15,10 @@ from ..errors import DaskcausWarning, InputError
 from ..independence.inputs import check_alpha
 from ..validation import as_seed, listed, whole_number
 from .passes import AlignedBags
-from .pipeline import Recipe
-from .prototypes.tuning import SCALINGS, WIDTHS, PrototypeOptions
+from .prototypes.options import MAX_PROTOTYPES, SCALINGS, WIDTHS, PrototypeOptions
+from .recipe import Recipe
 from .selection.label_causes import METHODS
 
-MAX_PROTOTYPES = 512
 MAX_LABELS = 500
 MAX_FEATURES = 16_384
 MAX_SITES = 100
@@ -123,9 +122,19 @@ def recipe_for(parameters: dict[str, Any], bags: Bags) -> Recipe:
         )
     asked = whole_number("sample_instances", parameters["sample_instances"], _FEWEST_INSTANCES)
     seed = as_seed(parameters["random_state"]) % 2**32
-    return Recipe(
-        options, method, parameters["alpha"], max(_MOST_BAGS, asked // 10), min(asked, n_bytes // each), seed
-    )
+    caps = max(_MOST_BAGS, asked // 10), min(asked, n_bytes // each)
+    return Recipe(options, method, parameters["alpha"], *_effect_settings(parameters), *caps, seed)
+
+
+def _effect_settings(parameters: dict[str, Any]) -> tuple[float, bool | str]:
+    least, for_size = parameters["min_effect"], parameters["adjust_for_size"]
+    if isinstance(least, bool) or not isinstance(least, Real) or not 0 <= float(least) < 1:
+        raise InputError(f"min_effect is {least!r}, but must be a change in probability, from 0 to under 1.")
+    if isinstance(for_size, bool | np.bool_):
+        return float(least), bool(for_size)
+    if not isinstance(for_size, str) or for_size != "auto":
+        raise InputError(f"adjust_for_size is {for_size!r}, but must be 'auto', True or False.")
+    return float(least), for_size
 
 
 def _check_limits(bags: Bags, n_prototypes: int) -> None:
@@ -154,11 +163,11 @@ def _check_limits(bags: Bags, n_prototypes: int) -> None:
         raise InputError("Every label of every bag is blank. Fill in 0 or 1 where the label is known.")
 
 
-def confounders(bags: Bags, adjust_for: str | Sequence[str] | None) -> tuple[list[str], pd.DataFrame]:
-    """The names and values of the columns to adjust for. Text and small sets of codes are categories."""
+def confounders(bags: Bags, adjust_for: str | Sequence[str] | None) -> tuple[list[str], NDArray]:
+    """The names and values of the columns to adjust for. Each category, of text or a code, is a column."""
     names = [] if adjust_for is None else [adjust_for] if isinstance(adjust_for, str) else list(adjust_for)
     if not names:
-        return [], pd.DataFrame(index=range(len(bags)))
+        return [], np.zeros((len(bags), 0))
     metadata = bags.metadata
     if absent := [name for name in names if not isinstance(name, str) or name not in metadata]:
         raise InputError(
@@ -166,7 +175,8 @@ def confounders(bags: Bags, adjust_for: str | Sequence[str] | None) -> tuple[lis
             f"{listed(metadata.columns, 20) or 'no column'}. "
             "Name its columns, or add them when you read the bags."
         )
-    return names, pd.DataFrame({name: _confounder(metadata[name]) for name in names})
+    columns = pd.DataFrame({name: _confounder(metadata[name]) for name in names})
+    return names, pd.get_dummies(columns).to_numpy(float)
 
 
 def _confounder(column: pd.Series) -> pd.Series:

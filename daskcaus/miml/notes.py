@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 
 from ..bags import Bags, view_of
 from ..validation import listed
-from .pipeline import MIMLFit, Recipe
+from .fit import MIMLFit
+from .recipe import Recipe
 
 _FEWEST_POSITIVES = 5
 _FEWEST_GROUPS = 20

@@ -13,6 +13,7 @@ from ..bags import Bags, Block, view_of
 from ..cluster import fan_out_iter, share
 from .classify.predictor import Predictor
 from .prototypes.bag_table import Prototypes
+from .prototypes.kinds import Kinds
 from .ragged import Ragged
 
 T = TypeVar("T")
@@ -61,10 +62,26 @@ def instance_scores(bags: Ragged, predictor: Predictor) -> NDArray:
     return predictor.instance_scores(bags.instances)
 
 
-def edited_probabilities(bags: Ragged, predictor: Predictor, removed: NDArray, inserted: NDArray) -> NDArray:
-    """Probabilities once the cells of the `removed` prototypes are emptied and the `inserted` rows added."""
+def prototypes_of(instances: NDArray, predictor: Predictor, kinds: Kinds | None) -> NDArray:
+    """Each instance's prototype: the nearest of its kind's. A model in format 1 has no kinds."""
+    prototypes, model = predictor.prototypes, predictor.instance_model
+    if kinds is None:
+        return prototypes.cells(instances)
+    hazards = model.hazards(instances) if model and kinds.guided else None
+    return kinds.nearest_prototypes(instances, prototypes, kinds.of(instances, prototypes, hazards))
+
+
+def assignments(bags: Ragged, predictor: Predictor, kinds: Kinds) -> NDArray:
+    prototypes = prototypes_of(bags.instances, predictor, kinds)
+    return np.column_stack([prototypes, kinds.of_prototype[prototypes]])
+
+
+def edited_probabilities(
+    bags: Ragged, predictor: Predictor, kinds: Kinds | None, removed: NDArray, inserted: NDArray
+) -> NDArray:
+    """Probabilities once the `removed` prototypes' instances are gone and the `inserted` rows added."""
     if len(removed):
-        bags = bags.where(~np.isin(predictor.prototypes.cells(bags.instances), removed))
+        bags = bags.where(~np.isin(prototypes_of(bags.instances, predictor, kinds), removed))
     return predictor.probabilities(bags.with_added(inserted) if len(inserted) else bags)
 
 
@@ -80,9 +97,11 @@ class Keys:
     prototype: NDArray
 
 
-def key_instances(bags: Ragged, predictor: Predictor, top: int) -> Keys:
+def key_instances(bags: Ragged, predictor: Predictor, kinds: Kinds | None, top: int) -> Keys:
     hazards = predictor.hazards(bags.instances)
     table, cells = predictor.prototypes.table(bags)
+    if kinds is not None:
+        cells = prototypes_of(bags.instances, predictor, kinds)
     scores = predictor.instance_scores(bags.instances, hazards)
     best = [bags.best_rows(column, top) for column in scores.T]
     rows, ranks = np.column_stack([rows for rows, _ in best]), best[0][1]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..bags import Bags, view_of
 from ..errors import StoreError
 from ..storage import PathLike, load_arrays, save_arrays
-from .pipeline import MIMLFit
+from .fit import MIMLFit
 from .schema import ARRAYS, ATTRIBUTES
 
 KIND = "mimlcausal"

@@ -19,9 +19,12 @@ from .classify.instance_model import InstanceModel
 from .classify.pooled_model import PooledModel
 from .classify.predictor import Predictor
 from .classify.tuning import ClassifierSettings
-from .effects.verdicts import Findings
-from .pipeline import Exemplars, MIMLFit, SampleSizes
+from .effects.analysis import Effects
+from .effects.findings import Findings
+from .fit import Exemplars, KindResults, MIMLFit, SampleSizes
 from .prototypes.bag_table import Prototypes
+from .prototypes.clouds import Clouds
+from .prototypes.kinds import Kinds
 from .prototypes.scaling import Scaler
 
 
@@ -165,7 +168,42 @@ _POOLED_MODEL = Record(
 )
 # With a pooled model, `coefficients` has one more column, its first.
 _PREDICTOR_2 = _PREDICTOR.extended(pooled_model=Entry("pooled_model", _POOLED_MODEL, optional=True))
-_VERSION_2 = _VERSION_1.extended(predictor=Entry("predictor", _PREDICTOR_2))
+_CLOUDS = Record(Clouds, centres="centres", log_weights="log_weights", kind="numbers")
+_KINDS = Record(
+    Kinds,
+    of_prototype="of_prototype",
+    leading="leading",
+    clouds=Entry("clouds", _CLOUDS, optional=True),
+    of_label="of_label",
+    claim_hazards="claim_hazards",
+)
+_EFFECTS = Record(
+    Effects,
+    halved="halved",
+    effect="effect",
+    effect_error="error",
+    effect_low="low",
+    effect_high="high",
+    p_value="p_value",
+    q_value="q_value",
+    marginal_p_value="marginal_p_value",
+    marginal_q_value="marginal_q_value",
+    verdict="verdict",
+    companion="companion",
+    detectable_effect="detectable",
+    e_value="e_value",
+)
+_RESULTS = Record(
+    KindResults,
+    kinds=Entry("kinds", _KINDS),
+    instance_shares="instance_shares",
+    bag_shares="bag_shares",
+    in_size="in_size",
+    effects=Entry("effects", _EFFECTS),
+)
+_VERSION_2 = _VERSION_1.extended(
+    predictor=Entry("predictor", _PREDICTOR_2), results=Entry("results", _RESULTS, optional=True)
+)
 
 # Both by format version. The attributes are JSON, and map a stored name to a field of `Provenance`.
 ARRAYS = {1: _VERSION_1, 2: _VERSION_2}

@@ -1,38 +1,49 @@
 """How often each cause is found again in half of the bags."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse.csgraph import connected_components
 
+from ..bags import Bags
 from ..cluster import fan_out, share
 from .classify.tuning import tune
-from .discovery import select, weigh
-from .pipeline import BagSample, MIMLFit, Recipe
-from .prototypes.bag_table import BagTable
-from .ragged import Ragged
-from .sample.plan import Targets, shuffled_units
+from .discovery import Evidence, discover, gather_evidence
+from .effects.verdicts import CAUSE
+from .fit import MIMLFit
+from .prototypes.kinds import Kinds
+from .recipe import Recipe
+from .sample.bags import sample_of
+from .sample.plan import shuffled_units
 
 
-def _found_again(
-    bags: Ragged, table: BagTable, targets: Targets, fitted: MIMLFit, recipe: Recipe, refit: int
-) -> NDArray:
-    """For each row of the findings, whether a refit names a prototype of its group, with the same sign."""
+def _kinds_of(fitted: MIMLFit) -> Kinds:
+    """A model in format 1 stored only the groups of its findings, which serve as kinds where they overlap."""
+    if fitted.results is not None:
+        return fitted.results.kinds
+    members = fitted.findings.members
+    return Kinds.of_cells(connected_components(members.T @ members)[1], len(fitted.predictor.thresholds))
+
+
+def _signs_found(evidence: Evidence, kinds: Kinds, recipe: Recipe, refit: int) -> NDArray:
+    """For each label and kind, the sign of its effect if it is a cause in a random half, and otherwise 0."""
     rng = np.random.default_rng([recipe.seed, 3, refit])
-    units, seed = shuffled_units(len(bags), targets.groups, rng), int(rng.integers(2**31))
-    half = np.flatnonzero(units <= units.max() // 2)
-    some, table, targets = share(bags.take(half)), table.take(half), targets.take(half)
-    tuned = tune(some, targets, [fitted.classifier], seed) if fitted.classifier else None
-    selection = select(table, targets, recipe.method, recipe.alpha, seed)
-    judgement, _ = weigh(
-        some, table, targets, fitted.predictor.prototypes, tuned, selection, recipe.alpha, seed
+    units = shuffled_units(len(evidence.table), evidence.table.groups, rng)
+    half = evidence.take(np.flatnonzero(units <= units.max() // 2))
+    effects = discover(half, kinds, replace(recipe, seed=int(rng.integers(2**31)))).effects
+    return np.where(effects.verdict == CAUSE, np.sign(effects.effect), 0)
+
+
+def stability_of(bags: Bags, given: NDArray, fitted: MIMLFit, recipe: Recipe, n_refits: int) -> NDArray:
+    """The share of refits that find each row of the findings, with the same sign. Each refit is one task."""
+    kinds, prototypes, findings = _kinds_of(fitted), fitted.predictor.prototypes, fitted.findings
+    sample, tuned = sample_of(bags, prototypes, recipe), None
+    if kinds.guided and fitted.classifier:  # The classifiers that each left a fold out are not stored.
+        tuned = tune(sample.bags, sample.targets, [fitted.classifier], recipe.seed)
+    evidence = share(gather_evidence(bags, given, sample, (kinds, prototypes, tuned), recipe.seed))
+    jobs = [(evidence, kinds, recipe, refit) for refit in range(n_refits)]
+    signs = np.array(fan_out(_signs_found, jobs, stage="stability"))
+    return np.mean(
+        signs[:, findings.label, kinds.of_prototype[findings.prototype]] == np.sign(findings.effect), axis=0
     )
-    old, new = fitted.findings, judgement.findings
-    alike = (old.label[:, None] == new.label) & (np.sign(old.effect)[:, None] == np.sign(new.effect))
-    overlapping = old.members[:, new.prototype] | new.members[:, old.prototype].T
-    return (alike & overlapping & (new.verdict == "cause")).any(axis=1)
-
-
-def stability_of(sample: BagSample, fitted: MIMLFit, recipe: Recipe, n_refits: int) -> NDArray:
-    """The share of refits that find each row of the findings. Each refit is one task."""
-    shared = (sample.bags, share(sample.table), share(sample.targets), share(fitted), recipe)
-    jobs = [(*shared, refit) for refit in range(n_refits)]
-    return np.mean(fan_out(_found_again, jobs, stage="stability"), axis=0)

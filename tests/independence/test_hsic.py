@@ -11,7 +11,7 @@ from sklearn.preprocessing import scale
 
 import daskcaus as dc
 from daskcaus.errors import InputError
-from daskcaus.independence.binary import fit_logistic
+from daskcaus.independence.binary import logistic_coefficients
 
 from .. import naive
 
@@ -84,7 +84,7 @@ def test_the_logistic_fit_is_scikit_learns():
     label, weights = (rng.random(400) < expit(basis[:, 1] - 1)).astype(float), rng.uniform(0.2, 1, 400)
     theirs = LogisticRegression(fit_intercept=False, solver="newton-cholesky", tol=1e-10)
     expected = theirs.fit(basis, label, weights).decision_function(basis)
-    np.testing.assert_allclose(fit_logistic(basis, label, weights), expected, atol=0.01)
+    np.testing.assert_allclose(basis @ logistic_coefficients(basis, label, weights), expected, atol=0.01)
 
 
 def test_one_seed_gives_one_p_value_on_threads_and_workers(request):

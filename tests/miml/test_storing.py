@@ -44,8 +44,8 @@ def test_an_interrupted_fit_resumes_and_other_settings_start_afresh(model, birds
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(pipeline, "choose_scaling", interrupt)
         dc.MIMLCausal(12).fit(birds, checkpoint=tmp_path)
-    monkeypatch.setattr(pipeline, "tune_prototypes", interrupt)
-    monkeypatch.setattr(pipeline, "select", interrupt)
+    monkeypatch.setattr(pipeline, "build_prototypes", interrupt)
+    monkeypatch.setattr(pipeline, "discover", interrupt)
     assert_same_model(dc.MIMLCausal(12).fit(birds, checkpoint=tmp_path), model, birds)
     for other, bags in [(dc.MIMLCausal(11), birds), (dc.MIMLCausal(12), birds[1:])]:
         with pytest.warns(dc.DaskcausWarning, match="other data"), pytest.raises(KeyboardInterrupt):

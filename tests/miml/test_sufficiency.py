@@ -1,6 +1,5 @@
 import numpy as np
-
-from daskcaus.miml.effects.sufficiency import falls_short
+from daskcaus.miml.classify.sufficiency import falls_short
 
 
 def guesses(labels, sureness):

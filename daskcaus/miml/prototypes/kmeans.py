@@ -1,12 +1,20 @@
-"""k-means on a sample, as a start for the steps over all chunks and for kernel landmarks."""
+"""Quick k-means within one task: starts for dask-ml and for the mixture, and kernel landmarks."""
 
 import warnings
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from sklearn.cluster import KMeans, kmeans_plusplus
 from sklearn.exceptions import ConvergenceWarning
 
+from ...kernels import squared_distances
+
+_SEEDING_ROWS, _SEEDING_ROWS_EACH, _SEED_TRIALS = 12_000, 60, 4
+# In medians of the squared distance to the nearest seed.
+_FARTHEST_SEED = 4
+# The error of a squared distance in single precision, relative to the point's squared length.
+_ROUNDING = 1e-5
 _SEEDING_FEATURES = 64
 _STEPS = 5
 
@@ -54,3 +62,37 @@ def landmarks(points: NDArray, n_landmarks: int, rng: np.random.Generator) -> ND
     """Points that span the data, for a Nyström kernel."""
     points = points[rng.permutation(len(points))[: 25 * n_landmarks]]
     return _occupied(_kmeans(points, np.unique(points[:n_landmarks], axis=0)))[0]
+
+
+def spread_seeds(
+    points: NDArray, n_seeds: int, rng: np.random.Generator, start: NDArray | None = None
+) -> NDArray:
+    """Up to `n_seeds` distinct centres: those of `start`, then points chosen as in greedy k-means++.
+
+    Distances are capped, since plain k-means++ spends its centres on the outliers of a heavy tail.
+    """
+    points = points[rng.permutation(len(points))[: max(_SEEDING_ROWS, _SEEDING_ROWS_EACH * n_seeds)]]
+    seeds = list(points[:1] if start is None else start)
+    least = squared_distances(points, np.array(seeds)).min(axis=1)
+    norms = np.einsum("ij,ij->i", points, points)
+    while len(seeds) < n_seeds and (far := least > _ROUNDING * norms + 1e-9).any():
+        capped = far * np.minimum(least, _FARTHEST_SEED * np.median(least[far]))
+        odds = np.cumsum(np.square(capped, dtype=np.float64))
+        trials = np.searchsorted(odds, rng.random(_SEED_TRIALS) * odds[-1], side="right")
+        distances = np.abs(norms + norms[trials, None] - 2 * points[trials] @ points.T)
+        best = np.minimum(distances, capped).sum(axis=1).argmin()
+        seeds.append(points[trials[best]])
+        least = np.minimum(least, distances[best])
+    return np.array(seeds)
+
+
+def means_by_cell(points: NDArray, cells: NDArray) -> NDArray:
+    """The mean of each cell's points. Cells are numbered from 0, with none empty."""
+    members = csr_array((np.ones(len(cells), np.float32), (cells, np.arange(len(cells)))))
+    return members @ points / np.bincount(cells).astype(np.float32)[:, None]
+
+
+def cluster_means(points: NDArray, whitened: NDArray, seeds: NDArray) -> tuple[NDArray, NDArray]:
+    """Cluster the `whitened` points by k-means. Returns the clusters' means of `points`, and the cells."""
+    cells = np.unique(_kmeans(whitened, seeds).labels_, return_inverse=True)[1]
+    return means_by_cell(points, cells), cells

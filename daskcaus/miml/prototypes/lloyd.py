@@ -1,55 +1,33 @@
-"""dask-ml's k-means steps over every chunk of a collection."""
+"""dask-ml's k-means on a sample of instances that is spread over the workers."""
 
-import itertools
-import sys
-import uuid
-from collections.abc import Sequence
-from functools import partial
-
-import dask
-import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
 
-from daskcaus.bags import Block
-from daskcaus.cluster import tracked
-
+from ...cluster import Shared, as_dask_array, keep, tracked
+from ..ragged import Ragged
 from .scaling import Scaler
 
-# The start is already a k-means of a sample, and each step reads the whole collection.
-_STEPS = 2
-_FEWEST_CHUNKS = 4
+# The start is well spread, and later steps move the centres by less than the sample's own noise.
+_STEPS = 8
+# The cut depends on the sample's shape alone, so that any number of workers sums in one order.
+_N_CHUNKS = 4
 
 
-def _read_scaled(block: Block, start: int, stop: int, scaler: Scaler) -> NDArray:
-    return scaler(block.read(start, stop))
+def _scaled_chunk(sample: Ragged, chunk: int, scaler: Scaler) -> NDArray:
+    return scaler(sample.instances[chunk::_N_CHUNKS])
 
 
-def _scaled_instances(blocks: Sequence[Block], scaler: Scaler) -> da.Array:
-    """A small collection is cut further, by its shape alone, so that several workers share each step."""
-    n_cuts = -(-_FEWEST_CHUNKS // len(blocks))
-    spans = [
-        (block, start, stop)
-        for block in blocks
-        for start, stop in itertools.pairwise(np.linspace(0, block.offsets[-1], n_cuts + 1).astype(int))
-        if stop > start
-    ]
-    name = f"kmeans-instances-{uuid.uuid4().hex}"
-    graph = {(name, i, 0): (partial(_read_scaled, *span, scaler),) for i, span in enumerate(spans)}
-    chunks = (tuple(int(stop - start) for _, start, stop in spans), (len(scaler.centre),))
-    return da.Array(graph, name, chunks, dtype=np.float32)
-
-
-def settle_centres(blocks: Sequence[Block], scaler: Scaler, start: NDArray) -> NDArray:
-    """Move the centres to the means of their cells in the whole collection."""
+def kmeans_centres(sample: Shared[Ragged], n_instances: int, scaler: Scaler, start: NDArray) -> NDArray:
+    """The centres that Lloyd's algorithm reaches from `start`, in scaled units."""
     from dask_ml.cluster import KMeans
 
-    # Bags held in memory travel in the graph on purpose.
-    quiet = dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize})
-    with tracked("k-means", 1) as advance, quiet:
+    places = range(min(_N_CHUNKS, n_instances))
+    chunks = keep(_scaled_chunk, [(sample, chunk, scaler) for chunk in places], stage="k-means")
+    shapes = [(len(range(chunk, n_instances, _N_CHUNKS)), start.shape[1]) for chunk in places]
+    with tracked("k-means", 1) as advance:
         # Only the centres are kept: dask-ml's inertia is wrong, and its model holds on to the data.
         kmeans = KMeans(len(start), init=start, max_iter=_STEPS, tol=0, random_state=0)
-        centres = kmeans.fit(_scaled_instances(blocks, scaler)).cluster_centers_
+        centres = kmeans.fit(as_dask_array(chunks, shapes, np.float32)).cluster_centers_
         advance()
     # dask-ml sends the centre of an empty cluster to the origin.
     return np.where(centres.any(axis=1, keepdims=True), centres, start).astype(np.float32)

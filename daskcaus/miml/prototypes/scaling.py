@@ -18,6 +18,7 @@ class Scaler:
 
     ``"none"`` divides all features by one number, ``"standard"`` each by its own spread, ``"rank"`` maps
     each through its quantiles (`knots`), and ``"whiten"`` tames tails and then decorrelates (`rotation`).
+    The prototypes' scaler keeps its learned metric in `rotation`, which may have fewer columns than rows.
     """
 
     kind: str
@@ -33,15 +34,17 @@ class Scaler:
 
         scaled = rescale(instances, self.centre, self.factor)
         if self.kind == "rank":
-            return interpolate(scaled, self.knots, self.levels)
-        if self.kind == "whiten":
-            return np.arcsinh(scaled) @ self.rotation
-        return scaled
+            scaled = interpolate(scaled, self.knots, self.levels)
+        elif self.kind == "whiten":
+            scaled = np.arcsinh(scaled)
+        return scaled @ self.rotation if self.rotation.size else scaled
 
     def undo(self, scaled: NDArray) -> NDArray:
-        """Back to the user's units. Whitening is never undone: prototypes don't use it."""
+        """Back to the user's units. Prototypes never use ``"whiten"``, so its tails are not undone."""
         from .scaling_kernels import interpolate
 
+        if self.rotation.size:
+            scaled = scaled @ np.linalg.pinv(self.rotation)
         if self.kind == "rank":
             scaled = interpolate(scaled, self.levels, self.knots)
         return self.centre + np.divide(scaled, self.factor, out=np.zeros(scaled.shape), where=self.factor > 0)

@@ -31,23 +31,16 @@ class SamplePlan:
 class Targets:
     """What is known about the sampled bags.
 
-    `labels` has NaN for unknown, `given` is what the tests condition on, and `prevalence` is that in the
-    whole collection. A `for_testing` bag's labels had no part in choosing the prototypes.
+    `labels` has NaN for unknown, and `prevalence` is that in the whole collection. A `for_testing` bag's
+    labels had no part in choosing the prototypes.
     """
 
     labels: NDArray
     groups: NDArray | None
-    given: NDArray
     folds: NDArray
     for_tuning: NDArray
     for_testing: NDArray
     prevalence: NDArray
-
-    def take(self, bags: NDArray) -> "Targets":
-        groups = None if self.groups is None else self.groups[bags]
-        per_bag = (self.given, self.folds, self.for_tuning, self.for_testing)
-        given, folds, for_tuning, for_testing = (values[bags] for values in per_bag)
-        return Targets(self.labels[bags], groups, given, folds, for_tuning, for_testing, self.prevalence)
 
 
 def fair_share(sizes: NDArray, budget: int) -> int:
@@ -137,17 +130,14 @@ def assign_roles(
     plan: SamplePlan,
     sizes: NDArray,
     groups: NDArray | None,
-    given: NDArray,
     for_testing: NDArray,
     prevalence: NDArray,
     rng: np.random.Generator,
 ) -> Targets:
-    """Put the targets together. Sizes, groups, `given` and `for_testing` are those of the sampled bags."""
+    """Put the targets together. Sizes, groups and `for_testing` are those of the sampled bags."""
     kept_sizes = np.minimum(sizes, plan.most_per_bag)
     # Tuning thins no bag further, so large bags must count in full against its budget.
     n_bags = max(1, int(_TUNING_INSTANCES / max(kept_sizes.mean(), 1)))
     tuning = plan_sample(np.ones(len(sizes), int), plan.labels, n_bags, n_bags, rng.permutation(len(sizes)))
     for_tuning = np.isin(np.arange(len(sizes)), tuning.positions)
-    return Targets(
-        plan.labels, groups, given, _folds(plan.labels, groups, rng), for_tuning, for_testing, prevalence
-    )
+    return Targets(plan.labels, groups, _folds(plan.labels, groups, rng), for_tuning, for_testing, prevalence)

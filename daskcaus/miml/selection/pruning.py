@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daskcaus.cluster import fan_out, n_slots, share
-from daskcaus.independence.nulls import Score, extrapolated_p_value
+from daskcaus.independence.nulls import Score, extrapolated_p_value, recombined
 
 from .study import LabelTests, Study
 
@@ -169,7 +169,5 @@ def _permute(
 
 
 def _draw_batches(batches: list[tuple[Score, np.random.SeedSequence]], n_draws: int) -> list[NDArray]:
-    return [
-        score.draw_recombined(_PERMUTATIONS_PER_BATCH, n_draws, np.random.default_rng(seed))
-        for score, seed in batches
-    ]
+    seeded = [(score, np.random.default_rng(seed)) for score, seed in batches]
+    return [recombined(score.block_sums(_PERMUTATIONS_PER_BATCH, rng), n_draws, rng) for score, rng in seeded]

@@ -1,58 +1,27 @@
-"""Choosing and building the prototypes: their scaling, number, similarity and width."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+"""The paper's method chooses its prototypes' scaling, number, similarity and width by labels held aside."""
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.linear_model import RidgeCV
 
-from daskcaus.bags import Block
-from daskcaus.cluster import Shared, fan_out
-from daskcaus.miml.prevalence import varying
-from daskcaus.miml.ragged import Ragged
-
+from ...cluster import Shared, fan_out
+from ..prevalence import varying
+from ..ragged import Ragged
 from .bag_table import BagTable, Prototypes, cluster_radii
 from .kmeans import fine_clusters, merged_clusters
-from .lloyd import settle_centres
-from .scaling import constant_features, fit_scaler, likely_scaling
+from .options import SCALINGS, WIDTHS, PrototypeOptions, largest_count, usual_count
+from .scaling import fit_scaler
 
-SCALINGS = ("none", "standard", "rank")
-# The first width of each similarity is its usual one.
-WIDTHS = {"relative": (1.0, 0.6), "paper": (1.5, 1.0, 2.5)}
-_MOST_AUTOMATIC = 128
-_FEWEST_PER_CLUSTER = 8
 _FINE_CLUSTERS = 192
 # Each departure from the usual settings must explain this much more of the labels' variance.
 _DEPARTURE_COST = 0.015
-
-
-@dataclass(frozen=True)
-class PrototypeOptions:
-    """What the user has fixed. None leaves the choice open."""
-
-    n_prototypes: int | None
-    scaling: str | None
-    similarity: str | None
-    width: float | None
-
-
-@dataclass(frozen=True)
-class TunedPrototypes:
-    prototypes: Prototypes
-    constant_features: NDArray
-
-
-def _survey(pilot: Ragged) -> tuple[str, NDArray]:
-    return likely_scaling(pilot.instances), constant_features(pilot.instances)
 
 
 def _counts(options: PrototypeOptions, n_instances: int, n_labels: int) -> list[int]:
     """Numbers of prototypes to try, the usual one first."""
     if options.n_prototypes is not None:
         return [options.n_prototypes]
-    most = int(np.clip(n_instances // _FEWEST_PER_CLUSTER, 2, _MOST_AUTOMATIC))
-    usual = min(max(32, 4 * n_labels), most)
+    most, usual = largest_count(n_instances), usual_count(n_instances, n_labels)
     return list(dict.fromkeys([usual, max(2, usual // 2), min(2 * usual, most), min(4 * usual, most)]))
 
 
@@ -91,28 +60,14 @@ def _best_with_scaling(
     return max(scored, key=lambda pair: pair[0])
 
 
-def _with_radii(pilot: Ragged, prototypes: Prototypes) -> Prototypes:
-    return replace(prototypes, radii=cluster_radii(prototypes.scaler(pilot.instances), prototypes.centres))
-
-
-def leaves_a_choice(options: PrototypeOptions) -> bool:
-    return None in vars(options).values()
-
-
-def tune_prototypes(
-    blocks: Sequence[Block], pilot: Shared[Ragged], labels: NDArray, options: PrototypeOptions, seed: int
-) -> TunedPrototypes:
-    """Choose settings on the pilot sample, then settle the centres on the whole collection.
-
-    `labels` are the pilot's, with NaN for every bag that will be tested.
-    """
-    ((usual, constant),) = fan_out(_survey, [(pilot,)], stage="prototypes")
+def tuned_start(
+    pilot: Shared[Ragged], labels: NDArray, usual: str, options: PrototypeOptions, seed: int
+) -> Prototypes:
+    """The best prototypes on the pilot, whose `labels` are NaN for every bag that will be tested."""
     scalings = [options.scaling or usual]
     if options.scaling is None and varying(labels).any():
         scalings += [scaling for scaling in SCALINGS if scaling != usual]
     jobs = [(pilot, labels, scaling, options, seed) for scaling in scalings]
     scored = fan_out(_best_with_scaling, jobs, stage="prototypes")
     merits = [merit - _DEPARTURE_COST * bool(place) for place, (merit, _) in enumerate(scored)]
-    best = scored[np.argmax(merits)][1]
-    best = replace(best, centres=settle_centres(blocks, best.scaler, best.centres))
-    return TunedPrototypes(fan_out(_with_radii, [(pilot, best)], stage="prototypes")[0], constant)
+    return scored[np.argmax(merits)][1]

@@ -1,0 +1,155 @@
+"""One label's tests and effects on one chunk of bags, as sums that add up over the chunks."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...independence.binary import Groups, LabelModel, Variable
+from ..sample.plan import shuffled_units
+from .estimates import N_FOLDS, OutcomeModel, effect_sums
+from .measures import Measures, confounder_features, residuals
+from .table import KindTable
+
+# Only the strongest kinds' products are fitted, since their number grows as the square.
+_MOST_INTERACTING = 6
+_PRODUCT_WEIGHT = 0.7
+# Prior standard deviations of the outcome model's coefficients, in log odds.
+_INTERCEPT_SCALE, _SLOPE_SCALE = 100.0, 4.0
+CONDITIONAL, MARGINAL = 0, 1
+
+
+@dataclass(frozen=True)
+class Design:
+    """What every chunk conditions on.
+
+    Attributes
+    ----------
+    selected : list of lists
+        For each label, the kinds that Algorithm 1 and pruning kept, strongest first.
+    neighbours : list of lists
+        For each kind, those that come with it.
+    in_size : ndarray of shape (kinds,)
+        The kinds whose instances count in the bag size that is adjusted for. None do if it is not.
+    """
+
+    measures: Measures
+    selected: list[list[int]]
+    neighbours: list[list[int]]
+    in_size: NDArray
+    seed: int
+
+
+@dataclass(frozen=True)
+class LabelSums:
+    """The first axis of `scores`, `covariances` and `cubes` is `CONDITIONAL` or `MARGINAL`; then come kinds.
+
+    `products` holds the sums of products of the selected kinds and the label (its rows) with all kinds and
+    the label (its columns), and `squares` the diagonal, once the confounders are regressed out.
+    """
+
+    scores: NDArray
+    covariances: NDArray
+    cubes: NDArray
+    effects: NDArray
+    products: NDArray
+    squares: NDArray
+    n_units: float
+
+    def __add__(self, other: "LabelSums") -> "LabelSums":
+        return LabelSums(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
+
+
+def with_size(given: NDArray, counts: NDArray, in_size: NDArray) -> NDArray:
+    return np.column_stack([given, np.log1p(counts @ in_size)])
+
+
+class LabelRegressions:
+    """The regressions of one label on a chunk's bags."""
+
+    def __init__(self, chunk: KindTable, label: int, design: Design) -> None:
+        known = chunk.where_known(label)
+        self._design, self._selected = design, design.selected[label]
+        self._outcome, self._counts = known.labels[:, 0].astype(float), known.counts.toarray()
+        self._groups = None if known.groups is None else Groups(known.groups)
+        self._units = np.arange(len(known)) if self._groups is None else self._groups.codes
+        self._given = known.given
+        self._confounders = confounder_features(with_size(known.given, self._counts, design.in_size))
+        self._features = design.measures.features(self._counts)
+
+    def sums(self) -> LabelSums:
+        n_kinds = self._counts.shape[1]
+        tests = [[self.test(way, kind) for kind in range(n_kinds)] for way in (CONDITIONAL, MARGINAL)]
+        moments = [[model.moments(features) for model, features in way] for way in tests]
+        scores, covariances, cubes = (np.array([[m[i] for m in way] for way in moments]) for i in range(3))
+        left = residuals(np.column_stack([self._features[:, :, 0], self._outcome]), self._confounders)
+        effects = np.array([self._effect_sums(kind) for kind in range(n_kinds)])
+        products, squares = left[:, [*self._selected, -1]].T @ left, np.einsum("ij,ij->j", left, left)
+        return LabelSums(scores, covariances, cubes, effects, products, squares, self._units.max() + 1.0)
+
+    def test(self, way: int, kind: int) -> tuple[LabelModel, NDArray]:
+        """The model of the label under the null hypothesis, and the kind's features to test against it."""
+        if way == MARGINAL:
+            counts = self._counts[:, [kind]]
+            if self._design.measures.halved[kind]:  # An amount is compared as a share of its bag.
+                counts = counts * self._size_ratios
+            return self._marginal_model, self._design.measures.features(counts, np.array([kind]))[:, 0]
+        others = [other for other in self._selected if other != kind]
+        model = self._model(self._basis(others)) if kind in self._selected else self._selected_model
+        near = [other for other in self._design.neighbours[kind] if other not in others]
+        features = self._features[:, kind]
+        return model, model.without(
+            features, np.hstack([self._features[:, k] for k in near])
+        ) if near else features
+
+    def _model(self, basis: NDArray) -> LabelModel:
+        return LabelModel(self._outcome, [Variable(basis, basis)], self._groups)
+
+    @cached_property
+    def _size_ratios(self) -> NDArray:
+        sizes = np.maximum(self._counts.sum(axis=1, keepdims=True), 1)
+        return sizes.mean() / sizes
+
+    @cached_property
+    def _marginal_model(self) -> LabelModel:
+        return self._model(confounder_features(self._given))
+
+    @cached_property
+    def _selected_model(self) -> LabelModel:
+        return self._model(self._basis(self._selected))
+
+    def _basis(self, kinds: list[int], edit: tuple[int, NDArray] | None = None) -> NDArray:
+        """The confounders, the kinds' features, and their products. `edit` replaces one kind's features."""
+        own = [edit[1] if edit and edit[0] == kind else self._features[:, kind] for kind in kinds]
+        pairs = combinations([features[:, 0] for features in own[:_MOST_INTERACTING]], 2)
+        return np.column_stack([self._confounders, *own, *(_PRODUCT_WEIGHT * a * b for a, b in pairs)])
+
+    def _outcome_basis(self, edit: tuple[int, NDArray] | None = None) -> NDArray:
+        intercept = np.full(len(self._outcome), _INTERCEPT_SCALE)
+        return np.column_stack([intercept, _SLOPE_SCALE * self._basis(self._selected, edit)])
+
+    @cached_property
+    def _outcome_model(self) -> tuple[OutcomeModel, NDArray]:
+        """The model, and its predictions for the bags as they are."""
+        folds = (
+            shuffled_units(len(self._units), self._units, np.random.default_rng(self._design.seed)) % N_FOLDS
+        )
+        model = OutcomeModel(basis := self._outcome_basis(), self._outcome, folds)
+        return model, model.predict(basis)
+
+    def _effect_sums(self, kind: int) -> NDArray:
+        measures, (model, predicted) = self._design.measures, self._outcome_model
+        counts, before = self._counts[:, [kind]], self._features[:, kind]
+        after = measures.features(measures.edited(counts, kind), np.array([kind]))[:, 0]
+        edited = model.predict(self._outcome_basis((kind, after))) if kind in self._selected else predicted
+        near = self._design.neighbours[kind]
+        others = self._features[:, sorted({*self._selected, *near} - {kind}), 0]
+        pairs = [self._features[:, a, 0] * self._features[:, b, 0] for a, b in combinations(near, 2)]
+        context = np.column_stack([np.ones(len(counts)), self._confounders, others, *pairs])
+        if measures.halved[kind]:
+            bases = (np.hstack([context, before]), np.hstack([context, after]))
+        else:  # Only the bags without the kind can stand for those that it is removed from.
+            bases = (context * (counts == 0), context)
+        return effect_sums(self._outcome, 1.0 * (counts[:, 0] > 0), (predicted, edited), bases, self._units)

@@ -1,0 +1,57 @@
+"""All that a fit learns. It is what a saved model holds."""
+
+from dataclasses import dataclass
+
+from numpy.typing import NDArray
+
+from .classify.predictor import Predictor
+from .classify.tuning import ClassifierSettings
+from .effects.analysis import Effects
+from .effects.findings import Findings
+from .prototypes.kinds import Kinds
+
+
+@dataclass(frozen=True)
+class Exemplars:
+    """The sampled instances nearest to each prototype."""
+
+    prototype: NDArray
+    bag: NDArray
+    position: NDArray
+    distance: NDArray
+
+
+@dataclass(frozen=True)
+class SampleSizes:
+    bags: int
+    instances: int
+    bags_choosing: int
+    bags_tested: int
+
+
+@dataclass(frozen=True)
+class KindResults:
+    """The kinds, how common each is, whether it counts in the bag size that was adjusted for, and its effects."""
+
+    kinds: Kinds
+    instance_shares: NDArray
+    bag_shares: NDArray
+    in_size: NDArray
+    effects: Effects
+
+
+@dataclass(frozen=True)
+class MIMLFit:
+    """`order` and `matrix` are among the prototypes. A model in format 1 has no `results`."""
+
+    seed: int
+    predictor: Predictor
+    classifier: ClassifierSettings | None
+    order: NDArray
+    matrix: NDArray
+    findings: Findings
+    exemplars: Exemplars
+    usual_counts: NDArray
+    constant_features: NDArray
+    sample: SampleSizes
+    results: KindResults | None = None

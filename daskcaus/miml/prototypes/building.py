@@ -1,0 +1,71 @@
+"""Building the prototypes from a pilot sample: a metric, a start, and k-means."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...cluster import Shared, fan_out
+from ..ragged import Ragged
+from .bag_table import Prototypes, cluster_radii
+from .clouds import Clouds, Survey, find_clouds, survey
+from .kmeans import means_by_cell, spread_seeds
+from .lloyd import kmeans_centres
+from .options import MAX_PROTOTYPES, WIDTHS, PrototypeOptions, usual_count
+from .paper_tuning import tuned_start
+from .scaling import constant_features, likely_scaling
+
+# Ranks bend the space, so they must show this many times more clouds to be preferred.
+_RANK_MARGIN = 1.25
+
+
+@dataclass(frozen=True)
+class BuiltPrototypes:
+    """The paper's method has no clouds."""
+
+    prototypes: Prototypes
+    clouds: Clouds | None
+    constant_features: NDArray
+
+
+def _describe(pilot: Ragged) -> tuple[str, NDArray, int]:
+    return likely_scaling(pilot.instances), constant_features(pilot.instances), len(pilot.instances)
+
+
+def _survey(pilot: Ragged, scaling: str, seed: int) -> Survey:
+    return survey(pilot.instances, scaling, seed)
+
+
+def _start_in_clouds(
+    pilot: Ragged, first: Survey, options: PrototypeOptions, n_labels: int, seed: int
+) -> tuple[Prototypes, Clouds]:
+    """A centre in each cloud, so that rare kinds have one, and the others wherever the instances are."""
+    scaler, clouds = find_clouds(pilot.instances, first, seed)
+    scaled = scaler(pilot.instances)
+    means = means_by_cell(scaled, np.unique(clouds.of(scaled), return_inverse=True)[1])
+    count = options.n_prototypes or min(max(usual_count(len(scaled), n_labels), len(means)), MAX_PROTOTYPES)
+    centres = spread_seeds(scaled, count, np.random.default_rng(seed), means if len(means) <= count else None)
+    similarity = options.similarity or "relative"
+    width = options.width or WIDTHS[similarity][0]
+    return Prototypes(scaler, centres, np.ones(len(centres)), similarity, width), clouds
+
+
+def _with_radii(pilot: Ragged, prototypes: Prototypes) -> Prototypes:
+    return replace(prototypes, radii=cluster_radii(prototypes.scaler(pilot.instances), prototypes.centres))
+
+
+def build_prototypes(
+    pilot: Shared[Ragged], labels: NDArray, options: PrototypeOptions, paper: bool, seed: int
+) -> BuiltPrototypes:
+    """`labels` are the pilot's, with NaN for each bag that will be tested. Only the paper's method uses any."""
+    ((usual, constant, n_instances),) = fan_out(_describe, [(pilot,)], stage="prototypes")
+    if paper:
+        start, clouds = tuned_start(pilot, labels, usual, options, seed), None
+    else:
+        scalings = [options.scaling] if options.scaling else [usual, "rank"]
+        surveys = fan_out(_survey, [(pilot, scaling, seed) for scaling in scalings], stage="metric")
+        first = surveys[-1] if surveys[-1].n_clouds > _RANK_MARGIN * surveys[0].n_clouds else surveys[0]
+        job = (pilot, first, options, labels.shape[1], seed)
+        ((start, clouds),) = fan_out(_start_in_clouds, [job], stage="clouds")
+    moved = replace(start, centres=kmeans_centres(pilot, n_instances, start.scaler, start.centres))
+    return BuiltPrototypes(fan_out(_with_radii, [(pilot, moved)], stage="prototypes")[0], clouds, constant)

@@ -1,0 +1,61 @@
+"""Where the clouds are too coarse, each label claims the instances that the classifier says set it off."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import norm
+
+from ...kernels import pieces
+from ..classify.calibration import calibrate, log_losses, probabilities_of
+from ..classify.tuning import TunedModel
+from ..prevalence import varying
+from ..ragged import Ragged
+from ..sample.plan import Targets
+from .bag_table import Prototypes
+from .clouds import Clouds
+from .kinds import Kinds, form_kinds
+
+# Below this, a bag's hazard is noise, which its logarithm would magnify.
+_LEAST_BAG_HAZARD = 0.02
+
+
+def _held_out_losses(bags: Ragged, hazards: NDArray, targets: Targets) -> NDArray:
+    """The calibrated log loss of each bag, or of each group, over all labels."""
+    totals = np.log(bags.summing @ hazards + _LEAST_BAG_HAZARD)
+    scores = np.stack([totals, np.broadcast_to(np.log1p(bags.sizes)[:, None], totals.shape)], axis=2)
+    chances = probabilities_of(scores, calibrate(scores, targets.labels, n_rising=1))
+    losses = log_losses(chances, targets.labels).sum(axis=1)
+    return losses if targets.groups is None else np.bincount(targets.groups, losses)
+
+
+def clouds_are_too_coarse(
+    bags: Ragged, clouds: NDArray, held_out_hazards: NDArray, targets: Targets, alpha: float
+) -> bool:
+    """Whether held-out bags are predicted worse once each instance's hazard is its cloud's mean.
+
+    If the clouds are the kinds, the differences within one are noise, and the mean can only help.
+    """
+    # Each fold has a model of its own, and the others have seen its labels.
+    cells = np.unique(clouds * (targets.folds.max() + 1) + targets.folds[bags.owners], return_inverse=True)[1]
+    totals = np.column_stack([np.bincount(cells, bags.weights * column) for column in held_out_hazards.T])
+    means = totals / np.bincount(cells, bags.weights)[:, None]
+    gains = _held_out_losses(bags, means[cells], targets) - _held_out_losses(bags, held_out_hazards, targets)
+    return bool(gains.sum() > norm.isf(alpha / 2) * np.sqrt(len(gains)) * gains.std())
+
+
+def claim_hazards(targets: Targets, mean_size: float) -> NDArray:
+    """The hazard at which a bag of such instances is half as likely to lack the label as the usual bag."""
+    hazards = (np.log(2) - np.log1p(-targets.prevalence)) / max(mean_size, 1)
+    return np.where(varying(targets.labels), hazards, np.inf)
+
+
+def choose_kinds(
+    bags: Ragged, targets: Targets, prototypes: Prototypes, clouds: Clouds, tuned: TunedModel, alpha: float
+) -> Kinds:
+    instances, n_labels = bags.instances, targets.labels.shape[1]
+    of_instance = np.concatenate([clouds.of(prototypes.scaler(instances[r])) for r in pieces(len(instances))])
+    if not clouds_are_too_coarse(
+        bags, of_instance, tuned.held_out_hazards(bags, targets.folds), targets, alpha
+    ):
+        return form_kinds(instances, prototypes, clouds, None, np.full(n_labels, np.inf))
+    least = claim_hazards(targets, bags.sizes.mean())
+    return form_kinds(instances, prototypes, clouds, tuned.model.hazards(instances), least)

@@ -1,0 +1,102 @@
+"""The separate clouds of instances in a sample, and the metric that shows them. No label is used."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import entropy
+from sklearn.utils.extmath import randomized_svd
+
+from ...kernels import row_keys, squared_distances
+from .gaps import clouds_of
+from .mixture import Mixture, fit_mixture, log_densities, whitening_of
+from .scaling import Scaler, fit_scaler
+
+# A shared covariance costs the square of this for each instance and step.
+_MOST_DIMENSIONS = 128
+_FIRST_COMPONENTS, _MOST_COMPONENTS = 32, 512
+_FEWEST_PER_COMPONENT, _PLENTY_PER_COMPONENT = 10, 300
+_SURVEY_STEPS, _STEPS = 10, 20
+
+
+@dataclass(frozen=True)
+class Clouds:
+    """A mixture's components in the learned metric, and the number of the cloud that each belongs to."""
+
+    centres: NDArray
+    log_weights: NDArray
+    numbers: NDArray
+
+    def log_densities(self, scaled: NDArray) -> NDArray:
+        """Of shape (instances, components), up to a constant."""
+        return log_densities(squared_distances(scaled, self.centres), self.log_weights, scaled.shape[1])
+
+    def of(self, scaled: NDArray) -> NDArray:
+        return self.numbers[self.log_densities(scaled).argmax(axis=1)]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A first mixture under one scaling. `n_clouds` is their effective number: the exponent of the entropy."""
+
+    scaler: Scaler
+    whitening: NDArray
+    n_clouds: float
+
+
+def _distinct_rows(instances: NDArray, scaler: Scaler, rng: np.random.Generator) -> NDArray:
+    """The scaled instances in a random order. Copies are dropped, since each would pass for a tight cloud."""
+    scaled = scaler(instances)
+    return scaled[rng.permutation(np.unique(row_keys(scaled), return_index=True)[1])]
+
+
+def _principal_axes(points: NDArray, seed: int) -> NDArray:
+    """The axes (features, dimensions) along which the points vary most. There is at least one."""
+    _, lengths, axes = randomized_svd(
+        points, min(_MOST_DIMENSIONS, *points.shape), n_iter=2, random_state=seed
+    )
+    return np.ascontiguousarray(axes[: max(1, np.count_nonzero(lengths > 1e-4 * lengths[0]))].T)
+
+
+def survey(instances: NDArray, scaling: str, seed: int) -> Survey:
+    """Learn a metric from two starts: a whitened one finds content that style outweighs, and a plain one
+    finds clouds that make up most of the variance. The likelier mixture wins."""
+    rng, scaler = np.random.default_rng(seed), fit_scaler(instances, scaling)
+    n_rows = _FIRST_COMPONENTS * _PLENTY_PER_COMPONENT
+    points = _distinct_rows(instances[rng.permutation(len(instances))[:n_rows]], scaler, rng)
+    axes = _principal_axes(points, seed)
+    points = points @ axes
+    n_components = int(np.clip(len(points) // _FEWEST_PER_COMPONENT, 1, _FIRST_COMPONENTS))
+    starts = (np.eye(points.shape[1], dtype=np.float32), whitening_of(points))
+    mixtures = [fit_mixture(points, start, n_components, _SURVEY_STEPS, rng) for start in starts]
+    best = max(mixtures, key=lambda mixture: mixture.log_likelihood)
+    sizes = np.bincount(clouds_of(points @ best.whitening, best), best.sizes)
+    return Survey(replace(scaler, rotation=axes), best.whitening, float(np.exp(entropy(sizes))))
+
+
+def _information_criterion(mixture: Mixture, n_points: int) -> float:
+    """Schwarz's criterion, for each point, so that samples of different sizes compare."""
+    n_parameters = mixture.centres.size + len(mixture.centres)
+    return mixture.log_likelihood / mixture.sizes.sum() - n_parameters * np.log(n_points) / (2 * n_points)
+
+
+def find_clouds(instances: NDArray, first: Survey, seed: int) -> tuple[Scaler, Clouds]:
+    """The metric and the clouds. The components double while they fit better and clouds have few each."""
+    rng = np.random.default_rng(seed)
+    points = _distinct_rows(instances, first.scaler, rng)
+    if len(points) <= _FIRST_COMPONENTS:  # So few distinct instances are categories, and each is a cloud.
+        return first.scaler, Clouds(points, np.zeros(len(points), np.float32), np.arange(len(points)))
+    n_components = min(len(points) // _FEWEST_PER_COMPONENT, _FIRST_COMPONENTS)
+    whitening, merit = first.whitening, -np.inf
+    while n_components <= min(_MOST_COMPONENTS, len(points) // _FEWEST_PER_COMPONENT):
+        trial = fit_mixture(points, whitening, n_components, _STEPS, rng)
+        if (reached := _information_criterion(trial, len(points))) <= merit:
+            break
+        mixture, whitening, merit = trial, trial.whitening, reached
+        numbers = clouds_of(points @ whitening, mixture)
+        # A curved or skewed cloud needs about three components to follow its shape.
+        if 3 * (numbers.max() + 1) <= n_components or 2 * len(numbers) < n_components:
+            break
+        n_components *= 2
+    scaler = replace(first.scaler, rotation=first.scaler.rotation @ whitening)
+    return scaler, Clouds(mixture.centres, mixture.log_weights, numbers)

@@ -1,0 +1,104 @@
+"""A mixture of Student's t distributions with one shared covariance, fitted by EM (Peel and McLachlan, 2000).
+
+The shared covariance gives the metric: whitened by it, a direction counts for as much as it tells the
+components apart, however little variance it has. A cloud that is curved or skewed takes several components.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...kernels import squared_distances
+from .kmeans import cluster_means, spread_seeds
+
+# Degrees of freedom. Few enough that outliers don't drag a centre, and enough to leave normal clouds round.
+_FREEDOM = 8
+# The halves of a normal cloud lie 2.65 of their own deviations apart, so components nearer than this are one.
+_LEAST_SEPARATION = 2.5
+_FEWEST_MEMBERS = 3
+# No direction is stretched by more than the root of this, relative to the mean variance.
+_VARIANCE_FLOOR = 1e-3
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """``points @ whitening`` has round components around `centres`, with `sizes` members each."""
+
+    whitening: NDArray
+    centres: NDArray
+    sizes: NDArray
+    log_likelihood: float
+
+    @property
+    def log_weights(self) -> NDArray:
+        return np.log(self.sizes / self.sizes.sum()).astype(np.float32)
+
+
+def log_densities(distances: NDArray, log_weights: NDArray, n_dimensions: int) -> NDArray:
+    """Each component's weighted log density, up to a constant, from squared distances (points, components)."""
+    return log_weights - np.float32((_FREEDOM + n_dimensions) / 2) * np.log1p(
+        distances / np.float32(_FREEDOM)
+    )
+
+
+def responsibilities(densities: NDArray) -> tuple[NDArray, NDArray]:
+    """The chance that each point comes from each component, and the log of the point's total density."""
+    highest = densities.max(axis=1, keepdims=True)
+    # The floor keeps denormal numbers, which are very slow, out of later products.
+    shares = np.exp(np.maximum(densities - highest, -40))
+    totals = shares.sum(axis=1, keepdims=True)
+    return shares / totals, np.log(totals) + highest
+
+
+def _whitening(covariance: NDArray, n_points: int) -> NDArray:
+    variances, directions = np.linalg.eigh(covariance.astype(np.float64))
+    variances = variances.clip(0)
+    # A sample understates the smallest variances, the more so the fewer points it has for each dimension.
+    variances += np.median(variances) * len(variances) / n_points + _VARIANCE_FLOOR * variances.mean() + 1e-6
+    return (directions / np.sqrt(variances)).astype(np.float32)
+
+
+def whitening_of(deviations: NDArray) -> NDArray:
+    """The matrix that makes deviations (points, dimensions) round. Long ones count for less."""
+    squares = np.einsum("ij,ij->i", deviations, deviations)
+    weights = np.minimum(1, 2 * np.median(squares) / np.maximum(squares, 1e-12))
+    return _whitening((deviations.T * weights) @ deviations / len(deviations), len(deviations))
+
+
+def _merge_close(means: NDArray, sizes: NDArray, whitening: NDArray) -> tuple[NDArray, NDArray]:
+    """Join the components that are each other's nearest and too close, and drop those with no members."""
+    centres, each = means @ whitening, np.arange(len(means))
+    # The noise in two estimated centres adds this much to their squared distance.
+    gaps = squared_distances(centres, centres) - centres.shape[1] * np.add.outer(1 / sizes, 1 / sizes)
+    np.fill_diagonal(gaps, np.inf)
+    nearest = gaps.argmin(axis=1)
+    stay = each[(nearest[nearest] == each) & (each < nearest) & (gaps[each, nearest] < _LEAST_SEPARATION**2)]
+    totals, sizes = means * sizes[:, None], sizes.copy()
+    totals[stay] += totals[nearest[stay]]
+    sizes[stay] += sizes[nearest[stay]]
+    sizes[nearest[stay]] = 0
+    alive = sizes >= min(_FEWEST_MEMBERS, sizes.max())
+    return totals[alive] / sizes[alive, None], sizes[alive]
+
+
+def fit_mixture(
+    points: NDArray, whitening: NDArray, n_components: int, n_steps: int, rng: np.random.Generator
+) -> Mixture:
+    """Start from k-means in the metric of `whitening`, and end with `n_components` or fewer."""
+    n_points, n_dimensions = points.shape
+    whitened = points @ whitening
+    means, cells = cluster_means(points, whitened, spread_seeds(whitened, n_components, rng))
+    whitening, sizes = whitening_of(points - means[cells]), np.bincount(cells).astype(np.float32)
+    for _ in range(n_steps):
+        means, sizes = _merge_close(means, sizes, whitening)
+        distances = squared_distances(points @ whitening, means @ whitening)
+        shares, densities = responsibilities(log_densities(distances, np.log(sizes / n_points), n_dimensions))
+        log_likelihood = densities.sum(dtype=np.float64) + n_points * np.linalg.slogdet(whitening)[1]
+        sizes = shares.sum(axis=0)
+        shares *= (_FREEDOM + n_dimensions) / (_FREEDOM + distances)
+        pulls = shares.sum(axis=0)
+        means = shares.T @ points / pulls[:, None]
+        scatter = (points.T * shares.sum(axis=1)) @ points - (means.T * pulls) @ means
+        whitening = _whitening(scatter / pulls.sum(), n_points)
+    return Mixture(whitening, means @ whitening, sizes, float(log_likelihood))

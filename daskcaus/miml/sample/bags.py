@@ -1,0 +1,74 @@
+"""The two samples of a fit: a pilot for the prototypes, and the bags that the classifiers learn from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ...bags import Bags, view_of
+from ...cluster import Shared
+from ..prevalence import prevalence_of
+from ..prototypes.bag_table import BagTable, Prototypes
+from ..ragged import Ragged
+from ..recipe import Recipe
+from .gather import draw_pilot, draw_sample
+from .plan import SamplePlan, Targets, assign_roles, choosing_bags, plan_sample
+
+_PILOT_SHARE = 0.25
+_FEWEST_PILOT_INSTANCES = 20_000
+
+
+@dataclass(frozen=True)
+class BagSample:
+    """The bags that the classifiers learn from. Their instances stay on the workers."""
+
+    plan: SamplePlan
+    bags: Shared[Ragged]
+    table: BagTable
+    targets: Targets
+
+
+def label_matrix(bags: Bags) -> NDArray:
+    """Bags by labels, with NaN for unknown."""
+    codes = view_of(bags).label_codes
+    return np.where(codes < 0, np.float32(np.nan), codes.astype(np.float32))
+
+
+def group_codes(bags: Bags) -> NDArray | None:
+    return None if (groups := bags.groups) is None else pd.factorize(groups)[0]
+
+
+def choosing(bags: Bags, recipe: Recipe) -> NDArray:
+    """A mask of the bags whose labels choose the prototypes' settings. Only the paper's method has any."""
+    if recipe.method != "paper" or None not in vars(recipe.options).values():
+        return np.zeros(len(bags), bool)
+    return choosing_bags(len(bags), group_codes(bags), recipe.rng(0))
+
+
+def pilot_of(bags: Bags, recipe: Recipe) -> tuple[Shared[Ragged], NDArray]:
+    """The pilot, and its labels with NaN for every bag that will be tested."""
+    chooses, sizes, labels = choosing(bags, recipe), bags.sizes, label_matrix(bags)
+    room = min(recipe.max_instances, max(int(_PILOT_SHARE * recipe.max_instances), _FEWEST_PILOT_INSTANCES))
+    # The pilot favours no label, since the prototypes must owe nothing to the labels that are tested.
+    keys = recipe.rng(1).random(len(bags)) - chooses + 2 * (sizes == 0)
+    plan = plan_sample(sizes, labels[:, :0], recipe.max_bags, room, np.argsort(keys))
+    usable = np.where(chooses[plan.positions, None], labels[plan.positions], np.nan)
+    return draw_pilot(view_of(bags).blocks(), plan, recipe.seed), usable
+
+
+def sample_of(bags: Bags, prototypes: Prototypes, recipe: Recipe) -> BagSample:
+    """Sample the collection, and give each sampled bag its part in the fit."""
+    rng, labels, groups, sizes = recipe.rng(2), label_matrix(bags), group_codes(bags), bags.sizes
+    order = np.argsort(rng.random(len(bags)) + np.isnan(labels).all(axis=1))
+    plan = plan_sample(sizes, labels, recipe.max_bags, recipe.max_instances, order)
+    at = plan.positions
+    targets = assign_roles(
+        plan,
+        sizes[at],
+        None if groups is None else groups[at],
+        ~choosing(bags, recipe)[at],
+        prevalence_of(labels),
+        rng,
+    )
+    return BagSample(plan, *draw_sample(view_of(bags).blocks(), plan, prototypes, recipe.seed), targets)
