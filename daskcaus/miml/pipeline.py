@@ -11,12 +11,11 @@ from ..kernels import pieces
 from ..storage import Checkpoint
 from .checkpoints import staged
 from .classify.insertion import insertion_effects, usual_counts
-from .classify.predictor import Predictor, Trained, fit_predictor
-from .classify.sufficiency import falls_short
+from .classify.predictor import Predictor
+from .classify.training import train_predictors
 from .classify.tuning import TunedModel, candidate_settings, choose_scaling, tune
 from .discovery import Discovery, discover, gather_evidence
 from .effects.findings import findings_of
-from .effects.verdicts import BYSTANDER, CAUSE, UNDECIDED
 from .fit import Exemplars, KindResults, MIMLFit, SampleSizes
 from .prototypes.bag_table import Prototypes
 from .prototypes.building import BuiltPrototypes, build_prototypes
@@ -24,7 +23,7 @@ from .prototypes.claims import choose_kinds
 from .prototypes.kinds import Kinds
 from .ragged import Ragged
 from .recipe import Recipe
-from .sample.bags import BagSample, choosing, pilot_of, sample_of
+from .sample.bags import choosing, pilot_of, sample_of
 
 _N_EXEMPLARS = 3
 
@@ -40,30 +39,10 @@ def _exemplars(bags: Ragged, prototypes: Prototypes) -> tuple[Exemplars, int]:
     return Exemplars(of, bags.owners[rows], bags.places[rows], np.sqrt(distances[rows, of])), len(distances)
 
 
-def _classifiers(
-    sample: BagSample, prototypes: Prototypes, tuned: TunedModel | None, results: KindResults, seed: int
-) -> tuple[Predictor, Predictor, NDArray]:
-    """Classifiers that use the causes, classifiers that use everything, and the labels whose causes are too
-    few to predict from. Those labels shun only their bystanders."""
-
-    def train(*masks: NDArray) -> list[Trained]:
-        jobs = [(sample.bags, sample.table, sample.targets, prototypes, tuned, used, seed) for used in masks]
-        return fan_out(fit_predictor, jobs, stage="calibration")
-
-    verdicts = results.effects.verdict[:, results.kinds.of_prototype]
-    used = np.isin(verdicts, [CAUSE, UNDECIDED]) | ~(verdicts == CAUSE).any(axis=1, keepdims=True)
-    with_causes, with_all = train(used, np.ones_like(used))
-    short = falls_short(with_causes.held_out, with_all.held_out, sample.targets.labels)
-    short &= ~used.all(axis=1) & (tuned is not None)
-    if short.any():
-        (with_causes,) = train(np.where(short[:, None], verdicts != BYSTANDER, used))
-    return with_causes.predictor, with_all.predictor, short
-
-
 def fit(
     bags: Bags, given: NDArray, recipe: Recipe, checkpoint: Checkpoint
 ) -> tuple[MIMLFit, Predictor, NDArray]:
-    """The fit, whose classifiers use the causes, and the other two results of `_classifiers`."""
+    """The fit, whose classifiers use the causes, and the other two results of `train_predictors`."""
     seed, paper, n_labels = recipe.seed, recipe.method == "paper", len(view_of(bags).label_names)
     built = staged(
         checkpoint,
@@ -94,7 +73,7 @@ def fit(
         found.effects,
     )
 
-    with_causes, with_all, short = _classifiers(sample, prototypes, tuned, results, seed)
+    with_causes, with_all, short = train_predictors(sample, prototypes, tuned, results, seed)
     (insertions,) = fan_out(
         insertion_effects, [(sample.bags, sample.table, with_all, seed)], stage="insertion"
     )
