@@ -3,6 +3,8 @@
 import warnings
 from pathlib import Path
 
+import pandas as pd
+
 import daskcaus as dc
 
 MULTI_LABEL = ("birdsong", "msrcv2", "letter_frost", "letter_carroll", "scene")
@@ -21,3 +23,14 @@ def read(folder, name):
             return dc.read_bags(path / "instances.csv", labels=path / "labels.csv")
         # The last column of these files is the instance's label.
         return dc.read_bags(f"{path}.mat", drop_columns=-1)
+
+
+def annotated(folder, name):
+    """The bags, and their makers' labels as instances by labels, with NaN for an unlabelled instance."""
+    path = Path(folder, name)
+    if name == "hallmarks":
+        bags = dc.read_bags(path / "instances.parquet", labels=path / "labels.csv")
+        return bags, pd.read_parquet(path / "sentence_labels.parquet").astype(float)
+    bags, classes = read(folder, name), pd.read_csv(path / "instances.csv", dtype=str)["instance_label"]
+    marks = pd.get_dummies(classes, dtype=float).reindex(columns=bags.labels.columns, fill_value=0)
+    return bags, marks.mask(classes.isna(), axis=0)

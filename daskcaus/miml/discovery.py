@@ -11,6 +11,7 @@ from ..bags import Bags, Block, view_of
 from ..cluster import fan_out, fan_out_iter, share
 from .classify.tuning import TunedModel
 from .effects.analysis import Effects, estimate_effects, plan_analysis
+from .effects.borrowing import NO_COMPANION
 from .effects.measures import log_amounts, size_setting_kinds
 from .effects.regressions import with_size
 from .effects.table import CHUNK_BAGS, NOT_SAMPLED, KindTable, count_kinds
@@ -22,6 +23,7 @@ from .recipe import Recipe
 from .sample.bags import BagSample, group_codes, label_matrix
 from .sample.plan import plan_sample
 from .selection.kinds import Selection, select_kinds
+from .selection.study import Study
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,7 @@ def discover(evidence: Evidence, kinds: Kinds, recipe: Recipe) -> Discovery:
         variables, given = evidence.similarities, some.given
     else:
         variables, given = log_amounts(counts), with_size(some.given, counts, in_size)
-    selection = select_kinds(variables, some.labels, given, some.groups, recipe.method, alpha, seed)
+    selection = select_kinds(Study(variables, some.labels, given, some.groups), paper, alpha, seed)
     effects = estimate_effects(table, kinds, selection, design, alpha, recipe.min_effect)
     return Discovery(selection, _as_selected(effects, selection) if paper else effects, in_size)
 
@@ -123,5 +125,9 @@ def _as_selected(effects: Effects, selection: Selection) -> Effects:
     )
     q_value = false_discovery_control(p_value, axis=1)
     return replace(
-        effects, verdict=verdict, companion=np.full(verdict.shape, -1), p_value=p_value, q_value=q_value
+        effects,
+        verdict=verdict,
+        companion=np.full(verdict.shape, NO_COMPANION),
+        p_value=p_value,
+        q_value=q_value,
     )

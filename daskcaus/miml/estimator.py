@@ -68,8 +68,8 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         Indexed by kind: name, prototypes, instance_share, and bag_share (of the bags that hold it).
     effects_ : DataFrame
         A row for every label and kind. `effect` is the mean fall in the label's probability, in the bags that
-        hold the kind, under its `contrast` (removal or halving), with `effect_error` and the 95% interval from
-        `effect_low` to `effect_high`. Then come the tests (p_value, q_value, marginal_p_value,
+        hold the kind, under its `contrast` (removal or halving), with `effect_error` and the 95% interval
+        from `effect_low` to `effect_high`. Then come the tests (p_value, q_value, marginal_p_value,
         marginal_q_value), the verdict (cause, bystander, undecided or no evidence), the companion,
         detectable_effect and e_value.
     causes_ : DataFrame

@@ -14,12 +14,12 @@ from ...independence.nulls import extrapolated_p_value, normal_tail, recombined
 from ..prevalence import varying
 from ..prototypes.kinds import NO_KIND, Kinds
 from ..selection.kinds import Selection
-from .borrowing import ERROR_ALLOWANCE, NO_LINK, link_of
+from .borrowing import ERROR_ALLOWANCE, NO_COMPANION, NO_LINK, link_of
 from .estimates import Estimates
 from .measures import Measures, agreement, confounder_features, neighbours_of, residuals
 from .regressions import CONDITIONAL, MARGINAL, Design, LabelRegressions, LabelSums, with_size
 from .table import KindTable
-from .verdicts import judge, rivalled
+from .verdicts import NO_EVIDENCE, judge, rivalled
 
 _N_PERMUTATIONS = 250
 # A statistic right at the threshold is exceeded by this many draws, which fixes its p-value to about 20%.
@@ -167,7 +167,7 @@ def estimate_effects(
 
     clear = (estimates.low > min_effect) | (estimates.high < -min_effect)
     rivals = rivalled(correlations, n_units)
-    verdicts, companions = np.full(shape, "no evidence"), np.full(shape, -1)
+    verdicts, companions = np.full(shape, NO_EVIDENCE), np.full(shape, NO_COMPANION)
     for label, own in sums.items():
         linked = p_values[label].min(axis=0) <= alpha / len(kinds)
         links = [

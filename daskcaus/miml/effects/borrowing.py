@@ -1,7 +1,7 @@
 """How much of a kind's link with a label it could have borrowed from a companion.
 
 A cause that is measured with error leaks into the kinds that come with it, and with enough bags any leak is
-significant. This is the errors-in-variables correction of a linear regression (Fuller, 1987), used as a bound.
+significant. The bound is the errors-in-variables correction of a linear regression (Fuller, 1987).
 """
 
 from typing import NamedTuple

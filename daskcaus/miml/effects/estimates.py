@@ -1,4 +1,4 @@
-"""Doubly robust estimates of the fall in an outcome when a kind is removed or halved in the bags that hold it.
+"""Doubly robust estimates of the fall in an outcome when the bags that hold a kind lose it, or half of it.
 
 An outcome model, cross-fitted, predicts each holder's outcome after the edit. Weights that make the observed
 bags stand for the edited ones then correct it with its own residuals. The estimate is right if either part

@@ -87,7 +87,7 @@ def neighbours_of(values: NDArray, threshold: float) -> tuple[list[list[int]], N
 
 
 def agreement(measured: NDArray, redrawn: NDArray) -> tuple[NDArray, NDArray]:
-    """Each column's reliability, and the slope of the truth on it, with a second draw in the truth's place."""
+    """Each column's reliability, and the slope of the truth on it, with a second draw as the truth."""
     steady = is_constant(measured) | is_constant(redrawn)
     correlation = np.where(steady, 1, np.mean(standardise(measured) * standardise(redrawn), axis=0))
     ratio = np.divide(redrawn.std(axis=0), measured.std(axis=0), out=np.ones(len(steady)), where=~steady)

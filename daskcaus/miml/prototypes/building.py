@@ -57,7 +57,7 @@ def _with_radii(pilot: Ragged, prototypes: Prototypes) -> Prototypes:
 def build_prototypes(
     pilot: Shared[Ragged], labels: NDArray, options: PrototypeOptions, paper: bool, seed: int
 ) -> BuiltPrototypes:
-    """`labels` are the pilot's, with NaN for each bag that will be tested. Only the paper's method uses any."""
+    """`labels` are the pilot's, with NaN for each bag that will be tested. Only the paper uses any."""
     ((usual, constant, n_instances),) = fan_out(_describe, [(pilot,)], stage="prototypes")
     if paper:
         start, clouds = tuned_start(pilot, labels, usual, options, seed), None

@@ -37,7 +37,7 @@ class Clouds:
 
 @dataclass(frozen=True)
 class Survey:
-    """A first mixture under one scaling. `n_clouds` is their effective number: the exponent of the entropy."""
+    """A first mixture under one scaling. `n_clouds` is their effective number, by their entropy."""
 
     scaler: Scaler
     whitening: NDArray

@@ -36,7 +36,7 @@ class Mixture:
 
 
 def log_densities(distances: NDArray, log_weights: NDArray, n_dimensions: int) -> NDArray:
-    """Each component's weighted log density, up to a constant, from squared distances (points, components)."""
+    """Each component's weighted log density, less a constant, from squared distances (points, components)."""
     return log_weights - np.float32((_FREEDOM + n_dimensions) / 2) * np.log1p(
         distances / np.float32(_FREEDOM)
     )

@@ -74,11 +74,11 @@ def walk(
     tests = LabelTests(study, label)
     found: Candidates = {}
     for variable, own_parents in parents.items():
-        given = [*own_parents, *selected, *found]
+        given = sorted({*own_parents, *selected, *found})
         if paper:
-            p_value = tests.residual_p_value(variable, sorted(given))
+            p_value = tests.residual_p_value(variable, given)
         else:
-            p_value = tests.p_value([variable], study.outside_family(variable, given))
+            p_value = tests.p_value(variable, given)
         if p_value <= alpha:
             found[variable] = p_value
     return found
@@ -97,10 +97,10 @@ def search_forward(study: Study, label: int, threshold: float) -> Candidates:
     separating = {
         variable: p_value
         for variable in candidates
-        if tests.separates(variable) and (p_value := tests.p_value([variable], [])) <= threshold
+        if tests.separates(variable) and (p_value := tests.p_value(variable, [])) <= threshold
     }
     while candidates and not separating and len(found) < _MOST_FORWARD_STEPS:
-        p_values = [tests.p_value([variable], sorted(found)) for variable in candidates]
+        p_values = [tests.p_value(variable, sorted(found)) for variable in candidates]
         if min(p_values) > (threshold**2 if found else threshold):
             break
         found[candidates.pop(int(np.argmin(p_values)))] = min(p_values)

@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..graph.resit import learn_graph
-from .label_causes import select_causes
+from .algorithm1 import screen
+from .pruning import Pruning, prune
+from .study import Study
 
 
 @dataclass(frozen=True)
@@ -26,26 +28,15 @@ class Selection:
         return self.kind[rows[np.argsort(self.p_value[rows], kind="stable")]].tolist()
 
 
-def select_kinds(
-    variables: NDArray,
-    labels: NDArray,
-    given: NDArray,
-    groups: NDArray | None,
-    method: str,
-    alpha: float,
-    seed: int,
-) -> Selection:
-    """`variables` is (bags, kinds), and `given` holds the columns that every test conditions on."""
-    order, matrix = learn_graph(variables, alpha=alpha, seed=seed)
-    found = select_causes(
-        variables,
-        labels,
-        order=order,
-        matrix=matrix,
-        given=given,
-        groups=groups,
-        method=method,
-        alpha=alpha,
-        seed=seed,
-    )
-    return Selection(order, matrix, *(column.to_numpy() for _, column in found.items()))
+def select_kinds(study: Study, paper: bool, alpha: float, seed: int) -> Selection:
+    """The paper's method prunes nothing."""
+    order, matrix = learn_graph(study.variables, alpha=alpha, seed=seed)
+    found = screen(study, order, matrix, alpha, paper)
+    states = [Pruning(list(own), own) for own in found] if paper else prune(study, found, alpha / len(order))
+    rows = [
+        (label, kind, p_value, kind in state.kept)
+        for label, state in enumerate(states)
+        for kind, p_value in sorted(state.p_values.items())
+    ]
+    label, kind, p_value, kept = np.reshape(rows, (-1, 4)).T
+    return Selection(order, matrix, label.astype(int), kind.astype(int), p_value, kept.astype(bool))

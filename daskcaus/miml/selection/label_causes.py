@@ -1,7 +1,6 @@
 """Which variables directly cause which 0/1 labels: Algorithm 1 of the MIMLcaus paper, then pruning."""
 
 import warnings
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,11 @@ from daskcaus.independence import inputs
 from daskcaus.miml.graph.resit import LEAST_ROWS, learn_graph, require_few_variables
 from daskcaus.validation import as_seed, listed
 
-from .algorithm1 import Candidates, screen
-from .pruning import prune
+from .algorithm1 import screen
+from .pruning import confirm, prune
 from .study import Study
 
 METHODS = ("default", "paper")
-_COLUMNS = {"label": int, "variable": int, "p_value": float, "kept": bool}
 
 
 def label_causes(
@@ -74,24 +72,19 @@ def label_causes(
     conditions = np.hstack(inputs.encode_all(frames["given"], "given")) if "given" in frames else None
     codes = _group_codes(frames["groups"], alpha / values.shape[1]) if "groups" in frames else None
 
-    order, matrix = learn_graph(values, alpha=alpha, seed=seed)
-    found = select_causes(
-        values,
-        outcomes,
-        order=order,
-        matrix=matrix,
-        given=conditions,
-        groups=codes,
-        method=method,
-        alpha=alpha,
-        seed=seed,
-    )
-    found = found[found["kept"]]
+    study = Study(values, outcomes, conditions, codes)
+    with single_threaded():
+        found = screen(study, *learn_graph(values, alpha=alpha, seed=seed), alpha, method == "paper")
+        if method != "paper":
+            threshold = alpha / study.n_variables
+            states = confirm(study, prune(study, found, threshold), threshold, seed)
+            found = [{variable: state.p_values[variable] for variable in state.kept} for state in states]
+    pairs = [(label, variable) for label, own in enumerate(found) for variable in sorted(own)]
     return pd.DataFrame(
         {
-            "label": frames["labels"].columns[found["label"]],
-            "variable": frames["variables"].columns[found["variable"]],
-            "p_value": found["p_value"].to_numpy(),
+            "label": frames["labels"].columns[[label for label, _ in pairs]],
+            "variable": frames["variables"].columns[[variable for _, variable in pairs]],
+            "p_value": np.array([found[label][variable] for label, variable in pairs], float),
         }
     )
 
@@ -131,82 +124,3 @@ def _group_codes(groups: pd.DataFrame, threshold: float) -> NDArray:
             stacklevel=3,
         )
     return codes
-
-
-def select_causes(
-    variables: NDArray,
-    labels: NDArray,
-    *,
-    order: NDArray,
-    matrix: NDArray,
-    families: NDArray | None = None,
-    given: NDArray | None = None,
-    groups: NDArray | None = None,
-    method: str = "default",
-    alpha: float,
-    seed: int,
-) -> pd.DataFrame:
-    """`screen_causes`, then `prune_causes` unless the method is "paper". `Study` describes the arrays.
-
-    Returns a row of label, variable (both positions), p_value and kept for each selected variable.
-    """
-    shared = {"families": families, "given": given, "groups": groups}
-    selections = screen_causes(
-        variables, labels, order=order, matrix=matrix, method=method, alpha=alpha, **shared
-    )
-    if method == "paper":
-        return _table(
-            (label, variable, p_value, True)
-            for label, selection in enumerate(selections)
-            for variable, p_value in selection.items()
-        )
-    return prune_causes(variables, labels, selections, alpha=alpha, seed=seed, **shared)
-
-
-def screen_causes(
-    variables: NDArray,
-    labels: NDArray,
-    *,
-    order: NDArray,
-    matrix: NDArray,
-    families: NDArray | None = None,
-    given: NDArray | None = None,
-    groups: NDArray | None = None,
-    method: str = "default",
-    alpha: float,
-) -> list[Candidates]:
-    """Algorithm 1: for each label, the selected variables and the asymptotic p-values that let them in."""
-    with single_threaded():
-        return screen(
-            Study(variables, labels, families, given, groups), order, matrix, alpha, method == "paper"
-        )
-
-
-def prune_causes(
-    variables: NDArray,
-    labels: NDArray,
-    selections: Sequence[Iterable[int]],
-    *,
-    families: NDArray | None = None,
-    given: NDArray | None = None,
-    groups: NDArray | None = None,
-    alpha: float,
-    seed: int,
-) -> pd.DataFrame:
-    """Prune each label's selected variables at alpha / K. Returns the table of `select_causes`.
-
-    The selected members of a family are tested together, and share their p-value and their fate.
-    """
-    with single_threaded():
-        study = Study(variables, labels, families, given, groups)
-        states = prune(study, selections, alpha / study.n_variables, seed)
-    return _table(
-        (label, variable, p_value, family in state.kept)
-        for label, state in enumerate(states)
-        for family, p_value in state.p_values.items()
-        for variable in family
-    )
-
-
-def _table(rows: Iterable[tuple[int, int, float, bool]]) -> pd.DataFrame:
-    return pd.DataFrame(sorted(rows), columns=list(_COLUMNS)).astype(_COLUMNS)

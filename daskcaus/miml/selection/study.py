@@ -1,6 +1,5 @@
 """The data of one search for causes, and the tests that the search asks of it."""
 
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,12 +16,9 @@ class Study:
 
     Parameters
     ----------
-    variables : ndarray of shape (n, K) or (n, K, m)
-        The m measures of a variable are tested together.
+    variables : ndarray of shape (n, K)
     labels : ndarray of shape (n, L)
         0, 1, or NaN for unknown.
-    families : ndarray of shape (K,), optional
-        Near-duplicate variables share a number. They are never tested against each other.
     given : ndarray of shape (n, G), optional
         Columns that every test conditions on.
     groups : ndarray of shape (n,), optional
@@ -33,15 +29,13 @@ class Study:
         self,
         variables: NDArray,
         labels: NDArray,
-        families: NDArray | None = None,
         given: NDArray | None = None,
         groups: NDArray | None = None,
     ) -> None:
-        self.variables = np.atleast_3d(variables)
+        self.variables = np.asarray(variables)
         self.labels = np.asarray(labels, dtype=float)
-        self.n_rows, self.n_variables = self.variables.shape[:2]
+        self.n_rows, self.n_variables = self.variables.shape
         self.n_labels = self.labels.shape[1]
-        self.families = np.arange(self.n_variables) if families is None else np.asarray(families)
         given = np.zeros((self.n_rows, 0)) if given is None else np.asarray(given, dtype=float)
         self.given = [describe(column[:, None]) for column in given.T if not is_constant(column)]
         self.groups = None if groups is None or len(np.unique(groups)) == self.n_rows else np.asarray(groups)
@@ -53,15 +47,12 @@ class Study:
 
     def described(self, variable: int) -> Variable:
         if variable not in self._described:
-            self._described[variable] = describe(self.variables[:, variable].astype(float))
+            self._described[variable] = describe(self.variables[:, [variable]].astype(float))
         return self._described[variable]
 
     def varies(self, label: int) -> bool:
         """Whether the label is known to occur, and known not to."""
         return bool(np.any(self.labels[:, label] == 0) and np.any(self.labels[:, label] == 1))
-
-    def outside_family(self, variable: int, others: Iterable[int]) -> list[int]:
-        return sorted({other for other in others if self.families[other] != self.families[variable]})
 
 
 class LabelTests:
@@ -75,8 +66,8 @@ class LabelTests:
         self._groups = None if study.groups is None else Groups(study.groups[self._rows])
         self._latest: tuple[list[int], LabelModel] | None = None
 
-    def features(self, variables: Sequence[int]) -> NDArray:
-        return np.hstack([self.study.described(variable).features[self._rows] for variable in variables])
+    def features(self, variable: int) -> NDArray:
+        return self.study.described(variable).features[self._rows]
 
     def model(self, given: list[int]) -> LabelModel:
         """The label regressed on these variables and on the study's own conditions."""
@@ -84,13 +75,13 @@ class LabelTests:
             self._latest = list(given), LabelModel(self._label, self._conditions(given), self._groups)
         return self._latest[1]
 
-    def p_value(self, variables: Sequence[int], given: list[int]) -> float:
-        """The asymptotic p-value of the variables, taken together."""
-        return self.model(given).p_value(self.features(variables))
+    def p_value(self, variable: int, given: list[int]) -> float:
+        """The asymptotic p-value."""
+        return self.model(given).p_value(self.features(variable))
 
     def residual_p_value(self, variable: int, given: list[int]) -> float:
         """The paper's test: HSIC between the residuals of the variable and of the label."""
-        sides = [standardise(self._measures(variable)), standardise(self._label[:, None])]
+        sides = [standardise(self._values(variable)[:, None]), standardise(self._label[:, None])]
         if conditions := self._conditions(given):
             points = np.hstack([condition.points for condition in conditions])
             smoother = Smoother(np.hstack([points, gaussian_features(points, 40).values]))
@@ -101,16 +92,11 @@ class LabelTests:
         return hsic_tail(left - left.mean(axis=0), right - right.mean(axis=0))
 
     def separates(self, variable: int) -> bool:
-        """Whether a threshold on one of the variable's measures gives the label without a single error."""
-        measures = self._measures(variable)
-        positive, negative = measures[self._label == 1], measures[self._label == 0]
-        above, below = (
-            positive.min(axis=0) > negative.max(axis=0),
-            positive.max(axis=0) < negative.min(axis=0),
-        )
-        return bool(np.any(above | below))
+        """Whether a threshold on the variable gives the label without a single error."""
+        positive, negative = (self._values(variable)[self._label == value] for value in (1, 0))
+        return bool(positive.min() > negative.max() or positive.max() < negative.min())
 
-    def _measures(self, variable: int) -> NDArray:
+    def _values(self, variable: int) -> NDArray:
         return self.study.variables[self._rows, variable].astype(float)
 
     def _conditions(self, given: list[int]) -> list[Variable]:
