@@ -33,7 +33,8 @@ def central_clustering(clusterings: list[NDArray]) -> NDArray:
         distances[i, j] = distances[j, i] = (
             2 * _entropy(some[i] * (some[j].max() + 1) + some[j]) - own[i] - own[j]
         )
-    central = clusterings[distances.sum(axis=1).argmin()]
+    # Rounded, so that a tie goes to the first whatever the processor's last digits.
+    central = clusterings[distances.sum(axis=1).round(9).argmin()]
     return np.argsort(np.argsort(-np.bincount(central), kind="stable"))[central]
 
 
