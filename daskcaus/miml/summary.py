@@ -1,5 +1,6 @@
-"""A fitted model in a few lines, for notebooks and terminals."""
+"""A fitted model in a few lines, for notebooks, terminals and the report."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from html import escape
 from typing import Any
@@ -8,14 +9,15 @@ import numpy as np
 import pandas as pd
 
 from ..validation import listed
+from .effects.verdicts import BYSTANDER, CAUSE, NO_EVIDENCE, UNDECIDED, VERDICTS
 from .fit import MIMLFit
 from .persistence import Provenance
-from .results import candidates_frame, effects_frame
+from .results import candidates_frame, effects_frame, kinds_frame
 
 _MOST_SHOWN = 3
-_COLUMNS = (
+_HEADINGS = (
     "label", "positives", "verdict", "kind", "contrast", "effect", "95% interval",
-    "p-value", "q-value", "E-value", "stability",
+    "p-value", "q-value", "marginal q", "E-value", "detectable", "stability", "companion",
 )  # fmt: skip
 
 
@@ -48,56 +50,99 @@ def settings(fitted: MIMLFit, provenance: Provenance) -> dict[str, Any]:
     }
 
 
-def _judged(fitted: MIMLFit, labels: list[str]) -> pd.DataFrame:
-    """``effects_``, with each kind's leading prototype as `group`. A model in format 1 has only its groups."""
+def judged_kinds(fitted: MIMLFit, labels: list[str]) -> pd.DataFrame:
+    """``effects_`` by label, verdict and strength, for showing to people.
+
+    The `companion` is a name, `group` is the kind's leading prototype and `members` are all of them. A model
+    in format 1 has its groups of prototypes in the place of kinds, and NaN for the figures that it lacks.
+    """
     if fitted.results is None:
-        groups = candidates_frame(fitted, labels).drop_duplicates(["label", "group"])
-        named = {side: "prototype " + groups[side].astype("string") for side in ("group", "companion")}
-        return groups.assign(name=named["group"], companion=named["companion"], contrast="removal")
-    effects = effects_frame(fitted.results, labels)
-    names = effects.drop_duplicates("kind").set_index("kind")["name"]
-    return effects.assign(
-        group=fitted.results.kinds.leading[effects["kind"]], companion=effects["companion"].map(names)
+        return _stored_groups(fitted, labels)
+    effects, kinds = effects_frame(fitted.results, labels), kinds_frame(fitted.results, labels)
+    effects = effects.assign(
+        group=fitted.results.kinds.leading[effects["kind"]],
+        members=effects["kind"].map(kinds["prototypes"]),
+        companion=effects["companion"].map(kinds["name"]),
+    )
+    places = (
+        pd.Index(VERDICTS).get_indexer(effects["verdict"]),
+        pd.Index(labels).get_indexer(effects["label"]),
+    )
+    return effects.iloc[np.lexsort((-effects["effect"].abs(), *places))]
+
+
+def _stored_groups(fitted: MIMLFit, labels: list[str]) -> pd.DataFrame:
+    groups = candidates_frame(fitted, labels).drop_duplicates(["label", "group"])
+    return groups.assign(
+        name="prototype " + groups["group"].astype("string"),
+        companion="prototype " + groups["companion"].astype("string"),
+        contrast="removal",
+        verdict=groups["verdict"].replace("pruned", NO_EVIDENCE),
+        **dict.fromkeys(["effect_low", "effect_high", "q_value", "e_value", "detectable_effect"], np.nan),
     )
 
 
-def _finding(row: pd.Series) -> dict[str, str]:
-    verdict = "suppresses" if row["verdict"] == "cause" and row["effect"] < 0 else row["verdict"]
-    shown = {
-        "verdict": verdict + ("" if pd.isna(row["companion"]) else f" (with {row['companion']})"),
-        "kind": row["name"],
-        "contrast": row["contrast"],
-        "effect": f"{row['effect']:+.2f}",
-        "p-value": f"{row['p_value']:.0e}",
+def _p_text(value: float) -> str:
+    return f"{value:.3f}" if value >= 0.001 else f"{value:.0e}"
+
+
+def _detectable_text(effect: float) -> str:
+    return "over 1" if effect > 1 else f"{effect:.2f}" if effect >= 0.01 else f"{effect:.1g}"
+
+
+def usually_detectable(own: pd.DataFrame) -> str:
+    """The median over one label's rows of `judged_kinds`, or nothing if it is unknown."""
+    known = own["detectable_effect"].dropna()
+    return _detectable_text(known.median()) if len(known) else ""
+
+
+def in_words(row: Mapping[Any, Any]) -> dict[str, str]:
+    """A row of `judged_kinds` as text, under the headings that readers see. What is unknown is left out."""
+    forms: dict[str, tuple[str, Callable[[Any], str]]] = {
+        "kind": ("name", str),
+        "contrast": ("contrast", str),
+        "effect": ("effect", "{:+z.2f}".format),
+        "95% interval": ("effect_low", lambda low: f"{low:+.2f} to {row['effect_high']:+.2f}"),
+        "p-value": ("p_value", _p_text),
+        "q-value": ("q_value", _p_text),
+        "marginal q": ("marginal_q_value", _p_text),
+        "E-value": ("e_value", "{:.1f}".format),
+        "detectable": ("detectable_effect", _detectable_text),
+        "companion": ("companion", str),
     }
-    if "effect_low" in row:
-        shown["95% interval"] = f"{row['effect_low']:+.2f} to {row['effect_high']:+.2f}"
-        shown |= {"q-value": f"{row['q_value']:.0e}", "E-value": f"{row['e_value']:.1f}"}
-    return shown
+    verdict = "suppresses" if row["verdict"] == CAUSE and row["effect"] < 0 else row["verdict"]
+    known = {heading: write(row[name]) for heading, (name, write) in forms.items() if pd.notna(row.get(name))}
+    return {"label": row["label"], "verdict": verdict} | known
 
 
-def _nothing_found(own: pd.DataFrame) -> str:
-    if "detectable_effect" not in own or own["detectable_effect"].isna().all():
-        return "no cause found"
-    typical = own["detectable_effect"].median()
-    return f"no cause found ({'too few bags to show one' if typical > 1 else f'{typical:.2f} would usually show'})"
+def _text_table(rows: list[dict[str, Any]], headings: Sequence[str]) -> pd.DataFrame:
+    """Without the columns that have nothing in them."""
+    frame = pd.DataFrame([[row.get(heading, "") for heading in headings] for row in rows], columns=headings)
+    return frame.loc[:, (frame != "").any()]
+
+
+def every_effect(fitted: MIMLFit, labels: list[str]) -> pd.DataFrame:
+    """As text, a row for every label and kind."""
+    return _text_table([in_words(row) for row in judged_kinds(fitted, labels).to_dict("records")], _HEADINGS)
 
 
 def overview(fitted: MIMLFit, provenance: Provenance, stability: pd.DataFrame | None) -> pd.DataFrame:
-    """As text, each label's causes and its few strongest other findings, or a row that says it has no cause."""
-    judged = _judged(fitted, provenance.label_names).sort_values("effect", key=np.abs, ascending=False)
+    """As text, each label's causes, or a row that says it has none, and its few strongest other findings."""
+    judged = judged_kinds(fitted, provenance.label_names)
     shares = {} if stability is None else stability.groupby(["label", "group"])["stability"].max().to_dict()
     rows = []
     for label, count in zip(provenance.label_names, provenance.positives, strict=True):
         own, start = judged[judged["label"] == label], {"label": label, "positives": count}
-        if not (own["verdict"] == "cause").any():
-            rows.append(start | {"verdict": _nothing_found(own)})
-        for verdict, most in {"cause": None, "undecided": _MOST_SHOWN, "bystander": _MOST_SHOWN}.items():
-            for _, row in own[own["verdict"] == verdict][:most].iterrows():
+        if not (own["verdict"] == CAUSE).any():
+            rows.append(start | {"verdict": "no cause found", "detectable": usually_detectable(own)})
+        for verdict, most in {CAUSE: len(own), UNDECIDED: _MOST_SHOWN, BYSTANDER: _MOST_SHOWN}.items():
+            found = own[own["verdict"] == verdict].drop(columns="detectable_effect").to_dict("records")
+            for row in found[:most]:
                 share = shares.get((label, row["group"]))
-                rows.append(start | _finding(row) | ({} if share is None else {"stability": f"{share:.0%}"}))
-    frame = pd.DataFrame(rows)
-    return frame[[column for column in _COLUMNS if column in frame]].fillna("")
+                rows.append(start | in_words(row) | ({} if share is None else {"stability": f"{share:.0%}"}))
+            if len(found) > most:
+                rows.append(start | {"verdict": verdict, "kind": f"and {len(found) - most} more"})
+    return _text_table(rows, [heading for heading in _HEADINGS if heading != "marginal q"])
 
 
 def headline(chosen: dict[str, Any]) -> str:
@@ -107,7 +152,8 @@ def headline(chosen: dict[str, Any]) -> str:
         f"{chosen['n_prototypes']} prototypes from {chosen['n_bags']:,} bags "
         + f"of {chosen['n_instances']:,} instances"
         + ("" if whole else f" (a sample of {sampled['instances']:,} in {sampled['bags']:,} bags)")
-        + f"; causes tested on {sampled['bags_tested']:,} bags. Adjusted for bag size: {chosen['adjust_for_size']}."
+        + f"; causes tested on {sampled['bags_tested']:,} bags."
+        + f" Adjusted for bag size: {chosen['adjust_for_size']}."
     )
 
 

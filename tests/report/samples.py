@@ -1,13 +1,17 @@
 """Data whose names would break a careless page or plot."""
 
 import copy
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import daskcaus as dc
+from daskcaus.miml.prototypes.kinds import Kinds
 
 SCRIPT, MATHS, QUOTED = "<script>alert(1)</script>", "$x^$", '"><img src=x> {{ 7 * 7 }} & 鳥'
+FORMAT_1 = Path(__file__).parents[1] / "fixtures/mimlcausal-v1.model"
 SETTINGS = {"n_prototypes": 8, "scaling": "none", "similarity": "relative", "width": 1.0}
 
 
@@ -48,21 +52,35 @@ def awkward_table():
     return pd.DataFrame(table)
 
 
-def with_findings(model, n_prototypes, n_labels, verdicts=("cause", "cause", "undecided", "bystander")):
-    """A stand-in for the most crowded result: every prototype is a candidate for some label."""
-    rng, numbers = np.random.default_rng(0), np.arange(n_prototypes)
-    crowded = copy.copy(model)
+def with_effects(model, **arrays):
+    """A copy of the model, with other values in these fields of its effects."""
+    edited, fitted = copy.copy(model), model._fitted
+    effects = fitted.results.effects
+    arrays = {name: np.broadcast_to(value, getattr(effects, name).shape) for name, value in arrays.items()}
+    edited._fitted = replace(fitted, results=replace(fitted.results, effects=replace(effects, **arrays)))
+    return edited
+
+
+def with_findings(model, n_kinds, n_labels, verdicts=("cause", "cause", "undecided", "bystander")):
+    """A stand-in for the most crowded result: every kind has one of these verdicts for some label."""
+    rng, numbers, shape = np.random.default_rng(0), np.arange(n_kinds), (n_labels, n_kinds)
+    crowded, results = copy.copy(model), model._fitted.results
     crowded.label_names_ = [f"a label with quite a long name, number {number}" for number in range(n_labels)]
-    found = {
-        "label": np.array(crowded.label_names_)[numbers * n_labels // n_prototypes],
-        "prototype": numbers,
-        "group": numbers,
-        "effect": rng.uniform(-0.3, 0.9, n_prototypes),
-        "effect_error": 0.02,
-        "verdict": np.resize(verdicts, n_prototypes),
-        "members": [(number,) for number in numbers],
-    }
-    crowded.candidates_ = pd.DataFrame(found)
-    crowded.causes_ = crowded.candidates_.query("verdict == 'cause'")
-    crowded.causal_matrix_ = np.triu(rng.random((n_prototypes, n_prototypes)) < 0.02, 1).astype(int)
+    own = numbers * n_labels // n_kinds == np.arange(n_labels)[:, None]
+    verdict, effect = (
+        np.where(own, np.resize(verdicts, n_kinds), "no evidence"),
+        rng.uniform(-0.3, 0.9, shape),
+    )
+    arrays = {name: np.resize(array, shape) for name, array in vars(results.effects).items()}
+    arrays |= {"effect": effect, "low": effect - 0.04, "high": effect + 0.04, "halved": numbers % 5 == 0}
+    arrays |= {"verdict": verdict, "companion": np.where(verdict == "bystander", numbers - 3, -1)}
+    results = replace(
+        results,
+        kinds=Kinds.of_cells(numbers, n_labels),
+        effects=replace(results.effects, **arrays),
+        instance_shares=np.full(n_kinds, 1 / n_kinds),
+        bag_shares=np.full(n_kinds, 0.1),
+    )
+    crowded._fitted = replace(model._fitted, results=results)
+    crowded.causal_matrix_ = np.triu(rng.random((n_kinds, n_kinds)) < 0.02, 1).astype(int)
     return crowded

@@ -1,5 +1,6 @@
 import base64
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -16,7 +17,7 @@ from daskcaus.cli import main
 from daskcaus.report import miml_page
 from daskcaus.report.parts import cell
 
-from .samples import MATHS, QUOTED, SCRIPT, SETTINGS, awkward_bags, awkward_table
+from .samples import FORMAT_1, MATHS, QUOTED, SCRIPT, SETTINGS, awkward_bags, awkward_table, with_effects
 
 
 class Page(HTMLParser):
@@ -80,25 +81,76 @@ def test_the_findings_lead_and_agree_with_the_model(pages, model):
     )
     assert "Causes were found for 2 of the 3 labels" in sections["findings"]
     assert re.search(rf"{re.escape(QUOTED)} \d+ bags No cause found", sections["findings"])
-    for found in model.causes_.itertuples():
+    for found in model.effects_.query("verdict == 'cause'").itertuples():
         change = f"{'falls' if found.effect > 0 else 'rises'} by {abs(100 * found.effect):.0f} points"
-        assert re.search(rf"prototype {found.group} mostly \S+ {change}", sections["findings"])
-    assert sections["findings"].count("they suppress it") == 1
-    assert f"8 of its 8 nearest instances are marked {SCRIPT}" in sections["evidence"]
+        low, high = sorted(np.abs([found.effect_low, found.effect_high]) * 100)
+        said = rf"{re.escape(found.name)} typically \S+ {change} without it[^(]*\({low:.0f} to {high:.0f}\)"
+        assert re.search(said, sections["findings"])
+        figures = f"{found.effect:+.2f} {found.effect_low:+.2f} to {found.effect_high:+.2f}"
+        assert f"removal {figures} {found.q_value:.0e} {found.e_value:.1f}" in sections["evidence"]
+    assert sections["findings"].count("suppresses the label") == 1
+    detectable = 100 * model.effects_.query("label == @QUOTED")["detectable_effect"]
+    assert re.search(
+        rf"effect of {detectable.median():.0f} points would .* one of {detectable.max():.0f} points",
+        sections["findings"],
+    )
+    assert f"8 of its 8 most typical instances are marked {SCRIPT}" in sections["evidence"]
     assert re.search(r"stands out by high <i>0 \([^)]*\)\. ", sections["evidence"])
     assert "<u>note" in sections["evidence"]
     assert any(text.startswith(f"{SCRIPT} in the bag") for text in pages["miml"].figure("coordinates"))
 
 
-def test_bystanders_and_the_undecided_are_listed_with_their_reasons(model, page_of, monkeypatch):
-    doubted = model.causes_.assign(verdict=["undecided", "bystander", "bystander"], companion=[5, 6, pd.NA])
-    monkeypatch.setattr(model, "candidates_", doubted)
-    monkeypatch.setattr(model, "causes_", doubted.iloc[:0])
-    sections = page_of(model).sections
-    assert "No cause was found" in sections["findings"]
-    assert "2 other candidates were rejected as bystanders" in sections["findings"]
-    for reason in ["told apart from prototype 5", "comes with prototype 6", "faint beside the strongest"]:
-        assert sections["bystanders"].count(reason) == 1
+def test_bystanders_and_the_undecided_are_listed_with_their_companions(model, page_of):
+    names, shape = model.kinds_["name"].map(re.escape), (3, len(model.kinds_))
+    verdict, companion = np.full(shape, "no evidence"), np.full(shape, -1)
+    verdict[0, :4], companion[0, :4] = ["cause", "bystander", "undecided", "undecided"], [-1, 0, 1, -1]
+    sections = page_of(with_effects(model, verdict=verdict, companion=companion, halved=True)).sections
+    assert re.search("1 case of a bystander.* 2 cases undecided.* with half as much", sections["findings"])
+    bystanders, undecided = sections["bystanders"].split("Undecided")
+    for text, kind, other in [(bystanders, 1, names[0]), (undecided, 2, names[1]), (undecided, 3, "none")]:
+        assert re.search(rf"{names[kind]} [^+]*? {other} halving [+-]\d", text)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "said"),
+    [
+        ({"verdict": "no evidence", "detectable": 1.5}, "too few bags to show even a large effect"),
+        ({"verdict": "no evidence", "detectable": np.nan}, "No cause was found"),
+        (dict.fromkeys(["effect", "low", "high", "e_value"], np.nan), "an amount that these bags can"),
+    ],
+)
+def test_what_could_not_be_measured_is_said_in_words(model, page_of, arrays, said):
+    sections = page_of(with_effects(model, **arrays)).sections
+    assert said in sections["findings"]
+    assert not re.search(r"\b(nan|inf)\b", sections["findings"] + sections["evidence"])
+
+
+def test_a_model_in_format_1_shows_what_it_stored(page_of):
+    sections = page_of(FORMAT_1, list(7 * np.eye(8).reshape(2, 4, 8))).sections
+    assert "saved by an earlier release" in sections["findings"]
+    assert "wren 44 bags prototype 4 high f0 falls by 91 points" in sections["findings"]
+    assert "removal +0.91 5e-09" in sections["evidence"]
+    assert "95% interval" not in " ".join(sections.values())
+
+
+def test_format_1_may_hold_bystanders_and_infinite_errors(page_of):
+    model = dc.load(FORMAT_1)
+    stored = model._fitted.findings
+    findings = replace(
+        stored,
+        verdict=np.where(stored.verdict == "pruned", "bystander", stored.verdict),
+        companion=np.where(stored.prototype == 6, 4, -1),
+        effect_error=np.full(len(stored.label), np.inf),
+    )
+    model._fitted = replace(model._fitted, findings=findings)
+    assert re.search(r"wren prototype 6 [^+]*prototype 4 removal", page_of(model).sections["bystanders"])
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::daskcaus.DaskcausWarning")
+def test_a_default_fit_of_msrcv2(public_data, page_of):
+    bags = dc.read_bags(public_data / "msrcv2/instances.csv", labels=public_data / "msrcv2/labels.csv")
+    assert "horse 3 bags No cause found" in page_of(dc.MIMLCausal().fit(bags), bags).sections["findings"]
 
 
 def test_training_scores_are_never_passed_off_as_test_scores(pages, model, bags, page_of):
@@ -191,8 +243,10 @@ def test_200_prototypes(page_of, tmp_path):
     with pytest.warns(dc.DaskcausWarning, match="constant"):
         model = dc.MIMLCausal(**SETTINGS | {"n_prototypes": 200}).fit(bags)
     page = page_of(model, bags, draw=lambda row, ax: ax.imshow(row.reshape(8, 8)))
-    assert "sorted into 200 kinds" in page.sections["findings"]
-    assert all(f"Prototype {group} " in page.sections["evidence"] for group in model.causes_["group"])
+    assert f"sorted into {len(model.kinds_)} kinds" in page.sections["findings"]
+    assert all(
+        f"{name} " in page.sections["evidence"] for name in model.kinds_["name"][model.causes_["kind"]]
+    )
     assert (tmp_path / "report.html").stat().st_size < 2_000_000
 
 

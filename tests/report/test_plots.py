@@ -8,8 +8,9 @@ from matplotlib.text import Text
 from sklearn.exceptions import NotFittedError
 
 import daskcaus as dc
+from daskcaus.report.style import INK
 
-from .samples import MATHS, QUOTED, SCRIPT, SETTINGS, with_findings
+from .samples import FORMAT_1, MATHS, QUOTED, SCRIPT, SETTINGS, with_effects, with_findings
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph .* missing from")
 
@@ -70,12 +71,30 @@ def test_names_show_as_typed(plots, name):
     assert ">&lt;script&gt;alert(1)&lt;/script&gt;</text>" in svg.getvalue()
 
 
-def test_bars_are_the_effects(model):
+def test_bars_are_the_effects_and_lines_their_intervals(model):
     ax = dc.plot.causes(model, bystanders=False)
-    effects = model.causes_.drop_duplicates(["label", "group"])["effect"]
-    np.testing.assert_allclose([bar.get_width() for bar in ax.patches], effects)
+    causes = model.causes_.drop_duplicates(["label", "kind"])
+    np.testing.assert_allclose([bar.get_width() for bar in ax.patches], causes["effect"])
+    lines = [line.get_xdata() for line in ax.lines if line.get_color() == INK]
+    np.testing.assert_allclose(lines, causes[["effect_low", "effect_high"]])
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["cause", "suppresses"]
-    assert words(ax).count("no cause found") == 1
+    detectable = model.effects_.query("label == @QUOTED")["detectable_effect"].median()
+    assert words(ax).count(f"no cause found (it usually takes an effect of {detectable:.2f})") == 1
+
+
+def test_a_bar_names_its_contrast_and_its_companion(model):
+    shown = words(dc.plot.causes(with_findings(model, 4, 1), names={"kind 0": "coughs"}))
+    assert {"coughs, halved", "kind 3 (with coughs)", "undecided", "bystander"} <= set(shown)
+
+
+@pytest.mark.parametrize("plot", [dc.plot.causes, dc.plot.graph])
+def test_effects_that_are_unknown_are_drawn_without_a_size(model, plot):
+    assert_legible(plot(with_effects(model, effect=np.nan, low=np.nan, high=np.nan, detectable=np.nan)))
+
+
+@pytest.mark.parametrize("plot", [dc.plot.causes, dc.plot.graph])
+def test_a_model_in_format_1_shows_its_prototypes(plot):
+    assert {"prototype 4", "hoots"} <= set(words(plot(dc.load(FORMAT_1), names={3: "hoots"})))
 
 
 @pytest.mark.parametrize("plot", [dc.plot.causes, dc.plot.graph])
@@ -97,7 +116,7 @@ def test_the_graph_tells_lowering_from_raising_without_colour(model):
 
 @pytest.mark.parametrize("plot", [dc.plot.causes, dc.plot.graph])
 @pytest.mark.parametrize("n_labels", [1, pytest.param(20, marks=pytest.mark.slow), 100])
-def test_200_prototypes_stay_legible(model, plot, n_labels):
+def test_200_kinds_stay_legible(model, plot, n_labels):
     ax = plot(with_findings(model, 200, n_labels))
     assert_legible(ax)
     assert ("The first 60 of 100 labels" in ax.get_xlabel()) == (n_labels == 100)
@@ -105,7 +124,7 @@ def test_200_prototypes_stay_legible(model, plot, n_labels):
 
 @pytest.mark.parametrize("plot", [dc.plot.causes, dc.plot.graph])
 def test_a_model_with_no_cause_says_so(model, plot):
-    assert "".join(words(plot(with_findings(model, 4, 2, ["pruned"])))).count("no cause found") == 2
+    assert "".join(words(plot(with_findings(model, 4, 2, ["no evidence"])))).count("no cause found") == 2
 
 
 def test_exemplars_are_handed_to_the_users_function_nearest_first(model, bags):
