@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from .bags import Bags
 from .crosscat.estimator import CrossCat
 from .errors import InputError
 from .miml.estimator import MIMLCausal, with_model_labels
@@ -13,6 +15,17 @@ from .miml.sample.plan import plan_sample, shuffled_units
 from .validation import as_seed
 
 _MOST_BAGS = 5_000
+
+
+def _variables(model: MIMLCausal, bags: Bags, members: list[tuple[int, ...]]) -> NDArray:
+    """Bags by kinds: nearness to any of the kind's prototypes, plus their amount, since nearness saturates.
+
+    The counts from `assign` would not do: a classifier that saw the labels has a part in them.
+    """
+    nearness, shares = (np.asarray(model.transform(bags, pooling)) for pooling in ("max", "fraction"))
+    return np.column_stack(
+        [nearness[:, own].max(axis=1) + np.sqrt(shares[:, own].sum(axis=1)) for own in members]
+    )
 
 
 def second_opinion(
@@ -25,7 +38,7 @@ def second_opinion(
     max_time: float | None = None,
     random_state: Any = 0,
 ) -> pd.DataFrame:
-    """Run CrossCat on a model's prototype variables and the labels, and set its answer beside each cause.
+    """Run CrossCat on a model's kinds and the labels, and set its answer beside each cause.
 
     CrossCat finds dependence, not direction, and a bystander depends on its label too. So a low
     ``same_view`` casts doubt on a cause, while a high one only fails to.
@@ -41,9 +54,10 @@ def second_opinion(
     Returns
     -------
     DataFrame
-        A row per cause: label, prototype, group, effect, p_value; ``same_view``, the probability that the
-        prototype shares a view with the label; and ``others``, its mean for prototypes outside the label's
-        causes. Where that is high too, one view has swallowed the table and says little.
+        A row for each row of ``causes_``: label, prototype, group, effect, p_value; ``same_view``, the
+        probability that the prototype's kind shares a view with the label; ``others``, its mean for the
+        kinds that are not the label's causes; and the kind and its name. Where ``others`` is high too, one
+        view has swallowed the table and says little. In a model with no kinds, each prototype stands alone.
     """
     if not isinstance(model, MIMLCausal):
         raise InputError(f"A second opinion is on a MIMLCausal model, but this is a {type(model).__name__}.")
@@ -54,9 +68,11 @@ def second_opinion(
     labels = label_matrix(bags)[order]
     plan = plan_sample(np.ones(len(order), int), labels, _MOST_BAGS, _MOST_BAGS, np.arange(len(order)))
     some = bags[order[plan.positions]]
-    # The variables that the causal order was learned on: nearness, and the amount where nearness saturates.
-    variables = np.asarray(model.transform(some)) + np.sqrt(np.asarray(model.transform(some, "fraction")))
-    names = list(model.get_feature_names_out())
+    has_kinds = hasattr(model, "kinds_")
+    members = list(model.kinds_["prototypes"]) if has_kinds else [(k,) for k in range(len(model.prototypes_))]
+    variables = _variables(model, some, members)
+    names = [f"kind_{kind}" for kind in range(len(members))]
+    column_of = {k: name for name, own in zip(names, members, strict=True) for k in own}
     label_columns = {label: f"label_{place}" for place, label in enumerate(model.label_names_)}
     table = pd.DataFrame(np.hstack([variables, plan.labels]), columns=[*names, *label_columns.values()])
     table = table.loc[:, table.nunique() > 1]
@@ -68,10 +84,11 @@ def second_opinion(
 
     causes = model.causes_
     others = {
-        label: together.loc[label].drop([names[k] for members in own["members"] for k in members]).mean()
+        label: together.loc[label].drop([column_of[k] for group in own["members"] for k in group]).mean()
         for label, own in causes.groupby("label")
     }
-    shared = [together.at[row.label, names[row.prototype]] for row in causes.itertuples()]
-    return causes[["label", "prototype", "group", "effect", "p_value"]].assign(
+    shared = [together.at[row.label, column_of[row.prototype]] for row in causes.itertuples()]
+    opinion = causes[["label", "prototype", "group", "effect", "p_value"]].assign(
         same_view=np.array(shared, float), others=causes["label"].map(others).astype(float)
     )
+    return opinion.join(causes[["kind"]].join(model.kinds_["name"], on="kind")) if has_kinds else opinion
