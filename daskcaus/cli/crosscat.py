@@ -13,6 +13,7 @@ import click
 
 from ..errors import InputError
 from .options import Cluster, collect_options, compute_options
+from .outputs import check_spares_inputs
 from .printing import aligned
 from .reading import table_options
 
@@ -259,6 +260,7 @@ def impute(
     from ..tables.writing import check_table_output, csv_text, write_table
 
     for each in filter(None, (output, confidence)):
+        check_spares_inputs(each, path, rows)
         check_table_output(each, overwrite)
     if output and confidence and Location(output).url == Location(confidence).url:
         raise InputError(f"--output and --confidence both name {output}. Give each a file of its own.")
@@ -301,6 +303,7 @@ def surprises(
     from ..tables.writing import check_table_output, write_table
 
     if output is not None:
+        check_spares_inputs(output, path, rows)
         check_table_output(output, overwrite)
     source, frame = open_source(path), _new_rows(rows, table_settings)
     with cluster():

@@ -30,19 +30,28 @@ def _comparison(model: MIMLCausal) -> pd.DataFrame:
     import pandas as pd
 
     from ..datasets.digits import DIGIT_TRUTH, digits_of_prototypes
+    from ..miml.estimator import fitted_of
+    from ..miml.summary import in_words, judged_kinds
 
-    causes = model.causes_.assign(digit=digits_of_prototypes(model)[model.causes_["prototype"]])
+    digits, judged = digits_of_prototypes(model), judged_kinds(fitted_of(model), model.label_names_)
     rows = []
     for label, (cause, bystander) in DIGIT_TRUTH.items():
-        own = causes[causes["label"] == label]
-        named = sorted(set(own["digit"]))
+        own = judged[judged["label"] == label]
+        causes, bystanders = (own[own["verdict"] == verdict] for verdict in ("cause", "bystander"))
+        named, excused = (
+            sorted({digits[k] for members in kinds["members"] for k in members})
+            for kinds in (causes, bystanders)
+        )
+        strongest = in_words(causes.to_dict("records")[0]) if named else {}
         rows.append(
             {
                 "label": label,
                 "named as cause": " ".join(map(str, named)) or "none",
-                "effect": f"{own['effect'].max():+.2f}" if named else "",
+                "effect": strongest.get("effect", ""),
+                "95% interval": strongest.get("95% interval", ""),
                 "true cause": str(cause),
-                "bystander": f"{bystander} ({'NAMED' if bystander in named else 'not named'})",
+                "called bystander": " ".join(map(str, excused)) or "none",
+                "true bystander": f"{bystander} ({'NAMED' if bystander in named else 'not named'})",
             }
         )
     return pd.DataFrame(rows)

@@ -1,4 +1,4 @@
-"""The commands fit, predict, evaluate and second-opinion."""
+"""The commands fit, effects, predict, evaluate and second-opinion."""
 
 from __future__ import annotations
 
@@ -9,17 +9,34 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..errors import InputError
 from .options import Cluster, compute_options
+from .outputs import check_spares_inputs
 from .printing import aligned
 from .reading import DataOpener, reading_options
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from ..miml.estimator import MIMLCausal
 
-_EXPLANATION = (
-    "The effect is the fall in a label's probability when the kind is removed from the bags that hold it, or "
-    "halved.\nA bystander owes its link with the label to its companion; undecided means that the data can't tell."
-)
+# By a heading or a verdict. Each is printed below a table that has it.
+_LEGEND = {
+    "effect": "the fall in the label's probability when the kind is removed, or halved, in bags that hold it",
+    "marginal q": "the q-value when other kinds aren't held fixed, which shows mere association",
+    "E-value": "the risk ratio that an unmeasured confounder would need to explain the effect away",
+    "detectable": "the least effect that would show four times in five; for a label, the median of its kinds",
+    "stability": "the share of refits on half of the bags that find the cause again",
+    "suppresses": "a cause that makes the label less likely",
+    "undecided": "the kind goes with the label, but the data can't tell whether it is a cause",
+    "bystander": "the kind goes with the label, but its companion accounts for that",
+}
+
+
+def _with_legend(table: pd.DataFrame) -> str:
+    used = {*table.columns, *table["verdict"]}
+    lines = [f"{term}: {meaning}." for term, meaning in _LEGEND.items() if term in used]
+    return "\n".join([aligned(table), "", *lines]).rstrip()
 
 
 def _auto_or(number: Callable[[str], Any]) -> Callable[[str], Any]:
@@ -40,11 +57,14 @@ _MODEL: dict[str, dict[str, Any]] = {
     "similarity": {"type": click.Choice(["auto", "relative", "paper"]), "help": "To a prototype."},
     "width": {"type": _auto_or(float), "metavar": "RADII", "help": "Of the similarity.  [default: auto]"},
     "alpha": {"type": float, "help": "The chance of any false cause for a label.  [default: 0.05]"},
-    "min_effect": {"type": float, "help": "What a cause's interval must clear.  [default: 0]"},
+    "min_effect": {
+        "type": float,
+        "help": "The change in probability that a cause's 95% interval must lie beyond.  [default: 0]",
+    },
     "adjust_for_size": {
         "type": _auto_or(click.BOOL),
         "metavar": "auto|yes|no",
-        "help": "Hold the bag's size fixed.  [default: auto]",
+        "help": "Whether tests and effects hold the bag's size fixed.  [default: auto]",
     },
     "sample_instances": {"type": int, "metavar": "N", "help": "Cap on the sample.  [default: 200000]"},
     "sample_bytes": {"metavar": "SIZE", "help": "Cap on the sample.  [default: 256MB]"},
@@ -63,16 +83,14 @@ def _model_options(command: Callable[..., None]) -> Callable[..., None]:
 
     for name, details in reversed(_MODEL.items()):
         with_model = click.option(f"--{name.replace('_', '-')}", **details)(with_model)
-    help_text = "A metadata column, such as a site, that every test conditions on. May be repeated."
+    help_text = "A metadata column, such as a site, that tests and effects hold fixed. May be repeated."
     return click.option("--adjust-for", multiple=True, metavar="NAME", help=help_text)(with_model)
 
 
 @click.command()
 @click.argument("data")
 @click.option("-o", "--output", metavar="MODEL", help="Save the model to this new folder or s3:// address.")
-@click.option(
-    "--effects", metavar="FILE", help="Write every label's and kind's row to a .csv, .tsv or .parquet."
-)
+@click.option("--effects", metavar="FILE", help="Write the effects of all kinds to a .csv, .tsv or .parquet.")
 @click.option("--overwrite", is_flag=True, help="Replace a model or table that is already there.")
 @click.option(
     "--checkpoint", metavar="FOLDER", help="Keep finished stages, so that the same command resumes."
@@ -93,15 +111,23 @@ def fit(
     open_data: DataOpener,
     cluster: Cluster,
 ) -> None:
-    """Find which kinds of instance cause each label of DATA, a store or any readable file, and print them."""
+    """Find which kinds of instance cause each label of DATA, a store or any readable file, and print them.
+
+    Each label's causes come with its few strongest bystanders and undecided kinds. --effects, or 'daskcaus
+    effects' on the saved model, gives every kind.
+    """
     from ..miml import summary
     from ..miml.estimator import check_fit, fitted_of, provenance_of
     from ..miml.persistence import KIND
     from ..storage import check_writable
+    from ..storage.location import Location
     from ..tables.writing import check_table_output, write_table
 
     if effects is not None:
+        check_spares_inputs(effects, data, open_data.labels_path)
         check_table_output(effects, overwrite)
+        if output is not None and Location(output).url == Location(effects).url:
+            raise InputError(f"--output and --effects both name {output}. Give each a name of its own.")
     if output is not None:
         check_writable(output, overwrite, kind=KIND)
     bags = open_data(data)
@@ -114,7 +140,7 @@ def fit(
             write_table(model.effects_, effects, overwrite=overwrite)
         shares = model.stability(bags, n_refits=stability) if stability else None
     overview = summary.overview(fitted_of(model), provenance_of(model), shares)
-    click.echo(f"{summary.headline(model.settings_)}\n\n{aligned(overview)}\n\n{_EXPLANATION}")
+    click.echo(f"{summary.headline(model.settings_)}\n\n{_with_legend(overview)}")
     for written in filter(None, [output, effects]):
         click.echo(f"Wrote {written}")
 
@@ -124,19 +150,23 @@ def fit(
 @click.option("-o", "--output", metavar="FILE", help="A .csv, .tsv or .parquet.  [default: print it]")
 @click.option("--overwrite", is_flag=True, help="Replace a file that is already there.")
 def effects(model_path: str, output: str | None, overwrite: bool) -> None:
-    """Print or write the effect, tests and verdict of every kind for every label of MODEL."""
-    from ..miml.estimator import load_model
+    """Print or write the effect, tests and verdict of every kind for every label of MODEL.
+
+    The printed table is rounded, with each label's causes first. The file has all the columns of the model's
+    effects_, in full precision.
+    """
+    from ..miml import summary
+    from ..miml.estimator import fitted_of, load_model
     from ..tables.writing import write_table
 
-    table = load_model(model_path).effects_
+    check_spares_inputs(output, model_path)
+    model = load_model(model_path)
+    table = model.effects_  # A model in format 1 refuses here, whether to print or to write.
     if output is None:
-        tests = {
-            name: table[name].map("{:.1e}".format) for name in table if name.endswith(("p_value", "q_value"))
-        }
-        click.echo(aligned(table.assign(companion=table["companion"].astype("string").fillna("-"), **tests)))
+        click.echo(_with_legend(summary.every_effect(fitted_of(model), model.label_names_)))
     else:
         write_table(table, output, overwrite=overwrite)
-        click.echo(f"Wrote {output}")
+        click.echo(f"Wrote {len(table):,} effects to {output}")
 
 
 @click.command()
@@ -164,6 +194,7 @@ def predict(
     from ..tables.writing import check_table_output, csv_text, write_table
 
     if output is not None:
+        check_spares_inputs(output, model_path, data, open_data.labels_path)
         check_table_output(output, overwrite)
     model = load_model(model_path)
     bags = open_data(data, labels_needed=False)
@@ -229,7 +260,7 @@ def second_opinion(
 ) -> None:
     """Set each cause of MODEL beside CrossCat's probability that it shares a view with its label in DATA.
 
-    A low same_view casts doubt on a cause. 'others' is the mean for the label's other prototypes.
+    A low same_view casts doubt on a cause. 'others' is the mean for the label's other kinds.
     """
     from .. import bridge
     from ..miml.estimator import load_model
@@ -240,4 +271,7 @@ def second_opinion(
         return
     with cluster():
         opinion = bridge.second_opinion(model, bags, n_chains=chains, max_time=max_time, random_state=seed)
+    if "kind" in opinion:  # A kind's prototypes all have the same figures.
+        columns = ["label", "kind", "name", "effect", "p_value", "same_view", "others"]
+        opinion = opinion.drop_duplicates(["label", "kind"])[columns]
     click.echo(aligned(opinion.assign(p_value=opinion["p_value"].map("{:.0e}".format))))

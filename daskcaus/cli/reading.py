@@ -56,6 +56,10 @@ class DataOpener:
 
     settings: dict[str, Any]
 
+    @property
+    def labels_path(self) -> str | None:
+        return self.settings.get("labels")
+
     def __call__(self, path: str, labels_needed: bool = True, **more: Any) -> Bags:
         from ..bags import view_of
         from ..bags.readers.reading import read_bags

@@ -13,11 +13,24 @@ from ..miml.planted import with_bystander
 from ..waiting import free_port
 from .conftest import PLAIN
 
+FORMAT_1 = Path(__file__).parents[1] / "fixtures/mimlcausal-v1.model"
+
 
 def test_fit_predict_second_opinion_and_report(run):
     bags = with_bystander(200, 0).to_zarr("birds.zarr")
-    fitted = run("fit birds.zarr -o birds.model --n-prototypes 8 --stability 2 --workers 0")
-    assert re.search(r"wren +\d+ +cause +\d+ +\+0\.\d\d +\de-\d+ +100%", fitted.stdout), fitted.output
+    fitted = run("fit birds.zarr -o birds.model --effects fit.csv --n-prototypes 8 --stability 2 --workers 0")
+    effects = dc.load("birds.model").effects_
+    cause = next(effects.query("label == 'wren' and verdict == 'cause'").itertuples())
+    figures = f"{cause.effect:+.2f} {cause.effect_low:+.2f} to {cause.effect_high:+.2f} {cause.p_value:.0e}"
+    printed = run("effects birds.model").stdout
+    for said in fitted.stdout, printed:
+        assert f"cause {cause.name} removal {figures} {cause.q_value:.0e}" in " ".join(said.split())
+        assert re.search(rf"(?m)^wren .*bystander .* {cause.name}$", said) and "\nbystander: " in said
+    assert re.search(r"(?m)^wren +\d+ +cause .* 100%$", fitted.stdout)
+    assert len(re.findall(r"(?m)^(?:wren|owl) ", printed)) == len(effects)
+    pd.testing.assert_frame_equal(pd.read_csv("fit.csv", dtype={"companion": "Int64"}), effects)
+    run("effects birds.model -o effects.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet("effects.parquet"), effects)
 
     run("predict birds.model birds.zarr -o out.csv --workers 0")
     written, model = pd.read_csv("out.csv", dtype={"bag": str}).set_index("bag"), dc.load("birds.model")
@@ -38,7 +51,11 @@ def test_files_are_taken_in_place_of_a_store_and_formulas_stay_text(run):
     for name in ("instances", "labels"):
         table = pd.read_csv(f"data/table/{name}.csv", dtype=str).rename(columns={"wren": "@wren"})
         table.assign(bag="=" + table["bag"]).to_csv(f"data/table/{name}.csv", index=False)
-    assert run(f"fit {PLAIN} -o model --n-prototypes 6 --workers 0").exit_code == 0
+    options = "--min-effect 0.99 --adjust-for-size no --n-prototypes 6 --workers 0"
+    said = run(f"fit {PLAIN} -o model --effects effects.csv {options}").stdout
+    assert "Adjusted for bag size: no." in said
+    assert re.search(r"@wren +\d+ +no cause found +(0\.\d+|over 1)\n", said)
+    assert "'@wren" in set(pd.read_csv("effects.csv")["label"])
     written = pd.read_csv(io.StringIO(run("predict model data/table/instances.csv --workers 0").stdout))
     assert len(written) == 60 and written["bag"].str.startswith("'=").all() and "'@wren_decision" in written
 
@@ -55,6 +72,11 @@ def test_evaluate_prints_json(run):
         (f"fit {PLAIN} -o data", "already exists|not empty"),
         (f"fit {PLAIN} --adjust-for clinic", "'clinic'"),
         (f"fit {PLAIN} --scheduler tcp://127.0.0.1:{{port}} --timeout 1", "127.0.0.1"),
+        (f"fit {PLAIN} --min-effect 5", "min_effect"),
+        (f"fit {PLAIN} --adjust-for-size maybe", "adjust-for-size"),
+        (f"fit {PLAIN} --effects effects.xlsx", "must end in .csv"),
+        (f"fit {PLAIN} -o both.csv --effects both.csv", "both name"),
+        (f"effects {FORMAT_1}", "refit to get this"),
         (f"evaluate {PLAIN} --folds 100", "fewer folds"),
         ("predict nowhere.model data/table/instances.csv", "nowhere.model"),
     ],
@@ -65,8 +87,31 @@ def test_bad_input_is_one_line(run, line, message):
     assert re.search(message, result.stderr.splitlines()[-1]) and "Traceback" not in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("line", "output"),
+    [
+        (f"fit {PLAIN} --effects", "data/table/instances.csv"),
+        (f"fit {PLAIN} --effects", "data/../data/table/labels.csv"),
+        (f"fit {PLAIN} --effects", "link.csv"),
+        (f"predict {FORMAT_1} data/table -o", "data/table/labels.csv"),
+        (f"report {FORMAT_1} --data {PLAIN} -o", "data/table/labels.csv"),
+        ("report data/table -o", "data/table/labels.csv"),
+        ("impute data/survey.csv -o", "data/survey.csv"),
+        ("impute model data/survey.csv --confidence", "data/survey.csv"),
+        ("surprises data/survey.csv -o", "data/survey.csv"),
+    ],
+)
+def test_an_input_is_never_replaced(run, line, output):
+    Path("link.csv").symlink_to("data/table/labels.csv")
+    before = Path(output).read_bytes()
+    result = run(f"{line} {output} --overwrite")
+    assert result.exit_code == 2 and "part of the input" in result.stderr
+    assert Path(output).read_bytes() == before
+
+
 @pytest.mark.slow
 def test_the_demo_names_the_causes_and_no_bystander(run):
     said = run("demo -o demo --workers 2").stdout
     assert re.findall(r"(?m)^(?:alpha|beta|gamma) +(\d) +\+", said) == ["0", "7", "6"]
+    assert re.findall(r"(\d) +\d \(not named", said) == ["5", "3", "2"]  # Called bystanders, too.
     assert said.count("not named") == 3 and Path("demo/report.html").exists()
