@@ -2,14 +2,17 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 import daskcaus as dc
+from daskcaus.errors import RefitError
 
 from . import RELEASES
 from .observations import differences, observe
 
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 STORES = ["bags", "mimlcausal", "mimlcausal-paper", "mimlcausal-ranked", "crosscat"]
 
 
@@ -40,6 +43,19 @@ def test_saving_a_store_again_loses_nothing(release, stores, name, tmp_path):
     dc.open_bags(stores / "bags").to_zarr(tmp_path / "bags")
     dc.load(stores / name).save(tmp_path / name)
     assert not departures(release, name, tmp_path)
+
+
+def test_a_model_in_format_1_asks_for_a_refit_even_when_saved_again(tmp_path):
+    first = dc.load(FIXTURES / "mimlcausal-v1.model")
+    first.save(tmp_path / "again")
+    again = dc.load(tmp_path / "again")
+    assert again.causes_.equals(first.causes_)
+    for model in first, again:
+        for name in "kinds_", "effects_", "assign":
+            with pytest.raises(RefitError, match=f"no `{name}`: refit to get this"):
+                getattr(model, name)([model.prototypes_])
+        assert not hasattr(model, "kinds_")
+        assert "prototype 4" in model._repr_html_()
 
 
 @pytest.mark.filterwarnings("ignore::daskcaus.DaskcausWarning")
