@@ -15,8 +15,10 @@ from daskcaus.independence import inputs
 from daskcaus.kernels import is_constant, standardise
 from daskcaus.validation import as_seed, listed, whole_number
 
-from .order import Columns, causal_order
+from .columns import Columns
+from .order import causal_order
 from .parents import find_parents
+from .shortlist import linked_components
 
 MOST_VARIABLES = 1024
 MAX_ROWS = 5000
@@ -86,7 +88,7 @@ def require_few_variables(n_variables: int) -> None:
     if n_variables > MOST_VARIABLES:
         raise InputError(
             f"There are {n_variables:,} variables, but a causal order is learned for at most "
-            f"{MOST_VARIABLES:,}, since its cost grows with their cube. Keep fewer columns, and check that "
+            f"{MOST_VARIABLES:,}, since its cost grows steeply. Keep fewer columns, and check that "
             "rows are observations and columns are variables."
         )
 
@@ -116,24 +118,29 @@ def learn_graph(
 ) -> tuple[NDArray, NDArray]:
     """The causal order (K,) and the causal matrix (K, K) of finite variables (n, K).
 
-    The order is one task; the variables' parents are then found in parallel. Constant variables come first
-    and have no edges. Neither the order of the rows nor that of the columns affects the answer.
+    One task splits the variables into unrelated components. Each component is then ordered as a task, and
+    the variables' parents are found in parallel. Constant variables come first and have no edges.
+    Neither the order of the rows nor that of the columns affects the answer.
     """
     n_variables = variables.shape[1]
     values, positions = _canonical_sample(np.asarray(variables, dtype=float), max_rows, seed)
     matrix = np.zeros((n_variables, n_variables), dtype=int)
     if len(positions) < 2 or len(values) < LEAST_ROWS:
         return np.arange(n_variables), matrix
-    shared = share(standardise(values))
-    (order,) = fan_out(_order, [(shared,)], stage="causal-order")
-    n_tasks = min(len(order) - 1, 2 * n_slots())
-    jobs = [
-        (shared, order, range(1 + task, len(order), n_tasks), alpha / len(order)) for task in range(n_tasks)
-    ]
+    shared, threshold = share(np.asfortranarray(standardise(values))), alpha / len(positions)
+    (components,) = fan_out(_components, [(shared, threshold)], stage="causal-links")
+    shortlists: dict[int, list[int]] = {int(each[0]): [] for each in components if len(each) == 1}
+    linked = sorted((each for each in components if len(each) > 1), key=len, reverse=True)
+    for ordered in fan_out(_order, [(shared, each, threshold) for each in linked], stage="causal-order"):
+        shortlists |= ordered
+    children = [(child, shortlist) for child, shortlist in shortlists.items() if shortlist]
+    n_tasks = min(len(children), 2 * n_slots())
+    jobs = [(shared, dict(children[task::n_tasks]), threshold) for task in range(n_tasks)]
     for edges in fan_out(_edges, jobs, stage="causal-parents"):
         for parent, child in edges:
             matrix[positions[parent], positions[child]] = 1
-    return np.concatenate([np.setdiff1d(np.arange(n_variables), positions), positions[order]]), matrix
+    constant = np.setdiff1d(np.arange(n_variables), positions)
+    return np.concatenate([constant, positions[list(shortlists)]]), matrix
 
 
 def _canonical_sample(values: NDArray, max_rows: int, seed: int) -> tuple[NDArray, NDArray]:
@@ -145,14 +152,19 @@ def _canonical_sample(values: NDArray, max_rows: int, seed: int) -> tuple[NDArra
     return values[np.ix_(rows, positions)], positions
 
 
-def _order(values: NDArray) -> list[int]:
-    return causal_order(Columns(values))
+def _components(values: NDArray, threshold: float) -> list[NDArray]:
+    return linked_components(Columns(values), threshold)
 
 
-def _edges(values: NDArray, order: list[int], places: range, threshold: float) -> list[tuple[int, int]]:
+def _order(values: NDArray, component: NDArray, threshold: float) -> dict[int, list[int]]:
+    ordered = causal_order(Columns(values[:, component]), threshold)
+    return {int(component[place]): component[shortlist].tolist() for place, shortlist in ordered.items()}
+
+
+def _edges(values: NDArray, shortlists: dict[int, list[int]], threshold: float) -> list[tuple[int, int]]:
     columns = Columns(values)
     return [
-        (parent, order[place])
-        for place in places
-        for parent in find_parents(columns, order[place], order[:place], threshold)
+        (parent, child)
+        for child, shortlist in shortlists.items()
+        for parent in find_parents(columns, child, shortlist, threshold)
     ]
