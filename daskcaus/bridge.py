@@ -41,7 +41,8 @@ def second_opinion(
     """Run CrossCat on a model's kinds and the labels, and set its answer beside each cause.
 
     CrossCat finds dependence, not direction, and a bystander depends on its label too. So a low
-    ``same_view`` casts doubt on a cause, while a high one only fails to.
+    ``same_view`` casts doubt on a cause, while a high one only fails to. Each column lies in one view,
+    so among many entangled labels, true causes often score low too.
 
     Parameters
     ----------

@@ -62,8 +62,8 @@ _MODEL: dict[str, dict[str, Any]] = {
         "help": "The change in probability that a cause's 95% interval must lie beyond.  [default: 0]",
     },
     "adjust_for_size": {
-        "type": _auto_or(click.BOOL),
-        "metavar": "auto|yes|no",
+        "type": click.Choice(["auto", "yes", "no"]),
+        "callback": lambda context, option, word: {"yes": True, "no": False}.get(word, word),
         "help": "Whether tests and effects hold the bag's size fixed.  [default: auto]",
     },
     "sample_instances": {"type": int, "metavar": "N", "help": "Cap on the sample.  [default: 200000]"},
@@ -261,6 +261,7 @@ def second_opinion(
     """Set each cause of MODEL beside CrossCat's probability that it shares a view with its label in DATA.
 
     A low same_view casts doubt on a cause. 'others' is the mean for the label's other kinds.
+    Among many entangled labels, true causes often score low too.
     """
     from .. import bridge
     from ..miml.estimator import load_model
