@@ -107,17 +107,19 @@ class LabelModel:
         cubes = self._variance @ (lengths * np.sqrt(lengths)) + signed_lengths @ np.sqrt(signed_lengths)
         return self._residual @ features + signed.sum(axis=0), covariance, cubes
 
-    def without(self, features: NDArray, others: NDArray) -> NDArray:
+    def without(self, features: NDArray, others: Sequence[NDArray]) -> NDArray:
         """The features, less what other variables' features tell of them beyond the conditioning set.
 
         To first order, testing the result is testing the features with those variables in the model.
         """
-        others = self._regressed_out(others)
-        weighted = others * self._row_weights[:, None]
-        slopes = np.linalg.lstsq(weighted.T @ others, weighted.T @ self._regressed_out(features), rcond=1e-9)[
-            0
-        ]
-        return features - others @ slopes
+        if not others:
+            return features
+        left = self._regressed_out(np.hstack(others))
+        weighted = left * self._row_weights[:, None]
+        slopes, *_ = np.linalg.lstsq(
+            weighted.T @ left, weighted.T @ self._regressed_out(features), rcond=1e-9
+        )
+        return features - left @ slopes
 
     def score(self, features: NDArray, rng: np.random.Generator) -> Score:
         """The same cross-covariance, ready to be permuted among rows or groups of like probability."""

@@ -30,13 +30,18 @@ _N_EXEMPLARS = 3
 
 def _exemplars(bags: Ragged, prototypes: Prototypes) -> tuple[Exemplars, int]:
     """The exemplars, with bags by position in the sample, and the sample's number of instances."""
-    distances = np.concatenate(
-        [prototypes.distances(bags.instances[rows]) for rows in pieces(len(bags.weights))]
+    n, rows, distances = min(_N_EXEMPLARS, len(bags.instances)), [], []
+    for piece in pieces(len(bags.instances)):
+        some = prototypes.distances(bags.instances[piece])
+        nearest = np.argpartition(some, min(n, len(some)) - 1, axis=0)[:n]
+        rows.append(piece.start + nearest)
+        distances.append(np.take_along_axis(some, nearest, axis=0))
+    best, of = (
+        np.argsort(np.vstack(distances), axis=0)[:n].T.ravel(),
+        np.repeat(np.arange(len(prototypes)), n),
     )
-    n = min(_N_EXEMPLARS, len(distances))
-    rows = np.concatenate([sorted(np.argpartition(d, n - 1)[:n], key=d.__getitem__) for d in distances.T])
-    of = np.repeat(np.arange(len(prototypes)), n)
-    return Exemplars(of, bags.owners[rows], bags.places[rows], np.sqrt(distances[rows, of])), len(distances)
+    chosen, lengths = np.vstack(rows)[best, of], np.sqrt(np.vstack(distances)[best, of])
+    return Exemplars(of, bags.owners[chosen], bags.places[chosen], lengths), len(bags.instances)
 
 
 def fit(

@@ -42,7 +42,7 @@ def test_an_interrupted_fit_resumes_and_other_settings_start_afresh(model, birds
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(pipeline, "choose_scaling", interrupt)
+        patch.setattr(pipeline, "train_predictors", interrupt)
         dc.MIMLCausal(12).fit(birds, checkpoint=tmp_path)
     monkeypatch.setattr(pipeline, "build_prototypes", interrupt)
     monkeypatch.setattr(pipeline, "discover", interrupt)

@@ -1,4 +1,5 @@
 import numpy as np
+
 from daskcaus.miml.classify.sufficiency import falls_short
 
 

@@ -21,7 +21,8 @@ from .regressions import CONDITIONAL, MARGINAL, Design, LabelRegressions, LabelS
 from .table import KindTable
 from .verdicts import NO_EVIDENCE, judge, rivalled
 
-_N_PERMUTATIONS = 250
+# The chunks share these out, since their blocks recombine into ever more draws.
+_N_PERMUTATIONS, _FEWEST_PER_CHUNK = 250, 50
 # A statistic right at the threshold is exceeded by this many draws, which fixes its p-value to about 20%.
 _EXCEEDANCES, _MOST_DRAWS = 24, 200_000
 # Lyapunov's ratio. Under this, a score is so near to normal that permutations would only repeat its p-value.
@@ -77,7 +78,7 @@ def _label_sums(chunk: KindTable, label: int, design: Design) -> LabelSums:
 
 
 def _permuted_sums(
-    chunk: KindTable, place: int, label: int, design: Design, tests: NDArray
+    chunk: KindTable, place: int, label: int, design: Design, tests: NDArray, n_permutations: int
 ) -> list[tuple[NDArray, NDArray]]:
     """For each test, the chunk's score, and its blocks' scores under permutations."""
     regressions, sums = LabelRegressions(chunk, label, design), []
@@ -85,7 +86,7 @@ def _permuted_sums(
         rng = np.random.default_rng([design.seed, place, label, way, kind])
         model, features = regressions.test(way, kind)
         score = model.score(features, rng)
-        sums.append((score.total, score.block_sums(_N_PERMUTATIONS, rng).astype(np.float32)))
+        sums.append((score.total, score.block_sums(n_permutations, rng).astype(np.float32)))
     return sums
 
 
@@ -115,7 +116,8 @@ def _p_values(
         if len(tests := np.argwhere(skewed & (p_values[label] <= alpha))):
             doubted[label] = tests
     runs = [(place, label) for label in doubted for place in np.flatnonzero(usable[:, label]).tolist()]
-    jobs = [(chunks[place], place, label, design, doubted[label]) for place, label in runs]
+    each = max(_N_PERMUTATIONS // len(chunks), _FEWEST_PER_CHUNK)
+    jobs = [(chunks[place], place, label, design, doubted[label], each) for place, label in runs]
     permuted = fan_out(_permuted_sums, jobs, stage="permutations")
     draws = [
         (
@@ -174,9 +176,7 @@ def estimate_effects(
             link_of(kind, design.selected[label], own, unreliability) if linked[kind] else NO_LINK
             for kind in range(len(kinds))
         ]
-        verdicts[label], companions[label] = judge(
-            *p_values[label], clear[label], rivals[label], links, alpha
-        )
+        verdicts[label], companions[label] = judge(p_values[label], clear[label], rivals[label], links, alpha)
     q_values = false_discovery_control(p_values, axis=2)
     return Effects(
         design.measures.halved,

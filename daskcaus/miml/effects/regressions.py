@@ -99,10 +99,7 @@ class LabelRegressions:
         others = [other for other in self._selected if other != kind]
         model = self._model(self._basis(others)) if kind in self._selected else self._selected_model
         near = [other for other in self._design.neighbours[kind] if other not in others]
-        features = self._features[:, kind]
-        return model, model.without(
-            features, np.hstack([self._features[:, k] for k in near])
-        ) if near else features
+        return model, model.without(self._features[:, kind], [self._features[:, other] for other in near])
 
     def _model(self, basis: NDArray) -> LabelModel:
         return LabelModel(self._outcome, [Variable(basis, basis)], self._groups)

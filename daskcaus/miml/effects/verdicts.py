@@ -20,17 +20,14 @@ def rivalled(correlations: NDArray, n_units: NDArray) -> NDArray:
 
 
 def judge(
-    p_values: NDArray,
-    marginal_p_values: NDArray,
-    clear: NDArray,
-    rivals: NDArray,
-    links: list[Link],
-    alpha: float,
+    tests: NDArray, clear: NDArray, rivals: NDArray, links: list[Link], alpha: float
 ) -> tuple[NDArray, NDArray]:
     """One label's verdict and companion for each kind.
 
-    `clear` says which intervals lie beyond the least effect of interest, and `rivals` is from `rivalled`.
+    `tests` holds the conditional p-values and the marginal ones. `clear` says which intervals lie beyond the
+    least effect of interest, and `rivals` is from `rivalled`.
     """
+    p_values, marginal_p_values = tests
     _, unborrowed, companions, own, own_error = (np.array(column) for column in zip(*links, strict=True))
     threshold, level = alpha / len(links), norm.isf(alpha / 2)
     strengths = np.minimum(unborrowed, norm.isf(p_values / 2))

@@ -32,15 +32,11 @@ def _describe(pilot: Ragged) -> tuple[str, NDArray, int]:
     return likely_scaling(pilot.instances), constant_features(pilot.instances), len(pilot.instances)
 
 
-def _survey(pilot: Ragged, scaling: str, seed: int) -> Survey:
-    return survey(pilot.instances, scaling, seed)
-
-
 def _start_in_clouds(
     pilot: Ragged, first: Survey, options: PrototypeOptions, n_labels: int, seed: int
 ) -> tuple[Prototypes, Clouds]:
     """A centre in each cloud, so that rare kinds have one, and the others wherever the instances are."""
-    scaler, clouds = find_clouds(pilot.instances, first, seed)
+    scaler, clouds = find_clouds(pilot, first, seed)
     scaled = scaler(pilot.instances)
     means = means_by_cell(scaled, np.unique(clouds.of(scaled), return_inverse=True)[1])
     count = options.n_prototypes or min(max(usual_count(len(scaled), n_labels), len(means)), MAX_PROTOTYPES)
@@ -63,7 +59,7 @@ def build_prototypes(
         start, clouds = tuned_start(pilot, labels, usual, options, seed), None
     else:
         scalings = [options.scaling] if options.scaling else [usual, "rank"]
-        surveys = fan_out(_survey, [(pilot, scaling, seed) for scaling in scalings], stage="metric")
+        surveys = fan_out(survey, [(pilot, scaling, seed) for scaling in scalings], stage="metric")
         first = surveys[-1] if surveys[-1].n_clouds > _RANK_MARGIN * surveys[0].n_clouds else surveys[0]
         job = (pilot, first, options, labels.shape[1], seed)
         ((start, clouds),) = fan_out(_start_in_clouds, [job], stage="clouds")

@@ -16,6 +16,8 @@ from .kinds import Kinds, form_kinds
 
 # Below this, a bag's hazard is noise, which its logarithm would magnify.
 _LEAST_BAG_HAZARD = 0.02
+# A classifier gives a close follower a little of its leader's hazard, but seldom this much.
+_LEAST_PART = 0.05
 
 
 def _held_out_losses(bags: Ragged, hazards: NDArray, targets: Targets) -> NDArray:
@@ -42,10 +44,14 @@ def clouds_are_too_coarse(
     return bool(gains.sum() > norm.isf(alpha / 2) * np.sqrt(len(gains)) * gains.std())
 
 
-def claim_hazards(targets: Targets, mean_size: float) -> NDArray:
-    """The hazard at which a bag of such instances is half as likely to lack the label as the usual bag."""
-    hazards = (np.log(2) - np.log1p(-targets.prevalence)) / max(mean_size, 1)
-    return np.where(varying(targets.labels), hazards, np.inf)
+def claim_hazards(hazards: NDArray, targets: Targets, mean_size: float) -> NDArray:
+    """The hazard at which a bag of such instances is half as likely to lack the label as the usual bag.
+
+    It must also be a fair part of the hazard of the instance that typically sets the label off.
+    """
+    halving = (np.log(2) - np.log1p(-targets.prevalence)) / max(mean_size, 1)
+    typical = np.einsum("ij,ij->j", hazards, hazards) / np.maximum(hazards.sum(axis=0), 1e-9)
+    return np.where(varying(targets.labels), np.maximum(halving, _LEAST_PART * typical), np.inf)
 
 
 def choose_kinds(
@@ -57,5 +63,7 @@ def choose_kinds(
         bags, of_instance, tuned.held_out_hazards(bags, targets.folds), targets, alpha
     ):
         return form_kinds(instances, prototypes, clouds, None, np.full(n_labels, np.inf))
-    least = claim_hazards(targets, bags.sizes.mean())
-    return form_kinds(instances, prototypes, clouds, tuned.model.hazards(instances), least)
+    hazards = tuned.model.hazards(instances)
+    return form_kinds(
+        instances, prototypes, clouds, hazards, claim_hazards(hazards, targets, bags.sizes.mean())
+    )

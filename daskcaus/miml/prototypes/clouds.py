@@ -8,8 +8,9 @@ from scipy.stats import entropy
 from sklearn.utils.extmath import randomized_svd
 
 from ...kernels import row_keys, squared_distances
+from ..ragged import Ragged
 from .gaps import clouds_of
-from .mixture import Mixture, fit_mixture, log_densities, whitening_of
+from .mixture import StudentMixture, fit_mixture, log_densities, whitening_of
 from .scaling import Scaler, fit_scaler
 
 # A shared covariance costs the square of this for each instance and step.
@@ -44,10 +45,13 @@ class Survey:
     n_clouds: float
 
 
-def _distinct_rows(instances: NDArray, scaler: Scaler, rng: np.random.Generator) -> NDArray:
-    """The scaled instances in a random order. Copies are dropped, since each would pass for a tight cloud."""
+def _distinct(
+    instances: NDArray, owners: NDArray, scaler: Scaler, rng: np.random.Generator
+) -> tuple[NDArray, NDArray]:
+    """Scaled instances and their bags, shuffled. Copies are dropped, as each would pass for a cloud."""
     scaled = scaler(instances)
-    return scaled[rng.permutation(np.unique(row_keys(scaled), return_index=True)[1])]
+    rows = rng.permutation(np.unique(row_keys(scaled), return_index=True)[1])
+    return scaled[rows], owners[rows]
 
 
 def _principal_axes(points: NDArray, seed: int) -> NDArray:
@@ -58,32 +62,32 @@ def _principal_axes(points: NDArray, seed: int) -> NDArray:
     return np.ascontiguousarray(axes[: max(1, np.count_nonzero(lengths > 1e-4 * lengths[0]))].T)
 
 
-def survey(instances: NDArray, scaling: str, seed: int) -> Survey:
+def survey(pilot: Ragged, scaling: str, seed: int) -> Survey:
     """Learn a metric from two starts: a whitened one finds content that style outweighs, and a plain one
     finds clouds that make up most of the variance. The likelier mixture wins."""
-    rng, scaler = np.random.default_rng(seed), fit_scaler(instances, scaling)
-    n_rows = _FIRST_COMPONENTS * _PLENTY_PER_COMPONENT
-    points = _distinct_rows(instances[rng.permutation(len(instances))[:n_rows]], scaler, rng)
+    rng, scaler = np.random.default_rng(seed), fit_scaler(pilot.instances, scaling)
+    rows = rng.permutation(len(pilot.instances))[: _FIRST_COMPONENTS * _PLENTY_PER_COMPONENT]
+    points, owners = _distinct(pilot.instances[rows], pilot.owners[rows], scaler, rng)
     axes = _principal_axes(points, seed)
     points = points @ axes
     n_components = int(np.clip(len(points) // _FEWEST_PER_COMPONENT, 1, _FIRST_COMPONENTS))
     starts = (np.eye(points.shape[1], dtype=np.float32), whitening_of(points))
     mixtures = [fit_mixture(points, start, n_components, _SURVEY_STEPS, rng) for start in starts]
     best = max(mixtures, key=lambda mixture: mixture.log_likelihood)
-    sizes = np.bincount(clouds_of(points @ best.whitening, best), best.sizes)
+    sizes = np.bincount(clouds_of(points @ best.whitening, best, owners), best.sizes)
     return Survey(replace(scaler, rotation=axes), best.whitening, float(np.exp(entropy(sizes))))
 
 
-def _information_criterion(mixture: Mixture, n_points: int) -> float:
+def _information_criterion(mixture: StudentMixture, n_points: int) -> float:
     """Schwarz's criterion, for each point, so that samples of different sizes compare."""
     n_parameters = mixture.centres.size + len(mixture.centres)
     return mixture.log_likelihood / mixture.sizes.sum() - n_parameters * np.log(n_points) / (2 * n_points)
 
 
-def find_clouds(instances: NDArray, first: Survey, seed: int) -> tuple[Scaler, Clouds]:
+def find_clouds(pilot: Ragged, first: Survey, seed: int) -> tuple[Scaler, Clouds]:
     """The metric and the clouds. The components double while they fit better and clouds have few each."""
     rng = np.random.default_rng(seed)
-    points = _distinct_rows(instances, first.scaler, rng)
+    points, owners = _distinct(pilot.instances, pilot.owners, first.scaler, rng)
     if len(points) <= _FIRST_COMPONENTS:  # So few distinct instances are categories, and each is a cloud.
         return first.scaler, Clouds(points, np.zeros(len(points), np.float32), np.arange(len(points)))
     n_components = min(len(points) // _FEWEST_PER_COMPONENT, _FIRST_COMPONENTS)
@@ -93,7 +97,7 @@ def find_clouds(instances: NDArray, first: Survey, seed: int) -> tuple[Scaler, C
         if (reached := _information_criterion(trial, len(points))) <= merit:
             break
         mixture, whitening, merit = trial, trial.whitening, reached
-        numbers = clouds_of(points @ whitening, mixture)
+        numbers = clouds_of(points @ whitening, mixture, owners)
         # A curved or skewed cloud needs about three components to follow its shape.
         if 3 * (numbers.max() + 1) <= n_components or 2 * len(numbers) < n_components:
             break

@@ -22,7 +22,7 @@ _VARIANCE_FLOOR = 1e-3
 
 
 @dataclass(frozen=True)
-class Mixture:
+class StudentMixture:
     """``points @ whitening`` has round components around `centres`, with `sizes` members each."""
 
     whitening: NDArray
@@ -84,7 +84,7 @@ def _merge_close(means: NDArray, sizes: NDArray, whitening: NDArray) -> tuple[ND
 
 def fit_mixture(
     points: NDArray, whitening: NDArray, n_components: int, n_steps: int, rng: np.random.Generator
-) -> Mixture:
+) -> StudentMixture:
     """Start from k-means in the metric of `whitening`, and end with `n_components` or fewer."""
     n_points, n_dimensions = points.shape
     whitened = points @ whitening
@@ -101,4 +101,4 @@ def fit_mixture(
         means = shares.T @ points / pulls[:, None]
         scatter = (points.T * shares.sum(axis=1)) @ points - (means.T * pulls) @ means
         whitening = _whitening(scatter / pulls.sum(), n_points)
-    return Mixture(whitening, means @ whitening, sizes, float(log_likelihood))
+    return StudentMixture(whitening, means @ whitening, sizes, float(log_likelihood))

@@ -14,11 +14,11 @@ Candidates = dict[int, float]
 
 _MOST_FORWARD_STEPS = 20
 # Rows times tests in a speculative task: about a tenth of a second.
-_BLOCK_WORK = 40_000
+_BLOCK_WORK = 200_000
 
 
 def screen(study: Study, order: NDArray, matrix: NDArray, alpha: float, paper: bool) -> list[Candidates]:
-    """Run Algorithm 1 for every label, as one task each.
+    """Run Algorithm 1 for every label, as one task each. Unless `paper`, it starts from a forward search.
 
     With fewer labels than slots, a label's next blocks of variables are tested at once, on the guess that
     none will be selected. Blocks after a selection are redone, so the answer is that of the plain loop.
@@ -27,7 +27,11 @@ def screen(study: Study, order: NDArray, matrix: NDArray, alpha: float, paper: b
     parents = [np.flatnonzero(column).tolist() for column in np.asarray(matrix).T]
     selections: list[Candidates] = [{} for _ in range(study.n_labels)]
     testable = [label for label in range(study.n_labels) if study.varies(label)]
-    waiting = {label: [int(variable) for variable in order[::-1]] for label in testable}
+    if not paper:
+        searches = [(shared, label, alpha / study.n_variables) for label in testable]
+        for label, found in zip(testable, fan_out(search_forward, searches, stage="label-loop"), strict=True):
+            selections[label] = found
+    waiting = {label: [v for v in order[::-1].tolist() if v not in selections[label]] for label in testable}
     while waiting := {label: variables for label, variables in waiting.items() if variables}:
         n_lanes = max(1, n_slots() // len(waiting))
         blocks = [
@@ -36,14 +40,7 @@ def screen(study: Study, order: NDArray, matrix: NDArray, alpha: float, paper: b
             for block in _next_blocks(variables, n_lanes, study.n_rows)
         ]
         jobs = [
-            (
-                shared,
-                label,
-                {variable: parents[variable] for variable in block},
-                list(selections[label]),
-                alpha,
-                paper,
-            )
+            (shared, label, {v: parents[v] for v in block}, list(selections[label]), alpha, paper)
             for label, block in blocks
         ]
         outdated = set()
@@ -53,10 +50,6 @@ def screen(study: Study, order: NDArray, matrix: NDArray, alpha: float, paper: b
                 waiting[label] = waiting[label][len(block) :]
             if found:
                 outdated.add(label)
-    if not paper:
-        searches = [(shared, label, alpha / study.n_variables) for label in testable]
-        for label, found in zip(testable, fan_out(search_forward, searches, stage="label-loop"), strict=True):
-            selections[label] = found | selections[label]
     return selections
 
 
@@ -74,11 +67,11 @@ def walk(
     tests = LabelTests(study, label)
     found: Candidates = {}
     for variable, own_parents in parents.items():
-        given = sorted({*own_parents, *selected, *found})
+        given = sorted({*selected, *found})
         if paper:
-            p_value = tests.residual_p_value(variable, given)
+            p_value = tests.residual_p_value(variable, sorted({*own_parents, *given}))
         else:
-            p_value = tests.p_value(variable, given)
+            p_value = tests.p_value(variable, given, sorted({*own_parents} - {*given}))
         if p_value <= alpha:
             found[variable] = p_value
     return found
@@ -88,8 +81,8 @@ def search_forward(study: Study, label: int, threshold: float) -> Candidates:
     """Add the most telling variable until none is significant, without regard to the causal graph.
 
     Algorithm 1 misses a cause when the learned graph gives it parents that cover for it. This search does
-    not, and pruning removes whatever it adds in excess. After the first variable it takes only strong
-    evidence, for in a close call the graph is the better guide to which of two variables is the proxy.
+    not, and with the plain causes known, Algorithm 1 selects few of their companions. After the first
+    variable it takes only strong evidence, for in a close call the graph is the better guide to the proxy.
     """
     tests = LabelTests(study, label)
     found: Candidates = {}

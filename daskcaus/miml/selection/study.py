@@ -1,5 +1,6 @@
 """The data of one search for causes, and the tests that the search asks of it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -75,9 +76,10 @@ class LabelTests:
             self._latest = list(given), LabelModel(self._label, self._conditions(given), self._groups)
         return self._latest[1]
 
-    def p_value(self, variable: int, given: list[int]) -> float:
-        """The asymptotic p-value."""
-        return self.model(given).p_value(self.features(variable))
+    def p_value(self, variable: int, given: list[int], parents: Sequence[int] = ()) -> float:
+        """The asymptotic p-value. The parents are taken out of the variable, so the label needs no new fit."""
+        model, features = self.model(given), self.features(variable)
+        return model.p_value(model.without(features, [self.features(parent) for parent in parents]))
 
     def residual_p_value(self, variable: int, given: list[int]) -> float:
         """The paper's test: HSIC between the residuals of the variable and of the label."""
