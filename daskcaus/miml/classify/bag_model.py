@@ -3,17 +3,20 @@
 It sees what a sum over instances can't: two kinds that are needed together, or one that suppresses a label.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solve
 
+from daskcaus.cluster import fan_out, share
 from daskcaus.kernels import cauchy, pieces, reach_of
 from daskcaus.miml.prototypes.bag_table import BagTable
 
-_LANDMARKS = 384
+from .ridge import alike, cross_fitted_ridge, kernel_norm, known_means
+
+# A few columns span few dimensions, which few landmarks cover.
+_LANDMARKS, _LANDMARKS_PER_PROTOTYPE = 384, 24
+_LABELS_PER_TASK = 64
 _PENALTY = 0.1
 
 
@@ -34,11 +37,11 @@ class BagModel:
         scores = np.empty((len(features), len(self.means)))
         for labels in alike(self.used):
             columns = np.tile(self.used[labels[0]], 2)
-            landmarks, reach = self.landmarks[:, columns], self.reaches[labels[0]]
+            active = np.flatnonzero(self.weights[:, labels].any(axis=1))
+            landmarks, weights = self.landmarks[np.ix_(active, columns)], self.weights[np.ix_(active, labels)]
+            reach = self.reaches[labels[0]]
             for rows in pieces(len(features)):
-                scores[rows, labels] = (
-                    cauchy(features[rows, columns], landmarks, reach) @ self.weights[:, labels]
-                )
+                scores[rows, labels] = cauchy(features[rows, columns], landmarks, reach) @ weights
         return scores + self.means
 
 
@@ -46,44 +49,52 @@ def _features(table: BagTable, balance: float) -> NDArray:
     return np.hstack([table.maxima, balance * np.sqrt(table.fractions)], dtype=np.float64)
 
 
-def alike(rows: NDArray) -> Iterator[NDArray]:
-    """The positions of each set of equal boolean rows."""
-    keys = np.unique([row.tobytes().hex() for row in np.packbits(rows, axis=1)], return_inverse=True)[1]
-    return (np.flatnonzero(keys == key) for key in range(keys.max() + 1))
+def _fit_alike(
+    table: BagTable, balance: float, order: NDArray, used: NDArray, labels: NDArray, folds: NDArray
+) -> tuple[float, NDArray, NDArray]:
+    """The reach, weights and held-out scores of labels that use the same prototypes."""
+    features = _features(BagTable(table.maxima[:, used], table.fractions[:, used], table.sizes), balance)
+    landmarks, reach = features[order[: _LANDMARKS_PER_PROTOTYPE * used.sum()]], reach_of(features)
+    penalty = _PENALTY * kernel_norm(landmarks, reach)
+    return reach, *cross_fitted_ridge(cauchy(features, landmarks, reach), labels, penalty, folds)
 
 
-def fit_bag_model(
-    table: BagTable, labels: NDArray, folds: NDArray, used: NDArray, *, with_fractions: bool, seed: int
-) -> tuple[BagModel, NDArray]:
-    """The model, and each bag's scores from a model that never saw its fold."""
-    # Maxima and fractions get an equal say, and fractions all of it where the maxima have saturated.
-    balance = np.sqrt(max(reach_of(table.maxima), 1e-3) / reach_of(np.sqrt(table.fractions))) * with_fractions
-    features = _features(table, balance)
-    landmarks = features[np.random.default_rng(seed).permutation(len(features))[:_LANDMARKS]]
-    known = np.isfinite(labels)
-    means = np.nansum(labels, axis=0) / np.maximum(known.sum(axis=0), 1)
-    weights, reaches = np.zeros((len(landmarks), len(means))), np.ones(len(means))
-    held_out = np.zeros(labels.shape)
-    for same in alike(np.hstack([used, known.T])):
-        columns, rows = np.tile(used[same[0]], 2), np.flatnonzero(known[:, same[0]])
-        reaches[same] = reach = reach_of(features[:, columns])
-        kernel = cauchy(features[np.ix_(rows, columns)], landmarks[:, columns], reach)
-        prior = cauchy(landmarks[:, columns], landmarks[:, columns], reach) + 1e-4 * np.eye(len(landmarks))
-        weights[:, same], held_out[np.ix_(rows, same)] = cross_fitted_ridge(
-            kernel, labels[np.ix_(rows, same)] - means[same], _PENALTY * prior, folds[rows]
+class BagModelFitter:
+    """Fits the model under one mask after another. Only the labels whose mask has changed are fitted anew."""
+
+    def __init__(
+        self, table: BagTable, labels: NDArray, folds: NDArray, *, with_fractions: bool, seed: int
+    ) -> None:
+        # Maxima and fractions get an equal say, and fractions all of it where the maxima have saturated.
+        ratio = max(reach_of(table.maxima), 1e-3) / reach_of(np.sqrt(table.fractions))
+        balance = float(np.sqrt(ratio) * with_fractions)
+        self._table, self._labels, self._folds = share(table), labels, folds
+        self._order = np.random.default_rng(seed).permutation(len(labels))[:_LANDMARKS]
+        landmarks, n_labels = _features(table.take(self._order), balance), labels.shape[1]
+        unused, weights = (
+            np.zeros((n_labels, table.maxima.shape[1]), bool),
+            np.zeros((len(landmarks), n_labels)),
         )
-    return BagModel(used, float(balance), landmarks, reaches, weights, means), held_out + means
+        self._model = BagModel(unused, balance, landmarks, np.ones(n_labels), weights, known_means(labels))
+        self._held_out = np.zeros(labels.shape, np.float32)
 
-
-def cross_fitted_ridge(
-    design: NDArray, targets: NDArray, penalty: NDArray, folds: NDArray
-) -> tuple[NDArray, NDArray]:
-    """The weights from all rows, and each row's prediction from the other folds."""
-    masks = [folds == fold for fold in np.unique(folds)]
-    parts = [(rows.T @ rows, rows.T @ targets[mask]) for mask in masks for rows in [design[mask]]]
-    gram = penalty + sum(part for part, _ in parts)
-    moments = design.T @ targets
-    held_out = np.zeros(targets.shape)
-    for mask, (own_gram, own_moments) in zip(masks, parts, strict=True):
-        held_out[mask] = design[mask] @ solve(gram - own_gram, moments - own_moments, assume_a="pos")
-    return solve(gram, moments, assume_a="pos"), held_out
+    def fit(self, used: NDArray) -> tuple[BagModel, NDArray]:
+        """The model, and each bag's scores (bags, labels) from a model that never saw its fold."""
+        last = self._model
+        changed = np.flatnonzero((used != last.used).any(axis=1))
+        groups = [
+            changed[same[start : start + _LABELS_PER_TASK]]
+            for same in alike(used[changed])
+            for start in range(0, len(same), _LABELS_PER_TASK)
+        ]
+        jobs = [
+            (self._table, last.balance, self._order, used[group[0]], self._labels[:, group], self._folds)
+            for group in groups
+        ]
+        reaches, weights = last.reaches.copy(), np.where(np.isin(range(len(used)), changed), 0, last.weights)
+        for group, (reach, own, scores) in zip(
+            groups, fan_out(_fit_alike, jobs, stage="bag-model"), strict=True
+        ):
+            reaches[group], weights[: len(own), group], self._held_out[:, group] = reach, own, scores
+        self._model = replace(last, used=used, reaches=reaches, weights=weights)
+        return self._model, self._held_out + last.means.astype(np.float32)

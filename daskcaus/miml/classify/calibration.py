@@ -2,30 +2,51 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 from scipy.special import expit, logit
 
+from daskcaus.cluster import fan_out_iter
 from daskcaus.miml.prevalence import prevalence_of, varying
 
 # How firmly a label's coefficients are held to those of all labels: a rare label has little to go on.
 _PULL_TO_POOL = 4.0
 _LEAST_SLOPE = 1e-3
 _MOST_POOLED = 100_000
+_LABELS_PER_TASK = 8
+# The tolerance is in units of log-likelihood.
+_MOST_STEPS, _TOLERANCE = 40, 1e-4
 
 
 def _logistic(
     design: NDArray, outcome: NDArray, prior: NDArray, pull: float, n_rising: int
 ) -> tuple[NDArray, float]:
-    """Penalised logistic regression whose first `n_rising` coefficients stay positive, and its mean loss."""
+    """Penalised logistic regression whose first `n_rising` coefficients stay positive, and its mean loss.
 
-    def objective(coefficients: NDArray) -> tuple[float, NDArray]:
+    It takes projected Newton steps (Bertsekas, 1982).
+    """
+    floors = np.where(np.arange(len(prior)) < n_rising, _LEAST_SLOPE, -np.inf)
+
+    def loss_at(coefficients: NDArray) -> float:
         logits, gap = design @ coefficients, coefficients - prior
-        loss = np.sum(np.logaddexp(0, logits) - outcome * logits) + pull / 2 * gap @ gap
-        return loss / len(outcome), ((expit(logits) - outcome) @ design + pull * gap) / len(outcome)
+        softplus = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
+        return float(softplus.sum() - outcome @ logits + pull / 2 * gap @ gap)
 
-    bounds = [(_LEAST_SLOPE if column < n_rising else None, None) for column in range(len(prior))]
-    result = minimize(objective, prior, jac=True, method="L-BFGS-B", bounds=bounds)
-    return result.x, float(result.fun)
+    best = np.maximum(prior, floors)
+    loss = loss_at(best)
+    for _ in range(_MOST_STEPS):
+        chances = expit(design @ best)
+        gradient = (chances - outcome) @ design + pull * (best - prior)
+        curvature = (design.T * (chances * (1 - chances))) @ design + pull * np.eye(len(prior))
+        # A slope that is about to meet its floor moves alone, so that the others don't count on its passing.
+        free = best - gradient / curvature.diagonal() > floors
+        step = np.linalg.solve(curvature * (np.outer(free, free) | np.eye(len(prior), dtype=bool)), gradient)
+        for length in 0.5 ** np.arange(_MOST_STEPS):
+            trial = np.maximum(best - length * step, floors)
+            if (gain := loss - loss_at(trial)) > -_TOLERANCE:
+                break
+        best, loss = trial, loss - gain
+        if gain < _TOLERANCE:
+            break
+    return best, loss / len(outcome)
 
 
 def _pooled(scores: NDArray, labels: NDArray, n_rising: int) -> tuple[NDArray, float]:
@@ -46,20 +67,29 @@ def calibrated_loss(scores: NDArray, labels: NDArray) -> float:
     return _pooled(scores[:, :, None], labels, 1)[1]
 
 
+def _fit_labels(scores: NDArray, labels: NDArray, priors: NDArray, n_rising: int) -> list[NDArray]:
+    fits = []
+    for label, known in enumerate(np.isfinite(labels).T):
+        design = np.column_stack([scores[known, label], np.ones(known.sum())])
+        fits.append(_logistic(design, labels[known, label], priors[label], _PULL_TO_POOL, n_rising)[0])
+    return fits
+
+
 def calibrate(scores: NDArray, labels: NDArray, n_rising: int) -> NDArray:
     """For each label, the slopes on its scores (bags, labels, m) and then the intercept of its logit.
 
-    The first `n_rising` scores can only raise the probability.
+    The first `n_rising` scores can only raise the probability. Each few labels are a task.
     """
     shared, _ = _pooled(scores, labels, n_rising)
-    log_odds = logit(prevalence_of(labels))
-    coefficients = np.zeros((labels.shape[1], scores.shape[2] + 1))
+    log_odds, fitted = logit(prevalence_of(labels)), np.flatnonzero(varying(labels))
+    priors = np.column_stack([np.tile(shared[:-2], (len(log_odds), 1)), shared[-2] * log_odds + shared[-1]])
+    coefficients = np.zeros(priors.shape)
     coefficients[:, -1] = log_odds
-    for label in np.flatnonzero(varying(labels)):
-        known = np.isfinite(labels[:, label])
-        design = np.column_stack([scores[known, label], np.ones(known.sum())])
-        prior = np.append(shared[:-2], shared[-2] * log_odds[label] + shared[-1])
-        coefficients[label], _ = _logistic(design, labels[known, label], prior, _PULL_TO_POOL, n_rising)
+    groups = [fitted[start : start + _LABELS_PER_TASK] for start in range(0, len(fitted), _LABELS_PER_TASK)]
+    jobs = ((scores[:, group], labels[:, group], priors[group], n_rising) for group in groups)
+    fits = fan_out_iter(_fit_labels, jobs, stage="calibration", total=len(groups))
+    for own, group in zip(fits, groups, strict=True):
+        coefficients[group] = own
     return coefficients
 
 

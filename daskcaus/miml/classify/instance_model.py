@@ -38,10 +38,11 @@ class InstanceModel:
 
     def hazards(self, instances: NDArray) -> NDArray:
         """Shape (instances, labels)."""
-        logits = np.empty((len(instances), len(self.bias)), np.float32)
+        hazards = np.empty((len(instances), len(self.bias)), np.float32)
         for rows in pieces(len(instances)):
-            logits[rows] = cauchy(self.scaler(instances[rows]), self.landmarks, self.reach) @ self.weights
-        return hazards_of(logits + self.bias, self.exclusive)
+            kernel = cauchy(self.scaler(instances[rows]), self.landmarks, self.reach)
+            hazards[rows] = hazards_of(kernel @ self.weights + self.bias, self.exclusive)
+        return hazards
 
 
 def _odds(logits: NDArray, exclusive: bool) -> NDArray:
@@ -59,36 +60,49 @@ def hazards_of(logits: NDArray, exclusive: bool) -> NDArray:
 def noisy_or_loss(logits: NDArray, bags: Ragged, labels: NDArray, exclusive: bool) -> tuple[float, NDArray]:
     """The negative log-likelihood of the known labels, and its gradient in the instances' logits."""
     odds = _odds(logits, exclusive)
-    totals = (bags.summing @ np.log1p(odds)).astype(np.float64) + LEAST_HAZARD
+    totals = bags.summing @ np.log1p(odds) + LEAST_HAZARD
     present, absent = labels == 1, labels == 0
     chances = -np.expm1(-totals)
-    loss = totals[absent].sum() - np.log(chances[present]).sum()
-    slopes = absent - present * (1 - chances) / chances
-    pulls = (bags.summing.T @ slopes.astype(logits.dtype)) * odds
+    loss = np.sum(absent * totals - present * np.log(chances), dtype=np.float64)
+    pulls = (absent - present * (1 - chances) / chances).take(bags.owners, axis=0)
+    pulls *= bags.weights[:, None]
+    shares = odds / (1 + odds)
     if not exclusive:
-        return loss, pulls / (1 + odds)
-    return loss, pulls - odds / (1 + odds) * (pulls @ np.ones((odds.shape[1], 1), odds.dtype))
+        return loss, pulls * shares
+    pulls *= odds
+    return loss, pulls - shares * (pulls @ np.ones((odds.shape[1], 1), odds.dtype))
 
 
 def fit_noisy_or(
-    bags: Ragged, labels: NDArray, *, penalty: float, exclusive: bool, n_steps: int
+    batches: list[tuple[Ragged, NDArray]], *, penalty: float, exclusive: bool, n_steps: int
 ) -> tuple[NDArray, NDArray]:
-    """Weights (features, labels) and bias for bags whose instances are centred, uncorrelated features."""
-    features, n_labels = bags.instances, labels.shape[1]
+    """Weights (features, labels) and bias, from batches of bags and their labels.
+
+    The instances must be centred, uncorrelated features.
+    """
     # A positive bag with no instance can't be explained, and would only add a constant.
-    labels = np.where(bags.sizes[:, None] > 0, labels, np.nan)
-    scatter = np.einsum("ij,ij->j", features, features).astype(np.float64)
+    batches = [(bags, np.where(bags.sizes[:, None] > 0, labels, np.nan)) for bags, labels in batches]
+    labels, sizes = np.concatenate([y for _, y in batches]), np.concatenate([b.sizes for b, _ in batches])
+    scatter = sum(
+        np.append(np.einsum("ij,ij->j", bags.instances, bags.instances), len(bags.instances))
+        for bags, _ in batches
+    )
     # The optimiser works in units in which the loss is about equally curved in every direction.
-    units = 1 / np.sqrt(_CURVATURE * np.append(scatter, len(features)) + penalty)[:, None]
-    start = np.zeros((len(units), n_labels))
-    start[-1] = np.log(prevalence_of(labels) * max(len(bags), 1) / max(bags.sizes.sum(), 1)) / units[-1]
+    units = 1 / np.sqrt(_CURVATURE * np.reshape(scatter, (-1, 1)) + penalty)
+    start = np.zeros((len(units), labels.shape[1]))
+    start[-1] = np.log(prevalence_of(labels) * max(len(sizes), 1) / max(sizes.sum(), 1)) / units[-1]
 
     def objective(flat: NDArray) -> tuple[float, NDArray]:
         parameters = flat.reshape(start.shape) * units
-        single = parameters.astype(np.float32)
-        loss, slopes = noisy_or_loss(features @ single[:-1] + single[-1], bags, labels, exclusive)
-        gradient = np.vstack([(slopes.T @ features).T + penalty * parameters[:-1], slopes.sum(axis=0)])
-        return loss + penalty / 2 * np.sum(parameters[:-1] ** 2), (gradient * units).ravel()
+        single, gradient = parameters.astype(np.float32), penalty * parameters
+        gradient[-1] = 0
+        total = np.sum(gradient * parameters) / 2
+        for bags, known in batches:
+            loss, slopes = noisy_or_loss(bags.instances @ single[:-1] + single[-1], bags, known, exclusive)
+            total += loss
+            gradient[:-1] += (slopes.T @ bags.instances).T
+            gradient[-1] += np.ones(len(slopes), np.float32) @ slopes
+        return total, (gradient * units).ravel()
 
     options = {"maxiter": n_steps, "maxfun": 2 * n_steps, "ftol": 1e-5, "maxcor": 6}
     best = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options=options).x

@@ -3,7 +3,7 @@
 It sees a label that shifts the bag as a whole, which no single instance or prototype shows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from daskcaus.kernels import cauchy, pieces, reach_of
 from daskcaus.miml.prototypes.scaling import Scaler, fit_scaler
 from daskcaus.miml.ragged import Ragged
 
-from .bag_model import alike, cross_fitted_ridge
+from .ridge import cross_fitted_ridge, kernel_norm
 
 _LANDMARKS = 384
 _PENALTY = 0.02
@@ -77,17 +77,9 @@ def fit_pooled_model(bags: Ragged, labels: NDArray, folds: NDArray, seed: int) -
     # A thinned bag keeps its mean, but its extremes fall short of those that prediction will meet.
     factor[1:] *= (bags.weights == 1).all()
     landmarks = _standardised(pooled, centre, factor)
-    weights, held_out = np.zeros((len(landmarks), labels.shape[1])), np.zeros(labels.shape)
-    model = PooledModel(scaler, centre, factor, landmarks, reach_of(landmarks), weights)
+    model = PooledModel(scaler, centre, factor, landmarks, reach_of(landmarks), np.zeros(0))
 
     kernel = np.concatenate([model.kernel(bags.take(batch)) for batch in _batches(bags)])
-    precise = landmarks.astype(np.float64)
-    prior = cauchy(precise, precise, model.reach) + 1e-4 * np.eye(len(landmarks))
-    known = np.isfinite(labels)
-    centred = labels - np.nansum(labels, axis=0) / np.maximum(known.sum(axis=0), 1)
-    for columns in alike(known.T):
-        rows = np.flatnonzero(known[:, columns[0]])
-        weights[:, columns], held_out[np.ix_(rows, columns)] = cross_fitted_ridge(
-            kernel[rows].astype(np.float64), centred[np.ix_(rows, columns)], _PENALTY * prior, folds[rows]
-        )
-    return model, held_out
+    penalty = _PENALTY * kernel_norm(landmarks, model.reach)
+    weights, held_out = cross_fitted_ridge(kernel, labels, penalty, folds)
+    return replace(model, weights=weights), held_out

@@ -2,33 +2,113 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import logit
 
-from daskcaus.cluster import fan_out
+from daskcaus.cluster import fan_out, share
 from daskcaus.miml.effects.verdicts import BYSTANDER, CAUSE, UNDECIDED
 from daskcaus.miml.fit import KindResults
+from daskcaus.miml.prevalence import prevalence_of, varying
 from daskcaus.miml.prototypes.bag_table import Prototypes
+from daskcaus.miml.ragged import Ragged
 from daskcaus.miml.sample.bags import BagSample
 
-from .predictor import Predictor, Trained, fit_predictor
+from .bag_model import BagModelFitter
+from .batches import bag_totals
+from .calibration import calibrate, probabilities_of, thresholds_for
+from .instance_model import InstanceModel
+from .pooled_model import fit_pooled_model
+from .predictor import Predictor, gates, stacked_scores
 from .sufficiency import falls_short
 from .tuning import TunedModel
+
+
+def _gated_totals(
+    bags: Ragged, positions: NDArray, model: InstanceModel, prototypes: Prototypes, masks: NDArray
+) -> NDArray:
+    """The hazards (bags, masks, labels) of some bags, under each of the masks (labels, prototypes)."""
+    rows = np.concatenate(masks)
+
+    def hazards(instances: NDArray) -> NDArray:
+        return np.tile(model.hazards(instances), len(masks)) * gates(instances, prototypes, rows)
+
+    return bag_totals(bags.take(positions), hazards, len(rows)).reshape(len(positions), *masks.shape[:2])
+
+
+def _held_out_totals(
+    sample: BagSample, prototypes: Prototypes, tuned: TunedModel | None, masks: NDArray
+) -> NDArray:
+    """The hazards (masks, bags, labels) of the sample's bags, by the models that never saw them."""
+    folds = sample.targets.folds
+    totals = np.zeros((len(folds), *masks.shape[:2]), np.float32)
+    if tuned is not None:
+        members = {fold: np.flatnonzero(folds == fold) for fold in np.unique(folds)}
+        shared = share(prototypes)
+        jobs = [(sample.bags, at, tuned.without(fold), shared, masks) for fold, at in members.items()]
+        for at, part in zip(members.values(), fan_out(_gated_totals, jobs, stage="hazards"), strict=True):
+            totals[at] = part
+    return totals.swapaxes(0, 1)
+
+
+class _Trainer:
+    """Holds what the predictors of one sample share."""
+
+    def __init__(
+        self, sample: BagSample, prototypes: Prototypes, tuned: TunedModel | None, seed: int
+    ) -> None:
+        self.targets, self.prototypes = sample.targets, prototypes
+        self.instance_model = tuned.model if tuned else None
+        labels, folds = sample.targets.labels, sample.targets.folds
+        self.bag_models = BagModelFitter(sample.table, labels, folds, with_fractions=bool(tuned), seed=seed)
+        self.log_sizes = np.log1p(sample.table.sizes)
+        self.pooled = None
+        if tuned is not None:
+            (self.pooled,) = fan_out(
+                fit_pooled_model, [(sample.bags, labels, folds, seed)], stage="pooled-model"
+            )
+
+    def train(self, used: NDArray, bag_hazards: NDArray) -> tuple[Predictor, NDArray]:
+        """A predictor from the `used` (labels, prototypes), and the sample's held-out probabilities.
+
+        The pooled model sees every instance, so it counts only for labels that may use every prototype.
+        """
+        labels, prevalence, unrestricted = self.targets.labels, self.targets.prevalence, used.all(axis=1)
+        bag_model, bag_scores = self.bag_models.fit(used)
+        pooled_model, pooled_scores = self.pooled if self.pooled and unrestricted.any() else (None, None)
+        usual_log_size = float(self.log_sizes.mean())
+        scores = stacked_scores(bag_hazards, bag_scores, pooled_scores, self.log_sizes - usual_log_size)
+        coefficients = np.zeros((len(used), scores.shape[2] + 1))
+        for some, n_scores in (~unrestricted, 3), (unrestricted, scores.shape[2]):
+            if some.any():
+                own = calibrate(scores[:, :, -n_scores:], labels, n_rising=n_scores - 1)
+                coefficients[some, -n_scores - 1 :] = own[some]
+        held_out = probabilities_of(scores, coefficients)
+        # The sample is richer in rare labels than the collection is.
+        coefficients[:, -1] += varying(labels) * (logit(prevalence) - logit(prevalence_of(labels)))
+        thresholds = thresholds_for(probabilities_of(scores, coefficients), labels, prevalence)
+        models = (self.prototypes, self.instance_model, bag_model)
+        return Predictor(*models, usual_log_size, coefficients, thresholds, pooled_model), held_out
 
 
 def train_predictors(
     sample: BagSample, prototypes: Prototypes, tuned: TunedModel | None, results: KindResults, seed: int
 ) -> tuple[Predictor, Predictor, NDArray]:
-    """Classifiers that use the causes, classifiers that use everything, and the labels whose causes are too
-    few to predict from. Those labels shun only their bystanders."""
+    """A predictor that uses the causes, one that uses everything, and the labels whose causes are too few.
 
-    def train(*masks: NDArray) -> list[Trained]:
-        jobs = [(sample.bags, sample.table, sample.targets, prototypes, tuned, used, seed) for used in masks]
-        return fan_out(fit_predictor, jobs, stage="calibration")
-
+    Those labels shun only their bystanders.
+    """
     verdicts = results.effects.verdict[:, results.kinds.of_prototype]
-    used = np.isin(verdicts, [CAUSE, UNDECIDED]) | ~(verdicts == CAUSE).any(axis=1, keepdims=True)
-    with_causes, with_all = train(used, np.ones_like(used))
-    short = falls_short(with_causes.held_out, with_all.held_out, sample.targets.labels)
-    short &= ~used.all(axis=1) & (tuned is not None)
+    causes = np.isin(verdicts, [CAUSE, UNDECIDED]) | ~(verdicts == CAUSE).any(axis=1, keepdims=True)
+    masks = np.stack([np.ones_like(causes), causes, verdicts != BYSTANDER])
+    totals, trainer = (
+        _held_out_totals(sample, prototypes, tuned, masks),
+        _Trainer(sample, prototypes, tuned, seed),
+    )
+    with_all, from_all = trainer.train(masks[0], totals[0])
+    with_causes, from_causes = trainer.train(causes, totals[1])
+    short = (
+        falls_short(from_causes, from_all, sample.targets.labels) & ~causes.all(axis=1) & (tuned is not None)
+    )
     if short.any():
-        (with_causes,) = train(np.where(short[:, None], verdicts != BYSTANDER, used))
-    return with_causes.predictor, with_all.predictor, short
+        used, hazards = np.where(short[:, None], masks[2], causes), np.where(short, totals[2], totals[1])
+        with_causes, _ = trainer.train(used, hazards)
+    return with_causes, with_all, short

@@ -1,0 +1,29 @@
+"""Bags a few at a time, so that nothing of shape (instances, labels) is held for all of them."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from daskcaus.miml.ragged import Ragged
+
+_BATCH_ROWS = 4096
+
+
+def batches_of(bags: Ragged, positions: NDArray) -> list[NDArray]:
+    """Cut the positions of some bags into runs of a few thousand instances. No bag is divided."""
+    lengths = np.maximum(np.diff(bags.offsets)[positions], 1)
+    numbers = (np.cumsum(lengths) - lengths) // _BATCH_ROWS
+    return np.split(positions, np.flatnonzero(np.diff(numbers)) + 1)
+
+
+def bag_totals(bags: Ragged, values_of: Callable[[NDArray], NDArray], n_columns: int) -> NDArray:
+    """Each bag's weighted sum of ``values_of(instances)``, however large the bag is."""
+    totals = np.zeros((len(bags), n_columns), np.float32)
+    for start in range(0, len(bags.instances), _BATCH_ROWS):
+        rows = slice(start, start + _BATCH_ROWS)
+        owners, weights = bags.owners[rows], bags.weights[rows]
+        summing = sparse.csc_array((weights, owners - owners[0], np.arange(len(owners) + 1)))
+        totals[owners[0] : owners[-1] + 1] += summing @ values_of(bags.instances[rows])
+    return totals
