@@ -1,10 +1,12 @@
 """Cross-validation."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from contextvars import copy_context
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,11 +14,22 @@ from numpy.typing import NDArray
 from sklearn import model_selection
 
 from ..bags import Bags, view_of
+from ..cluster import n_slots, tracked
+from ..cluster.progress import Progress, Watcher, watcher
 from ..errors import DaskcausWarning, InputError
 from ..validation import as_seed, whole_number
 from . import inputs, passes
+from .classify.batches import batches_of
+from .classify.predictor import Predictor
 from .estimator import MIMLCausal, align, fit_variants, fitted_of
 from .metrics import all_scores, label_scores
+from .ragged import Ragged
+
+T = TypeVar("T")
+
+# Each running fold holds its bags' labels here. Beyond this many in all, a fit fills the workers by itself.
+_MOST_LABELS_AT_ONCE = 2_000_000
+_SECONDS_BETWEEN_LOOKS = 0.2
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,19 +88,29 @@ def splits_of(bags: Bags, cv: Any, seed: int) -> list[tuple[NDArray, NDArray]]:
     return splits
 
 
+def _predictions(bags: Ragged, predictor: Predictor) -> tuple[NDArray, NDArray]:
+    """Probabilities, and the positions of the key instances or -1, both of shape (bags, labels)."""
+    shape = (len(bags), len(predictor.thresholds))
+    probabilities, keys = np.empty(shape), np.full(shape, -1, np.int32)
+    for batch in batches_of(bags, np.arange(len(bags))):
+        found = passes.key_instances(bags.take(batch), predictor, None, 1)
+        probabilities[batch], keys[batch[found.bag]] = found.probabilities, found.position
+    return probabilities, keys
+
+
 def held_out(model: MIMLCausal, bags: Bags) -> tuple[NDArray, NDArray, dict[str, float]]:
     """Probabilities, decisions and scores of a fitted model on other bags."""
-    truth = bags.labels.to_numpy(float)
-    probabilities, keys = np.empty(truth.shape), np.full(truth.shape, -1)
-    for at, found in align(model, bags).each_block(
-        passes.key_instances, fitted_of(model).predictor, None, 1, stage="predict"
-    ):
-        probabilities[at], keys[at[found.bag]] = found.probabilities, found.position
-    decisions = (probabilities > model.thresholds_.to_numpy()).astype(int)
-    scores = all_scores(truth, probabilities, decisions)
+    truth, source, predictor = bags.labels.to_numpy(float), align(model, bags), fitted_of(model).predictor
+    probabilities, of_instances = np.empty(truth.shape), {}
     if view_of(bags).has_instance_labels:
-        scores["key_instance_accuracy"] = key_instance_accuracy(bags, keys)
-    return probabilities, decisions, scores
+        keys = np.empty(truth.shape, np.int32)
+        for at, found in source.each_block(_predictions, predictor, stage="predict"):
+            probabilities[at], keys[at] = found
+        of_instances["key_instance_accuracy"] = key_instance_accuracy(bags, keys)
+    else:
+        source.per_bag(passes.probabilities, predictor, out=probabilities, stage="predict")
+    decisions = (probabilities > model.thresholds_.to_numpy()).astype(int)
+    return probabilities, decisions, all_scores(truth, probabilities, decisions) | of_instances
 
 
 def key_instance_accuracy(bags: Bags, keys: NDArray) -> float:
@@ -105,6 +128,32 @@ def key_instance_accuracy(bags: Bags, keys: NDArray) -> float:
         bag, label = np.nonzero(findable & (view_of(bags).label_codes[at] == 1))
         hits.append(truth[offsets[bag] + keys[at[bag], label], label])
     return float(np.mean(joined)) if len(joined := np.concatenate(hits)) else np.nan
+
+
+def _side_by_side(function: Callable[..., T], jobs: Sequence[Sequence[Any]], n_at_once: int) -> list[T]:
+    """Run calls that fan out tasks of their own, so that one's short stages leave no worker idle.
+
+    They run on threads of this process, since no task may submit tasks. The first error stops the rest.
+    """
+    if n_at_once <= 1:
+        return [function(*job) for job in jobs]
+    watching = Watcher(Progress("folds", 0, len(jobs), ""))
+
+    def watched(job: Sequence[Any]) -> T:
+        watcher.set(watching)
+        return function(*job)
+
+    with tracked("folds", len(jobs)) as advance, ThreadPoolExecutor(n_at_once) as pool:
+        try:
+            futures = [pool.submit(copy_context().run, watched, job) for job in jobs]
+            pending = set(futures)
+            while pending:
+                done, pending = wait(pending, _SECONDS_BETWEEN_LOOKS, FIRST_COMPLETED)
+                advance(len([future.result() for future in done]))
+        finally:
+            watching.cancelled.set()
+            pool.shutdown(cancel_futures=True)
+    return [future.result() for future in futures]
 
 
 def evaluate(
@@ -136,10 +185,16 @@ def evaluate(
     truth, rows = bags.labels, []
     probabilities, decisions = np.full(truth.shape, np.nan), np.zeros(truth.shape, int)
     notes: list[str] = []
-    for train, test in splits_of(bags, cv, as_seed(random_state) % 2**32):
+
+    def run_fold(train: NDArray, test: NDArray) -> tuple[list[str], NDArray, NDArray, dict[str, float]]:
         fold = fit_variants(model, bags[train], adjust_for)[model.predictors]
-        notes = notes or fold.notes_
-        probabilities[test], decisions[test], scores = held_out(fold, bags[test])
+        return fold.notes_, *held_out(fold, bags[test])
+
+    splits = splits_of(bags, cv, as_seed(random_state) % 2**32)
+    n_at_once = min(n_slots(), len(splits), _MOST_LABELS_AT_ONCE // truth.size)
+    for (_, test), fold in zip(splits, _side_by_side(run_fold, splits, n_at_once), strict=True):
+        own_notes, probabilities[test], decisions[test], scores = fold
+        notes = notes or own_notes
         rows.append(scores)
     for note in notes:
         warnings.warn(f"In a training fold: {note}", DaskcausWarning, stacklevel=2)

@@ -1,4 +1,6 @@
+import dask
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.model_selection import KFold
 
@@ -15,10 +17,24 @@ def test_every_bag_is_predicted_once_and_key_instances_are_scored(birds):
 
 
 def test_one_label_that_cannot_be_learned_scores_chance_and_no_ranking(birds):
-    labels = np.random.default_rng(0).integers(2, size=200)
+    labels = np.random.default_rng(1).integers(2, size=200)  # Seed 0 drew the birds themselves.
     means = dc.evaluate(dc.MIMLCausal(8), birds[:200], cv=2, y=labels).summary["mean"]
     assert means[["average_precision", "coverage", "one_error", "ranking_loss"]].isna().all()
     assert means["roc_auc"] == pytest.approx(0.5, abs=0.13)  # Three standard errors.
+
+
+def test_folds_side_by_side_give_what_they_give_in_turn(birds):
+    results = []
+    for n_threads in (1, 3):
+        with dask.config.set(num_workers=n_threads):
+            results.append(dc.evaluate(dc.MIMLCausal(8), birds[:120], cv=3))
+    pd.testing.assert_frame_equal(results[0].predictions, results[1].predictions, check_exact=True)
+    pd.testing.assert_frame_equal(results[0].folds, results[1].folds, check_exact=True)
+
+
+def test_a_folds_error_reaches_the_caller(birds):
+    with dask.config.set(num_workers=2), pytest.raises(InputError, match="nowhere"):
+        dc.evaluate(dc.MIMLCausal(8), birds, cv=4, adjust_for="nowhere")
 
 
 @pytest.mark.filterwarnings("ignore:The groups parameter is ignored")

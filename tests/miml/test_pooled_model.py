@@ -71,6 +71,15 @@ def test_a_model_of_thinned_bags_reads_only_their_weighted_means():
     np.testing.assert_allclose(model.scores(ragged(means[:, None])), model.scores(thinned), atol=1e-4)
 
 
+def test_scores_with_added_instances_are_those_of_the_larger_bags():
+    bags, label = shifted_bags(30, 0)
+    model, _ = fit_pooled_model(ragged(bags), label[:, None], np.arange(30) % 3, seed=0)
+    hosts, added = [bags[0], bags[1][:0], bags[2]], 2 * bags[3][:3]
+    larger = [np.vstack([host, row, row]) for host, row in zip(hosts, added, strict=True)]
+    scores = model.scores_with(ragged(hosts))(added, 2)
+    np.testing.assert_allclose(scores, model.scores(ragged(larger)), atol=1e-4)
+
+
 def test_a_saved_model_keeps_its_pooled_model(tmp_path):
     bags, label = shifted_bags(90, 0)
     model = dc.MIMLCausal(4, predictors="all").fit(bags, label)

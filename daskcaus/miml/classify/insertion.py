@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from ..prototypes.bag_table import BagTable
 from ..ragged import Ragged
+from .batches import bag_totals
 from .predictor import Predictor
 
 # The hosts are scored once for each prototype, so there are few, and fewer still if they are large.
@@ -20,7 +21,8 @@ def insertion_effects(bags: Ragged, table: BagTable, predictor: Predictor, seed:
     n_hosts = np.clip(_HOST_INSTANCES * len(bags) // len(bags.instances), _FEWEST_HOSTS, _MOST_HOSTS)
     places, cells = rng.permutation(len(bags))[:n_hosts], prototypes.cells(bags.instances)
     hosts, old = bags.take(places), table.take(places)
-    totals = hosts.summing @ predictor.hazards(hosts.instances)
+    totals = bag_totals(hosts, predictor.hazards, len(predictor.thresholds))
+    pooled_with = predictor.pooled_model.scores_with(hosts) if predictor.pooled_model else None
     before = predictor.combine(hosts, old, totals)
     rises = np.zeros((len(counts), before.shape[1]))
     for prototype in np.unique(cells):
@@ -28,21 +30,13 @@ def insertion_effects(bags: Ragged, table: BagTable, predictor: Predictor, seed:
         donors = bags.instances[rng.choice(np.flatnonzero(cells == prototype), len(hosts))]
         maxima = np.maximum(old.maxima, prototypes.similarities(prototypes.distances(donors)))
         fractions[:, prototype] = np.minimum(fractions[:, prototype] + count / np.maximum(old.sizes, 1), 1)
-        edited, new = _with_one_more(hosts, donors, count), BagTable(maxima, fractions, old.sizes)
-        after = predictor.combine(edited, new, totals + count * predictor.hazards(donors))
+        new, pooled = (
+            BagTable(maxima, fractions, old.sizes),
+            pooled_with(donors, count) if pooled_with else None,
+        )
+        after = predictor.calibrated(new, totals + count * predictor.hazards(donors), pooled)
         rises[prototype] = np.mean(after - before, axis=0)
     return rises
-
-
-def _with_one_more(bags: Ragged, instances: NDArray, copies: int) -> Ragged:
-    """Each bag with its own row of `instances` at its end, standing for this many copies."""
-    ends = bags.offsets[1:]
-    return Ragged(
-        np.insert(bags.instances, ends, instances, axis=0),
-        bags.offsets + np.arange(len(bags) + 1),
-        np.insert(bags.weights, ends, copies),
-        np.insert(bags.places, ends, bags.sizes),
-    )
 
 
 def usual_counts(table: BagTable) -> NDArray:

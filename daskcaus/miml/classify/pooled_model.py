@@ -3,6 +3,7 @@
 It sees a label that shifts the bag as a whole, which no single instance or prototype shows.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -40,10 +41,25 @@ class PooledModel:
             scores[batch] = self.kernel(bags.take(batch)) @ self.weights
         return scores
 
+    def scores_with(self, bags: Ragged) -> Callable[[NDArray, int], NDArray]:
+        """A function that scores the bags once each gets some copies of its own row of an array."""
+        pooled, sizes = _pooled(bags, self.scaler), bags.sizes[:, None]
+
+        def scores(instances: NDArray, copies: int) -> NDArray:
+            new = self.scaler(instances)
+            means = (sizes * pooled[:, 0] + copies * new) / (sizes + copies)
+            least, greatest = np.minimum(pooled[:, 1], new), np.maximum(pooled[:, 2], new)
+            edited = np.where(sizes[:, None] > 0, np.stack([means, least, greatest], axis=1), new[:, None])
+            return self._kernel_of(edited) @ self.weights
+
+        return scores
+
     def kernel(self, bags: Ragged) -> NDArray:
         """Shape (bags, landmarks), with zeros for an empty bag."""
-        points = _standardised(_pooled(bags, self.scaler), self.centre, self.factor)
-        return cauchy(points, self.landmarks, self.reach) * (bags.sizes > 0)[:, None]
+        return self._kernel_of(_pooled(bags, self.scaler)) * (bags.sizes > 0)[:, None]
+
+    def _kernel_of(self, pooled: NDArray) -> NDArray:
+        return cauchy(_standardised(pooled, self.centre, self.factor), self.landmarks, self.reach)
 
 
 def _batches(bags: Ragged) -> list[NDArray]:

@@ -48,8 +48,12 @@ class Predictor:
     def combine(self, bags: Ragged, table: BagTable, bag_hazards: NDArray) -> NDArray:
         """Probabilities (bags, labels) from the bags, their table and the sums of their hazards."""
         pooled = None if self.pooled_model is None else self.pooled_model.scores(bags)
+        return self.calibrated(table, bag_hazards, pooled)
+
+    def calibrated(self, table: BagTable, bag_hazards: NDArray, pooled_scores: NDArray | None) -> NDArray:
+        """As `combine`, where the pooled model's scores are at hand."""
         log_sizes = np.log1p(table.sizes) - self.usual_log_size
-        scores = stacked_scores(bag_hazards, self.bag_model.scores(table), pooled, log_sizes)
+        scores = stacked_scores(bag_hazards, self.bag_model.scores(table), pooled_scores, log_sizes)
         return probabilities_of(scores, self.coefficients)
 
     def probabilities(self, bags: Ragged) -> NDArray:
@@ -64,7 +68,8 @@ class Predictor:
     def instance_scores(self, instances: NDArray, hazards: NDArray | None = None) -> NDArray:
         """The chance that each instance sets off each label. The paper's method asks a bag of it alone."""
         if self.instance_model is not None:
-            return -np.expm1(-(self.hazards(instances) if hazards is None else hazards))
+            scores = -(self.hazards(instances) if hazards is None else hazards)
+            return np.negative(np.expm1(scores, out=scores), out=scores)
         scores = np.empty((len(instances), len(self.thresholds)), np.float32)
         for rows in pieces(len(instances)):
             scores[rows] = self.probabilities(Ragged.whole(instances[rows], np.arange(len(scores[rows]) + 1)))

@@ -11,7 +11,7 @@ from daskcaus.miml.classify.calibration import log_losses
 from daskcaus.miml.prevalence import prevalence_of
 
 # Causes never earn quite all: a bystander still tells of the instances that their prototypes miss.
-_ENOUGH = 2 / 3
+_ENOUGH = 0.8
 _STANDARD_ERRORS = 2
 
 

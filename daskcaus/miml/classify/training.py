@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 from scipy.special import logit
 
 from daskcaus.cluster import fan_out, share
-from daskcaus.miml.effects.verdicts import BYSTANDER, CAUSE, UNDECIDED
 from daskcaus.miml.fit import KindResults
 from daskcaus.miml.prevalence import prevalence_of, varying
 from daskcaus.miml.prototypes.bag_table import Prototypes
@@ -16,6 +15,7 @@ from .bag_model import BagModelFitter
 from .batches import bag_totals
 from .calibration import calibrate, probabilities_of, thresholds_for
 from .instance_model import InstanceModel
+from .masks import count_overlaps, masks_of
 from .pooled_model import fit_pooled_model
 from .predictor import Predictor, gates, stacked_scores
 from .sufficiency import falls_short
@@ -35,15 +35,17 @@ def _gated_totals(
 
 
 def _held_out_totals(
-    sample: BagSample, prototypes: Prototypes, tuned: TunedModel | None, masks: NDArray
+    sample: BagSample, prototypes: Prototypes, tuned: TunedModel | None, fold_masks: NDArray
 ) -> NDArray:
     """The hazards (masks, bags, labels) of the sample's bags, by the models that never saw them."""
     folds = sample.targets.folds
-    totals = np.zeros((len(folds), *masks.shape[:2]), np.float32)
+    totals = np.zeros((len(folds), *fold_masks.shape[1:3]), np.float32)
     if tuned is not None:
         members = {fold: np.flatnonzero(folds == fold) for fold in np.unique(folds)}
         shared = share(prototypes)
-        jobs = [(sample.bags, at, tuned.without(fold), shared, masks) for fold, at in members.items()]
+        jobs = [
+            (sample.bags, at, tuned.without(fold), shared, fold_masks[fold]) for fold, at in members.items()
+        ]
         for at, part in zip(members.values(), fan_out(_gated_totals, jobs, stage="hazards"), strict=True):
             totals[at] = part
     return totals.swapaxes(0, 1)
@@ -96,19 +98,21 @@ def train_predictors(
 
     Those labels shun only their bystanders.
     """
-    verdicts = results.effects.verdict[:, results.kinds.of_prototype]
-    causes = np.isin(verdicts, [CAUSE, UNDECIDED]) | ~(verdicts == CAUSE).any(axis=1, keepdims=True)
-    masks = np.stack([np.ones_like(causes), causes, verdicts != BYSTANDER])
-    totals, trainer = (
-        _held_out_totals(sample, prototypes, tuned, masks),
-        _Trainer(sample, prototypes, tuned, seed),
-    )
-    with_all, from_all = trainer.train(masks[0], totals[0])
+    kinds, verdicts = results.kinds, results.effects.verdict
+    job = (sample.bags, sample.targets.folds, kinds, prototypes, tuned and tuned.model)
+    (by_fold,) = fan_out(count_overlaps, [job], stage="overlaps")
+    overlaps = by_fold.sum(axis=0)
+    everything, causes, allowed = masks_of(verdicts, kinds.of_prototype, overlaps)
+    # A fold that chose the cells in which it is heard would hide how often new instances fall outside them.
+    fold_masks = np.stack([masks_of(verdicts, kinds.of_prototype, overlaps - own) for own in by_fold])
+    totals = _held_out_totals(sample, prototypes, tuned, fold_masks)
+    trainer = _Trainer(sample, prototypes, tuned, seed)
+    with_all, from_all = trainer.train(everything, totals[0])
     with_causes, from_causes = trainer.train(causes, totals[1])
     short = (
         falls_short(from_causes, from_all, sample.targets.labels) & ~causes.all(axis=1) & (tuned is not None)
     )
     if short.any():
-        used, hazards = np.where(short[:, None], masks[2], causes), np.where(short, totals[2], totals[1])
+        used, hazards = np.where(short[:, None], allowed, causes), np.where(short, totals[2], totals[1])
         with_causes, _ = trainer.train(used, hazards)
     return with_causes, with_all, short

@@ -17,6 +17,8 @@ _SCALINGS = ("none", "standard", "whiten", "rank")
 _PENALTY = 0.03
 _MOST_WHITENED_FEATURES = 2048
 _LANDMARKS, _RANK, _STEPS = 384, 256, 30
+# A sample with fewer instances is cheap, and gets up to twice the rank and the steps.
+_CHEAP_INSTANCES = 6_000
 # A much smaller model ranks the settings as the full one would.
 _TRIAL_LANDMARKS, _TRIAL_RANK, _TRIAL_STEPS = 160, 128, 12
 # Candidates are listed simplest first, and each must beat those before it by this share of the loss.
@@ -98,10 +100,19 @@ def candidate_settings(scaling: str, n_labels: int) -> list[ClassifierSettings]:
     return [ClassifierSettings(scaling, _PENALTY, exclusive) for exclusive in links]
 
 
+def _effort(n_instances: int) -> float:
+    return min(max(_CHEAP_INSTANCES / n_instances, 1), 2)
+
+
+def _embed_in_full(bags: Ragged, folds: NDArray, scaling: str, seed: int) -> Embedding:
+    return embed(bags, folds, scaling, _LANDMARKS, round(_RANK * _effort(len(bags.instances))), seed)
+
+
 def _fit_model(
     embedding: Embedding, labels: NDArray, left_out: int | None, settings: ClassifierSettings
 ) -> InstanceModel:
-    return embedding.model(*_train(embedding, labels, left_out, settings, _STEPS), settings.exclusive)
+    n_steps = round(_STEPS * _effort(sum(len(batch.bags.instances) for batch in embedding.batches)))
+    return embedding.model(*_train(embedding, labels, left_out, settings, n_steps), settings.exclusive)
 
 
 def tune(
@@ -109,8 +120,9 @@ def tune(
 ) -> TunedModel:
     """Fit the best of some settings. Each trial is a task, and so is each fit of the winner."""
     settings = _best_of(candidates, bags, targets, seed, "classifier-settings")
-    job = (bags, targets.folds, settings.scaling, _LANDMARKS, _RANK, seed)
-    (embedding,) = keep(embed, [job], stage="kernel-features")
+    (embedding,) = keep(
+        _embed_in_full, [(bags, targets.folds, settings.scaling, seed)], stage="kernel-features"
+    )
     jobs = [(embedding, targets.labels, left_out, settings) for left_out in (None, *range(N_FOLDS))]
     model, *folds = fan_out(_fit_model, jobs, stage="classifier")
     return TunedModel(
