@@ -18,7 +18,7 @@ _ROWS_PER_LANDMARK = 12
 
 
 @dataclass(frozen=True)
-class Batch:
+class FoldBatch:
     """A few bags of one fold, and their positions among all bags."""
 
     fold: int
@@ -30,7 +30,7 @@ class Batch:
 class Embedding:
     """Features are ``(cauchy(...) - mean) @ basis``, with the scaler and landmarks of `template`."""
 
-    batches: list[Batch]
+    batches: list[FoldBatch]
     template: InstanceModel
     basis: NDArray
     mean: NDArray
@@ -61,7 +61,7 @@ def embed(bags: Ragged, folds: NDArray, scaling: str, n_landmarks: int, rank: in
 
     bags = replace(bags, instances=scaled)
     batches = [
-        Batch(int(fold), positions, features(bags.take(positions)))
+        FoldBatch(int(fold), positions, features(bags.take(positions)))
         for fold in np.unique(folds)
         for positions in batches_of(bags, np.flatnonzero(folds == fold))
     ]

@@ -109,10 +109,9 @@ def train_predictors(
     trainer = _Trainer(sample, prototypes, tuned, seed)
     with_all, from_all = trainer.train(everything, totals[0])
     with_causes, from_causes = trainer.train(causes, totals[1])
-    short = (
-        falls_short(from_causes, from_all, sample.targets.labels) & ~causes.all(axis=1) & (tuned is not None)
-    )
+    short = falls_short(from_causes, from_all, sample.targets.labels)
+    short &= ~causes.all(axis=1) & (tuned is not None)
     if short.any():
-        used, hazards = np.where(short[:, None], allowed, causes), np.where(short, totals[2], totals[1])
-        with_causes, _ = trainer.train(used, hazards)
+        hazards = np.where(short, totals[2], totals[1])
+        with_causes, _ = trainer.train(causes | (allowed & short[:, None]), hazards)
     return with_causes, with_all, short
