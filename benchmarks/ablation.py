@@ -30,7 +30,7 @@ PARTS = {
         lambda scatter, _: np.eye(len(scatter), dtype="f4") / np.float32(np.diag(scatter).mean() ** 0.5),
     ),
     "the trial of ranks": ("prototypes.building._RANK_MARGIN", np.inf),
-    "joining components": ("prototypes.clouds.clouds_of", lambda _, mixture, __: np.arange(len(mixture.sizes))),
+    "joining components": ("prototypes.clouds.clouds_of", lambda _, fitted, __: np.arange(len(fitted.sizes))),
     "bags deciding shallow dips": ("prototypes.gaps._split_at_random", _always(False)),
     "labels' claims": ("prototypes.claims.clouds_are_too_coarse", _always(False)),
     "the test before claims": ("prototypes.claims.clouds_are_too_coarse", _always(True)),

@@ -31,7 +31,7 @@ class SampleSizes:
 
 @dataclass(frozen=True)
 class KindResults:
-    """The kinds, how common each is, whether it counts in the bag size that is held fixed, and its effects."""
+    """The kinds, how common each is, whether it counts in the bag size that is fixed, and its effects."""
 
     kinds: Kinds
     instance_shares: NDArray

@@ -44,6 +44,8 @@ def of_mimlcausal(model, bags):
         "causes_ candidates_ prototypes_ exemplars_ causal_order_ causal_matrix_ predictors_ thresholds_ "
         "label_names_ settings_ notes_ classes_ n_features_in_ feature_names_in_",
     )
+    if hasattr(model, "kinds_"):
+        seen |= attributes(model, "kinds_ effects_") | {"assign": model.assign(bags)}
     cause = int(model.prototypes_[:, 0].argmax())
     return seen | {
         "get_params": model.get_params(),

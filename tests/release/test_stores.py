@@ -45,6 +45,16 @@ def test_saving_a_store_again_loses_nothing(release, stores, name, tmp_path):
     assert not departures(release, name, tmp_path)
 
 
+def test_a_model_in_format_2_shows_what_it_showed(tmp_path):
+    shutil.unpack_archive(FIXTURES / "mimlcausal-v2.zip", tmp_path)
+    recorded = json.loads((FIXTURES / "mimlcausal-v2.json").read_text("utf-8"))
+    assert not list(differences(recorded, observe("mimlcausal", tmp_path)))
+    # The sample is worth keeping only if it uses all that the format added.
+    assert set(recorded["effects_"]["contrast"]) == {"removal", "halving"}
+    assert {"cause", "bystander"} <= set(recorded["effects_"]["verdict"])
+    assert "lark-like" in recorded["kinds_"]["name"]
+
+
 def test_a_model_in_format_1_asks_for_a_refit_even_when_saved_again(tmp_path):
     first = dc.load(FIXTURES / "mimlcausal-v1.model")
     first.save(tmp_path / "again")

@@ -77,7 +77,7 @@ class LabelTests:
         return self._latest[1]
 
     def p_value(self, variable: int, given: list[int], parents: Sequence[int] = ()) -> float:
-        """The asymptotic p-value. The parents are taken out of the variable, so the label needs no new fit."""
+        """The asymptotic p-value. The parents are taken out of the variable, which spares a new fit."""
         model, features = self.model(given), self.features(variable)
         return model.p_value(model.without(features, [self.features(parent) for parent in parents]))
 
