@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 import uuid
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from contextvars import ContextVar
@@ -202,9 +203,11 @@ def submit_jobs(
         worker for _, worker in sorted((turn, each) for each in threads for turn in range(threads[each]))
     ]
     tasks, turns = [], cycle(slots)
+    users = Counter(handle for job in jobs for handle in set(_handles_in(job)))
     for job in jobs:
-        # The user of a kept result should go to where that is.
-        is_dealt = len(jobs) <= 2 * len(slots) and set(map(type, _handles_in(job))) == {Shared}
+        # The only user of a kept result should go to where that is.
+        travels = [type(handle) is Shared or users[handle] > 1 for handle in _handles_in(job)]
+        is_dealt = len(jobs) <= 2 * len(slots) and bool(travels) and all(travels)
         with dask.annotate(workers=[next(turns)], allow_other_workers=True) if is_dealt else nullcontext():
             tasks.append(delayed_call(function, job, stage, client))
     return _send(client, tasks)

@@ -5,6 +5,7 @@ import pytest
 
 import daskcaus as dc
 from daskcaus.datasets.digits import DIGIT_TRUTH, digits_of_prototypes
+from daskcaus.miml.prototypes import claims
 
 from .planted import blobs_of, by_amount, by_rule, kinds_of, two_sites, with_bystander
 
@@ -28,19 +29,28 @@ def test_two_causes_of_one_label(rule):
     assert kinds_of(dc.MIMLCausal(12).fit(by_rule(400, 0, rule))) == {0, 1}
 
 
-def test_a_label_with_causes_too_rare_to_find_is_still_predicted():
+def many_rare_causes(n_bags, rng):
     """One common kind and twelve rare ones each set the label. The common one alone gets 73% right."""
+    present = rng.random((n_bags, 13)) < [0.3, *[0.04] * 12]
+    kinds = [[*np.flatnonzero(row), *rng.integers(13, 16, 6 - row.sum())] for row in present]
+    return dc.Bags.from_arrays([rng.normal(7 * np.eye(16)[bag]) for bag in kinds], present.any(axis=1))
 
-    def collection(n_bags, rng):
-        present = rng.random((n_bags, 13)) < [0.3, *[0.04] * 12]
-        kinds = [[*np.flatnonzero(row), *rng.integers(13, 16, 6 - row.sum())] for row in present]
-        return dc.Bags.from_arrays([rng.normal(7 * np.eye(16)[bag]) for bag in kinds], present.any(axis=1))
 
+def test_a_label_claims_causes_that_are_too_rare_to_find_one_by_one():
+    rng = np.random.default_rng(0)
+    model, new = dc.MIMLCausal(20).fit(many_rare_causes(100, rng)), many_rare_causes(500, rng)
+    (cause,) = model.effects_.query("verdict == 'cause'").itertuples()
+    causal = np.asarray(new.instances).argmax(axis=1) < 13
+    assert cause.name == "label-like"
+    assert np.mean((model.assign(new)["kind"] == cause.kind) == causal) > 0.95
+
+
+def test_a_label_whose_causes_were_not_all_found_is_still_predicted(monkeypatch):
+    monkeypatch.setattr(claims, "clouds_are_too_coarse", lambda *_: False)
     rng = np.random.default_rng(0)
     with pytest.warns(dc.DaskcausWarning, match="more causes than were found"):
-        model = dc.MIMLCausal(20).fit(collection(100, rng))
-    new = collection(500, rng)
-    assert 0 in kinds_of(model)
+        model = dc.MIMLCausal(20).fit(many_rare_causes(100, rng))
+    new = many_rare_causes(500, rng)
     assert (model.predict(new) == new.labels).to_numpy().mean() > 0.85
 
 
@@ -57,9 +67,10 @@ def test_companions_that_never_part_are_undecided(birds):
 
 
 def test_a_site_is_named_unless_it_is_adjusted_for():
-    bags = two_sites(600, 0)
-    assert kinds_of(dc.MIMLCausal(12).fit(bags)) > {0}
-    assert kinds_of(dc.MIMLCausal(12).fit(bags, adjust_for=["site"])) == {0}
+    """At this alpha, a false cause has a chance of 0.001."""
+    bags, model = two_sites(600, 0), dc.MIMLCausal(12, alpha=0.001)
+    assert kinds_of(model.fit(bags)) > {0}
+    assert kinds_of(model.fit(bags, adjust_for=["site"])) == {0}
 
 
 def test_shuffled_labels_get_no_cause_but_are_still_predicted(birds):

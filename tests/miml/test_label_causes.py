@@ -45,7 +45,8 @@ def test_an_unknown_label_skips_its_row_for_that_label_only():
     table = pd.DataFrame(rng.normal(size=(600, 3)), columns=list("abc"))
     labels = (2 * table[["a", "b"]] + rng.logistic(size=(600, 2)) > 0).astype(float)
     labels.loc[:300, "a"] = np.nan
-    assert named(dc.label_causes(table, labels)) == {"a": ["a"], "b": ["b"]}
+    # At this alpha, a false cause has a chance of 0.002.
+    assert named(dc.label_causes(table, labels, alpha=0.001)) == {"a": ["a"], "b": ["b"]}
 
 
 def test_labels_must_be_0_or_1():

@@ -1,0 +1,116 @@
+"""Kinds against the planted truth, and their parts against slow references."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import multivariate_t
+from sklearn.cluster import KMeans
+from sklearn.metrics import adjusted_rand_score
+
+import daskcaus as dc
+from benchmarks.designs import SHAPES, Design, normal
+from daskcaus.kernels import squared_distances
+from daskcaus.miml.estimator import fitted_of
+from daskcaus.miml.prototypes import gaps, mixture
+from daskcaus.miml.prototypes.clouds import find_clouds, survey
+from daskcaus.miml.ragged import Ragged
+
+
+def planted_pilot(shape, **settings):
+    rng = np.random.default_rng(0)
+    counts = 1 + rng.poisson(0.5, (400, 6))
+    bags, truth = Design(counts, lambda c: np.full(len(c), 0.5), (), **settings).draw(shape, rng)
+    return Ragged.whole(np.asarray(bags.instances), np.cumsum([0, *bags.sizes])), truth
+
+
+def clouds_in(pilot):
+    scaler, clouds = find_clouds(pilot, survey(pilot, "standard", 0), 0)
+    return clouds.of(scaler(pilot.instances))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_clouds_are_the_planted_kinds_whatever_their_shape(shape):
+    """Cutting one of the six kinds in half would give an index of 0.95."""
+    pilot, truth = planted_pilot(shape)
+    assert adjusted_rand_score(truth, clouds_in(pilot)) > 0.96
+
+
+def test_the_metric_finds_content_where_k_means_finds_style():
+    pilot, truth = planted_pilot(normal, spacing=1.5, n_style_features=30)
+    assert adjusted_rand_score(truth, KMeans(6, random_state=0).fit_predict(pilot.instances)) < 0.5
+    assert adjusted_rand_score(truth, clouds_in(pilot)) > 0.96
+
+
+def test_one_cloud_is_not_cut_up():
+    points = np.random.default_rng(0).normal(size=(3000, 5)).astype(np.float32)
+    assert not clouds_in(Ragged.whole(points, np.arange(0, 3001, 10))).any()
+
+
+def test_responsibilities_are_those_of_students_densities():
+    rng = np.random.default_rng(0)
+    points, centres, weights = rng.normal(size=(50, 3)), rng.normal(size=(4, 3)), rng.dirichlet([1] * 4)
+    slow = weights * np.column_stack([multivariate_t(c, df=mixture._FREEDOM).pdf(points) for c in centres])
+    densities = mixture.log_densities(squared_distances(points, centres), np.log(weights), 3)
+    shares, _ = mixture.responsibilities(densities)
+    np.testing.assert_allclose(shares, slow / slow.sum(axis=1, keepdims=True), atol=1e-5)
+
+
+@pytest.mark.parametrize("relation", ["halves", "follower", "stranger"])
+def test_bags_tell_two_halves_of_a_kind_from_two_kinds(relation):
+    rng = np.random.default_rng(0)
+    held, other = rng.random((2, 3000)) < 0.3
+    first = rng.binomial(4 * held, 0.5)
+    columns = {
+        "halves": [first, 4 * held - first],
+        "follower": [3 * held, 3 * np.where(rng.random(3000) < 0.7, held, other)],
+        "stranger": [3 * held, 3 * other],
+    }
+    counts = np.column_stack([*columns[relation], np.full(3000, 5)])
+    owners, cells = (index.repeat(counts[counts > 0]) for index in np.nonzero(counts))
+    one, another, _ = np.eye(3, dtype=bool)
+    assert gaps._split_at_random(gaps._pairs_in_bags(owners, cells, 3), one, another) == (
+        relation == "halves"
+    )
+
+
+def test_kinds_partition_the_prototypes_and_the_instances(model, birds):
+    kinds, assigned = model.kinds_, model.assign(birds)
+    assert sorted(kinds["prototypes"].sum()) == list(range(12))
+    assert all(
+        row.prototype in kinds["prototypes"][row.kind] for row in assigned.drop_duplicates().itertuples()
+    )
+    assert adjusted_rand_score(np.asarray(birds.instances).argmax(axis=1), assigned["kind"]) > 0.99
+    counts = pd.crosstab(assigned.index.get_level_values("bag"), assigned["kind"].to_numpy())
+    np.testing.assert_allclose(kinds["instance_share"], counts.sum() / len(assigned))
+    np.testing.assert_allclose(kinds["bag_share"], counts.gt(0).mean())
+
+
+def test_labels_have_no_say_where_the_clouds_are_the_kinds(model, birds):
+    other = dc.MIMLCausal(12).fit(birds, np.random.default_rng(1).integers(2, size=(len(birds), 2)))
+    pd.testing.assert_frame_equal(other.assign(birds), model.assign(birds))
+
+
+def one_cloud(rng, n_bags):
+    return rng.normal(size=(n_bags, 6, 4)).astype(np.float32)
+
+
+def test_a_label_claims_the_end_of_a_cloud_that_sets_it_off():
+    instances = one_cloud(np.random.default_rng(0), 600)
+    causal = instances[:, :, 0] > 1.4
+    model = dc.MIMLCausal(8).fit(list(instances), pd.DataFrame({"y": causal.any(axis=1).astype(int)}))
+    (cause,) = model.effects_.query("verdict == 'cause'").itertuples()
+    claimed = (model.assign(list(instances))["kind"] == cause.kind).to_numpy()
+    assert cause.name == "y-like"
+    assert claimed[causal.ravel()].mean() > 0.9 and causal.ravel()[claimed].mean() > 0.5
+
+
+def test_claims_on_random_labels_are_no_causes(monkeypatch):
+    """A classifier that had seen the tested bags would make a cause of every label's own kind.
+
+    With 10 labels at 0.05, four or more false alarms have a chance of 0.001.
+    """
+    monkeypatch.setattr("daskcaus.miml.prototypes.claims.clouds_are_too_coarse", lambda *_: True)
+    rng = np.random.default_rng(0)
+    model = dc.MIMLCausal(16).fit(list(one_cloud(rng, 200)), rng.random((200, 10)) < 0.3)
+    assert fitted_of(model).results.kinds.guided
+    assert model.causes_["label"].nunique() <= 3
