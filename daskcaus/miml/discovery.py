@@ -18,12 +18,12 @@ from .effects.table import CHUNK_BAGS, NOT_SAMPLED, KindTable, count_kinds
 from .effects.verdicts import CAUSE, NO_EVIDENCE
 from .prototypes.bag_table import Prototypes
 from .prototypes.kinds import Kinds
-from .ragged import Ragged
 from .recipe import Recipe
 from .sample.bags import BagSample, group_codes, label_matrix
 from .sample.plan import plan_sample
 from .selection.kinds import Selection, select_kinds
 from .selection.study import Study
+from .streaming import bags_of
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Discovery:
 def _count_block(
     block: Block, folds: NDArray, models: tuple[Kinds, Prototypes, TunedModel | None], seed: int
 ) -> tuple[sparse.csr_array, sparse.csr_array]:
-    return count_kinds(Ragged.whole(block.read(), block.offsets), folds, *models, [seed, block.positions[0]])
+    return count_kinds(bags_of(block), folds, *models, [seed, block.positions[0]])
 
 
 def gather_evidence(

@@ -19,7 +19,6 @@ from ..cluster.progress import Progress, Watcher, watcher
 from ..errors import DaskcausWarning, InputError
 from ..validation import as_seed, whole_number
 from . import inputs, passes
-from .classify.batches import batches_of
 from .classify.predictor import Predictor
 from .estimator import MIMLCausal, align, fit_variants, fitted_of
 from .metrics import all_scores, label_scores
@@ -90,12 +89,10 @@ def splits_of(bags: Bags, cv: Any, seed: int) -> list[tuple[NDArray, NDArray]]:
 
 def _predictions(bags: Ragged, predictor: Predictor) -> tuple[NDArray, NDArray]:
     """Probabilities, and the positions of the key instances or -1, both of shape (bags, labels)."""
-    shape = (len(bags), len(predictor.thresholds))
-    probabilities, keys = np.empty(shape), np.full(shape, -1, np.int32)
-    for batch in batches_of(bags, np.arange(len(bags))):
-        found = passes.key_instances(bags.take(batch), predictor, None, 1)
-        probabilities[batch], keys[batch[found.bag]] = found.probabilities, found.position
-    return probabilities, keys
+    found = passes.key_instances(bags, predictor, None, 1)
+    keys = np.full(found.probabilities.shape, -1, np.int32)
+    keys[found.bag] = found.position
+    return found.probabilities, keys
 
 
 def held_out(model: MIMLCausal, bags: Bags) -> tuple[NDArray, NDArray, dict[str, float]]:

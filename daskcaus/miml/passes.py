@@ -1,7 +1,7 @@
 """What a fitted model computes from each block of a collection."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,10 +11,12 @@ from daskcaus.kernels import pieces
 
 from ..bags import Bags, Block, view_of
 from ..cluster import fan_out_iter, share
+from .classify.batches import add_to_bags, batches_of
 from .classify.predictor import Predictor
 from .prototypes.bag_table import Prototypes
 from .prototypes.kinds import Kinds
-from .ragged import Ragged
+from .ragged import Ragged, best_rows
+from .streaming import bags_of, with_added
 
 T = TypeVar("T")
 
@@ -44,10 +46,7 @@ class AlignedBags:
 
 
 def _on_block(function: Callable[..., T], block: Block, columns: NDArray | None, *arguments: Any) -> T:
-    instances = block.read()
-    return function(
-        Ragged.whole(instances if columns is None else instances[:, columns], block.offsets), *arguments
-    )
+    return function(bags_of(block, columns), *arguments)
 
 
 def pooled(bags: Ragged, prototypes: Prototypes, pooling: str) -> NDArray:
@@ -67,8 +66,12 @@ def prototypes_of(instances: NDArray, predictor: Predictor, kinds: Kinds | None)
     prototypes, model = predictor.prototypes, predictor.instance_model
     if kinds is None:
         return prototypes.cells(instances)
-    hazards = model.hazards(instances) if model and kinds.guided else None
-    return kinds.nearest_prototypes(instances, prototypes, kinds.of(instances, prototypes, hazards))
+    nearest = np.empty(len(instances), np.intp)
+    for rows in pieces(len(instances)):
+        some = instances[rows]
+        hazards = model.hazards(some) if model and kinds.guided else None
+        nearest[rows] = kinds.nearest_prototypes(some, prototypes, kinds.of(some, prototypes, hazards))
+    return nearest
 
 
 def assignments(bags: Ragged, predictor: Predictor, kinds: Kinds) -> NDArray:
@@ -82,7 +85,7 @@ def edited_probabilities(
     """Probabilities once the `removed` prototypes' instances are gone and the `inserted` rows added."""
     if len(removed):
         bags = bags.where(~np.isin(prototypes_of(bags.instances, predictor, kinds), removed))
-    return predictor.probabilities(bags.with_added(inserted) if len(inserted) else bags)
+    return predictor.probabilities(with_added(bags, inserted) if len(inserted) else bags)
 
 
 @dataclass(frozen=True)
@@ -97,22 +100,37 @@ class Keys:
     prototype: NDArray
 
 
-def key_instances(bags: Ragged, predictor: Predictor, kinds: Kinds | None, top: int) -> Keys:
-    hazards = predictor.hazards(bags.instances)
-    table, cells = predictor.prototypes.table(bags)
-    if kinds is not None:
-        cells = prototypes_of(bags.instances, predictor, kinds)
-    scores = predictor.instance_scores(bags.instances, hazards)
-    best = [bags.best_rows(column, top) for column in scores.T]
-    rows, ranks = np.column_stack([rows for rows, _ in best]), best[0][1]
+def _keys_of_batch(bags: Ragged, predictor: Predictor, kinds: Kinds | None, top: int) -> Keys:
+    """The best of each piece of rows go on to a final, so a large bag's scores are never held at once."""
+    n_labels = len(predictor.thresholds)
+    totals = np.zeros((len(bags), n_labels), np.float32)
+    finalists, their_scores = [np.zeros((0, n_labels), np.intp)], [totals[:0]]
+    for piece in pieces(len(bags.instances)):
+        instances, owners = bags.instances[piece], bags.owners[piece]
+        add_to_bags(totals, bags, piece, hazards := predictor.hazards(instances))
+        best, _ = best_rows(owners, scores := predictor.instance_scores(instances, hazards), top)
+        finalists.append(piece.start + best)
+        their_scores.append(np.take_along_axis(scores, best, axis=0))
+    rows, scores = np.vstack(finalists), np.vstack(their_scores)
+    best, ranks = best_rows(bags.owners[rows[:, 0]], scores, top)
+    rows = np.take_along_axis(rows, best, axis=0)
+    distinct, places = np.unique(rows, return_inverse=True)
     return Keys(
-        predictor.combine(bags, table, bags.summing @ hazards),
+        predictor.combine(bags, predictor.prototypes.table(bags)[0], totals),
         bags.owners[rows[:, 0]],
         ranks,
         bags.places[rows].astype(np.int32),
-        np.take_along_axis(scores, rows, axis=0),
-        cells[rows].astype(np.int32),
+        np.take_along_axis(scores, best, axis=0),
+        prototypes_of(bags.instances[distinct], predictor, kinds).astype(np.int32)[places],
     )
+
+
+def key_instances(bags: Ragged, predictor: Predictor, kinds: Kinds | None, top: int) -> Keys:
+    parts = []
+    for batch in batches_of(bags, np.arange(len(bags))):
+        keys = _keys_of_batch(bags.take(batch), predictor, kinds, top)
+        parts.append(vars(replace(keys, bag=batch[keys.bag])).values())
+    return Keys(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def nearest_instances(

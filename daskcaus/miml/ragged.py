@@ -16,6 +16,7 @@ class Ragged:
     """Bag ``b`` is rows ``offsets[b]:offsets[b + 1]``.
 
     In a thinned bag a row stands for ``weights`` instances, and ``places`` is its position in the whole bag.
+    In a task, `instances` may be `StreamedRows`, so code that meets whole bags reads them by slices.
     """
 
     instances: NDArray
@@ -78,18 +79,14 @@ class Ragged:
         offsets = offsets_of(np.bincount(self.owners[kept], minlength=len(self)))
         return Ragged(self.instances[kept], offsets, self.weights[kept], self.places[kept])
 
-    def with_added(self, instances: NDArray) -> "Ragged":
-        """Whole bags, each with these instances at its end."""
-        at = np.repeat(self.offsets[1:], len(instances))
-        rows = np.insert(
-            self.instances.astype(instances.dtype), at, np.tile(instances, (len(self), 1)), axis=0
-        )
-        return Ragged.whole(rows, self.offsets + len(instances) * np.arange(len(self) + 1))
 
-    def best_rows(self, scores: NDArray, top: int) -> tuple[NDArray, NDArray]:
-        """Each bag's `top` rows by non-negative score, and their ranks from 0. Ties go to the earlier row."""
-        # Non-negative floats sort as their bits do, so one integer sort orders bags and scores at once.
-        bits = np.abs(scores, dtype=np.float32).view(np.int32)
-        order = np.argsort((self.owners << 32) - bits, kind="stable")
-        ranks = np.arange(len(order)) - self.offsets[self.owners]
-        return order[ranks < top], ranks[ranks < top]
+def best_rows(owners: NDArray, scores: NDArray, top: int) -> tuple[NDArray, NDArray]:
+    """For each column of non-negative `scores`, each bag's `top` rows, and their ranks from 0.
+
+    The rows' `owners` ascend. Ties go to the earlier row.
+    """
+    # Non-negative floats sort as their bits do, so one integer sort orders bags and scores at once.
+    bits = np.abs(scores.T, dtype=np.float32, order="C").view(np.int32)
+    order = np.argsort((owners << 32) - bits, kind="stable")
+    ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    return order[:, ranks < top].T, ranks[ranks < top]

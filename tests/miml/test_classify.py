@@ -23,6 +23,7 @@ def ragged(sizes, rng):
 @pytest.mark.parametrize("batch_rows", [1, 4, 100])
 def test_batches_cover_the_bags_and_totals_ignore_the_cuts(batch_rows, monkeypatch):
     monkeypatch.setattr(batches, "_BATCH_ROWS", batch_rows)
+    monkeypatch.setattr("daskcaus.kernels._PIECE", batch_rows)
     bags = ragged([0, 3, 11, 0, 0, 1, 2, 0], np.random.default_rng(0))
     bags = replace(bags, weights=np.arange(1, 18, dtype=np.float32))
     assert np.concatenate(batches.batches_of(bags, np.arange(1, 8))).tolist() == list(range(1, 8))

@@ -12,7 +12,7 @@ from daskcaus.miml.metrics import all_scores
 from daskcaus.miml.prototypes.bag_table import Prototypes
 from daskcaus.miml.prototypes.scaling import fit_scaler
 from daskcaus.miml.prototypes.scaling_kernels import interpolate
-from daskcaus.miml.ragged import Ragged
+from daskcaus.miml.ragged import Ragged, best_rows
 from daskcaus.miml.sample.plan import fair_share, plan_sample, thin
 
 from .. import naive
@@ -68,9 +68,9 @@ def test_the_noisy_or_loss_and_its_gradient(exclusive):
 @given(SIZES, st.integers(1, 4), SEEDS)
 def test_each_bags_best_rows(sizes, top, seed):
     bags, arrays = ragged(sizes, 1, np.random.default_rng(seed))
-    rows, _ = bags.best_rows(np.abs(bags.instances[:, 0]).round(), top)
+    rows, _ = best_rows(bags.owners, np.abs(bags.instances).round(), top)
     expected = [sorted(range(len(bag)), key=lambda i: -round(abs(bag[i, 0])))[:top] for bag in arrays]
-    assert bags.places[rows].tolist() == [place for places in expected for place in places]
+    assert bags.places[rows[:, 0]].tolist() == [place for places in expected for place in places]
 
 
 @given(SIZES, st.integers(1, 60))

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from daskcaus.kernels import pieces
 from daskcaus.miml.ragged import Ragged
 
 _BATCH_ROWS = 4096
@@ -18,12 +19,16 @@ def batches_of(bags: Ragged, positions: NDArray) -> list[NDArray]:
     return np.split(positions, np.flatnonzero(np.diff(numbers)) + 1)
 
 
+def add_to_bags(totals: NDArray, bags: Ragged, rows: slice, values: NDArray) -> None:
+    """Add the weighted values of some rows to their bags' totals, in place."""
+    owners = bags.owners[rows]
+    summing = sparse.csc_array((bags.weights[rows], owners - owners[0], np.arange(len(owners) + 1)))
+    totals[owners[0] : owners[-1] + 1] += summing @ values
+
+
 def bag_totals(bags: Ragged, values_of: Callable[[NDArray], NDArray], n_columns: int) -> NDArray:
     """Each bag's weighted sum of ``values_of(instances)``, however large the bag is."""
     totals = np.zeros((len(bags), n_columns), np.float32)
-    for start in range(0, len(bags.instances), _BATCH_ROWS):
-        rows = slice(start, start + _BATCH_ROWS)
-        owners, weights = bags.owners[rows], bags.weights[rows]
-        summing = sparse.csc_array((weights, owners - owners[0], np.arange(len(owners) + 1)))
-        totals[owners[0] : owners[-1] + 1] += summing @ values_of(bags.instances[rows])
+    for rows in pieces(len(bags.instances)):
+        add_to_bags(totals, bags, rows, values_of(bags.instances[rows]))
     return totals

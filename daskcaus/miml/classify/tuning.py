@@ -44,11 +44,11 @@ class TunedModel:
     def without(self, fold: int) -> InstanceModel:
         return replace(self.model, weights=self.fold_weights[fold], bias=self.fold_biases[fold])
 
-    def held_out_hazards(self, bags: Ragged, folds: NDArray) -> NDArray:
-        hazards = np.empty((len(bags.instances), len(self.model.bias)), np.float32)
-        for fold in range(len(self.fold_weights)):
-            rows = folds[bags.owners] == fold
-            hazards[rows] = self.without(fold).hazards(bags.instances[rows])
+    def held_out_hazards(self, instances: NDArray, folds: NDArray) -> NDArray:
+        """Each instance's hazards, by the model that never saw its fold."""
+        hazards = np.empty((len(instances), len(self.model.bias)), np.float32)
+        for fold in np.unique(folds):
+            hazards[folds == fold] = self.without(fold).hazards(instances[folds == fold])
         return hazards
 
 

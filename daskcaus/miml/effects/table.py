@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from ...kernels import pieces
 from ..classify.tuning import TunedModel
 from ..prototypes.bag_table import Prototypes
 from ..prototypes.kinds import Kinds
@@ -70,8 +71,12 @@ def count_kinds(
     """
 
     def counted(some: Ragged, their_folds: NDArray, rng: np.random.Generator | None) -> sparse.csr_array:
-        hazards = tuned.held_out_hazards(some, their_folds) if tuned and kinds.guided else None
-        cells = (some.owners, kinds.of(some.instances, prototypes, hazards, rng))
+        found = np.empty(len(some.instances), np.int32)
+        for rows in pieces(len(found)):
+            instances, own_folds = some.instances[rows], their_folds[some.owners[rows]]
+            hazards = tuned.held_out_hazards(instances, own_folds) if tuned and kinds.guided else None
+            found[rows] = kinds.of(instances, prototypes, hazards, rng)
+        cells = (some.owners.astype(np.int32), found)
         return sparse.csr_array((some.weights, cells), shape=(len(some), len(kinds)))
 
     # A bag that no classifier has seen may take any of them.

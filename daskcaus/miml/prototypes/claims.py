@@ -59,10 +59,10 @@ def choose_kinds(
 ) -> Kinds:
     instances, n_labels = bags.instances, targets.labels.shape[1]
     of_instance = np.concatenate([clouds.of(prototypes.scaler(instances[r])) for r in pieces(len(instances))])
-    if not clouds_are_too_coarse(
-        bags, of_instance, tuned.held_out_hazards(bags, targets.folds), targets, alpha
-    ):
+    held_out = tuned.held_out_hazards(instances, targets.folds[bags.owners])
+    if not clouds_are_too_coarse(bags, of_instance, held_out, targets, alpha):
         return form_kinds(instances, prototypes, clouds, None, np.full(n_labels, np.inf))
+    del held_out
     hazards = tuned.model.hazards(instances)
     return form_kinds(
         instances, prototypes, clouds, hazards, claim_hazards(hazards, targets, bags.sizes.mean())

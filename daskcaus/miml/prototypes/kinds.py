@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from ...kernels import pieces, squared_distances
+from ...kernels import pieces
 from .bag_table import Prototypes
 from .clouds import Clouds
 from .mixture import responsibilities
@@ -81,11 +81,9 @@ class Kinds:
 
     def nearest_prototypes(self, instances: NDArray, prototypes: Prototypes, kinds: NDArray) -> NDArray:
         """For each instance, the nearest prototype of its own kind."""
-        nearest = np.empty(len(instances), np.intp)
-        for rows in pieces(len(instances)):
-            distances = squared_distances(prototypes.scaler(instances[rows]), prototypes.centres)
-            nearest[rows] = np.where(self.of_prototype == kinds[rows, None], distances, np.inf).argmin(axis=1)
-        return nearest
+        return np.where(self.of_prototype == kinds[:, None], prototypes.distances(instances), np.inf).argmin(
+            axis=1
+        )
 
 
 def form_kinds(

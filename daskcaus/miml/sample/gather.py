@@ -1,6 +1,7 @@
 """Gathering a sample of bags on the workers. Its instances never come to the client."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from daskcaus.bags import Block
 from daskcaus.cluster import Shared, fan_out, keep
 from daskcaus.miml.prototypes.bag_table import BagTable, Prototypes
 from daskcaus.miml.ragged import Ragged
+from daskcaus.miml.streaming import bags_of
 
 from .plan import SamplePlan, thin
 
@@ -27,11 +29,11 @@ def _wanted(blocks: Sequence[Block], plan: SamplePlan) -> Iterator[tuple[Block, 
 def _draw_part(
     block: Block, places: NDArray, most_per_bag: int, prototypes: Prototypes | None, seed: int
 ) -> _Part:
-    offsets = block.offsets[places[0] : places[-1] + 2]
-    bags = Ragged.whole(block.read(offsets[0], offsets[-1]), offsets - offsets[0]).take(places - places[0])
+    bags = bags_of(block, stretch=slice(places[0], places[-1] + 1)).take(places - places[0])
     table, cells = prototypes.table(bags) if prototypes else (None, np.zeros(len(bags.instances), int))
     rng = np.random.default_rng([seed, block.positions[places[0]]])
-    return thin(bags, cells, most_per_bag, rng), table
+    kept = thin(bags, cells, most_per_bag, rng)
+    return replace(kept, instances=kept.instances[:]), table
 
 
 def _join_bags(parts: list[_Part], order: NDArray) -> Ragged:
