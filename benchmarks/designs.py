@@ -69,7 +69,7 @@ class Design:
         return dc.Bags.from_arrays(arrays, labels, metadata=self.metadata), kinds
 
 
-def _scattered(rng, n_bags, n_kinds, followers=None, loyalty=0.75, rates=0.25):
+def scattered(rng, n_bags, n_kinds, followers=None, loyalty=0.75, rates=0.25):
     """One to three instances of each kind that a bag holds. The last kind is in every bag."""
     held = rng.random((n_bags, n_kinds)) < rates
     for follower, leader in (followers or {}).items():
@@ -81,7 +81,7 @@ def _scattered(rng, n_bags, n_kinds, followers=None, loyalty=0.75, rates=0.25):
 def graded(rng):
     """A strong, a middling and a weak cause. The first two each have a follower."""
     followers = {3: 0, 4: 1}
-    counts = _scattered(rng, 3000, 14, followers, 0.65)
+    counts = scattered(rng, 3000, 14, followers, 0.65)
     return Design(
         counts, lambda c: 1 - 0.95 * np.prod(1 - (c[:, :3] > 0) * [0.85, 0.45, 0.17], 1), (0, 1, 2), followers
     )
@@ -89,26 +89,26 @@ def graded(rng):
 
 def gated(rng):
     """One kind sets the label off, unless another is there."""
-    counts = _scattered(rng, 1500, 12, {2: 0}, rates=0.4)
+    counts = scattered(rng, 1500, 12, {2: 0}, rates=0.4)
     return Design(counts, lambda c: 0.1 + 0.75 * (c[:, 0] > 0) * (c[:, 1] == 0), (0, 1), {2: 0})
 
 
 def blurred(rng):
     """The kinds are so near that some instances are mistaken, and the cause leaks into its follower."""
-    counts = _scattered(rng, 2500, 14, {1: 0})
+    counts = scattered(rng, 2500, 14, {1: 0})
     return Design(counts, lambda c: 0.1 + 0.65 * (c[:, 0] > 0), (0,), {1: 0}, spacing=1.0)
 
 
 def styled(rng):
     """Thirty features of style have far more variance than the kinds."""
-    counts = _scattered(rng, 1500, 10, {1: 0})
+    counts = scattered(rng, 1500, 10, {1: 0})
     return Design(counts, lambda c: 0.1 + 0.7 * (c[:, 0] > 0), (0,), {1: 0}, spacing=1.5, n_style_features=30)
 
 
 def aged(rng):
     """Age raises the label, its cause and an idle kind."""
     age = rng.uniform(0, 1, 1500)
-    counts = _scattered(rng, len(age), 10, rates=np.where(np.arange(10) < 2, 0.1 + 0.7 * age[:, None], 0.3))
+    counts = scattered(rng, len(age), 10, rates=np.where(np.arange(10) < 2, 0.1 + 0.7 * age[:, None], 0.3))
     metadata = pd.DataFrame({"age": 20 + 60 * age})
     return Design(counts, lambda c: 0.05 + 0.55 * age + 0.3 * (c[:, 0] > 0), (0,), metadata=metadata)
 
@@ -129,7 +129,7 @@ def lengthened(rng):
 
 def idle(rng):
     """Nothing causes the label."""
-    return Design(_scattered(rng, 1000, 14, {1: 0}), lambda c: np.full(len(c), 0.4), ())
+    return Design(scattered(rng, 1000, 14, {1: 0}), lambda c: np.full(len(c), 0.4), ())
 
 
 DESIGNS = (graded, gated, blurred, styled, aged, amounts, lengthened, idle)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
@@ -26,13 +26,10 @@ class Pruning:
     kept : list of int
     p_values : dict
         Each selected variable's latest p-value, or the one that it was dropped with.
-    barred : set of int
-        Those that may not come back: they failed a permutation test, or have come back once already.
     """
 
     kept: list[int]
     p_values: dict[int, float]
-    barred: set[int] = field(default_factory=set)
 
     @classmethod
     def of(cls, selection: Iterable[int]) -> "Pruning":
@@ -61,19 +58,18 @@ def confirm(study: Study, states: list[Pruning], threshold: float, seed: int) ->
             # Permutations are blind to scale, so a label that is already explained can fool them; a rare
             # label fools the asymptotic null. A cause must convince both.
             states[label].p_values[variable] = max(found, states[label].p_values[variable])
-        unsettled = [label for label in unsettled if _bar_weakest(states[label], threshold)]
+        unsettled = [label for label in unsettled if _drop_weakest(states[label], threshold)]
         again = [(shared, label, states[label], threshold) for label in unsettled]
         for label, state in zip(unsettled, fan_out(_eliminate, again, stage="pruning"), strict=True):
             states[label] = state
     return states
 
 
-def _bar_weakest(state: Pruning, threshold: float) -> bool:
-    """Drop the weakest variable for good if it fails, and say whether it did."""
+def _drop_weakest(state: Pruning, threshold: float) -> bool:
+    """Drop the weakest variable if it fails, and say whether it did."""
     if not state.kept or state.p_values[weakest := state.weakest(state.kept)] <= threshold:
         return False
     state.kept.remove(weakest)
-    state.barred.add(weakest)
     return True
 
 
@@ -83,16 +79,9 @@ def _rivals(tests: LabelTests, variable: int, kept: list[int]) -> list[int]:
 
 
 def _eliminate(study: Study, label: int, state: Pruning, threshold: float) -> Pruning:
-    tests, state = LabelTests(study, label), deepcopy(state)
-    _shrink(tests, state, threshold)
-    while _readmit(tests, state, threshold):
-        _shrink(tests, state, threshold)
-    return state
-
-
-def _shrink(tests: LabelTests, state: Pruning, threshold: float) -> None:
     """Losing a rival seldom weakens a variable, so after a drop only the one that looks weakest is tested
     again. All are tested before the end."""
+    tests, state = LabelTests(study, label), deepcopy(state)
     state.p_values |= dict.fromkeys(state.kept, np.inf)
     stale = set(state.kept)
     while stale:
@@ -103,19 +92,7 @@ def _shrink(tests: LabelTests, state: Pruning, threshold: float) -> None:
         if weakest not in stale and state.p_values[weakest] > threshold:
             state.kept.remove(weakest)
             stale = set(state.kept)
-
-
-def _readmit(tests: LabelTests, state: Pruning, threshold: float) -> bool:
-    """Take back the strongest dropped variable if it passes now: chance rivals can hide a true cause."""
-    dropped = sorted(state.p_values.keys() - state.kept - state.barred)
-    retested = [
-        (tests.p_value(variable, _rivals(tests, variable, state.kept)), variable) for variable in dropped
-    ]
-    p_value, strongest = min(retested, default=(1.0, 0))
-    if p_value <= threshold:
-        state.kept.append(strongest)
-        state.barred.add(strongest)
-    return p_value <= threshold
+    return state
 
 
 def _permute(study: Study, label: int, variable: int, kept: list[int], threshold: float, seed: int) -> float:
