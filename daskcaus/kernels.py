@@ -130,9 +130,14 @@ def reach_of(points: NDArray) -> float:
 
 def cauchy(points: NDArray, landmarks: NDArray, reach: float) -> NDArray:
     """``1 / (1 + distance² / reach)``: a mixture of Gaussian kernels of all widths, so it needs no tuning."""
-    kernel = squared_distances(points, landmarks)
-    kernel += reach
-    return np.divide(reach, kernel, out=kernel)
+    # With the norms as two more columns, one product gives all of the denominator.
+    left = np.empty((len(points), points.shape[1] + 2), np.result_type(points, landmarks))
+    left[:, :-2], left[:, -2], left[:, -1] = points, np.einsum("ij,ij->i", points, points), 1
+    right = np.empty((len(landmarks), left.shape[1]), left.dtype)
+    right[:, :-2], right[:, -2] = -2 * landmarks, 1
+    right[:, -1] = np.einsum("ij,ij->i", landmarks, landmarks) + reach
+    kernel = left @ right.T
+    return np.divide(reach, np.maximum(kernel, reach, out=kernel), out=kernel)
 
 
 def cauchy_features(points: NDArray, landmarks: NDArray, reach: float) -> tuple[NDArray, NDArray, NDArray]:

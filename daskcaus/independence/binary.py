@@ -52,7 +52,7 @@ def describe(measures: NDArray) -> Variable:
         [_LINEAR_WEIGHT * points, _RANK_WEIGHT * ranks, _SQUARE_WEIGHT * (squares - squares.mean(axis=0))]
     )
     features = np.hstack([trends / np.sqrt(n_measures), curved])
-    return Variable(points, leading_components(features, min(48, 3 + 3 * n_measures)))
+    return Variable(points, np.asfortranarray(leading_components(features, min(48, 3 + 3 * n_measures))))
 
 
 class Groups:
@@ -136,7 +136,7 @@ class LabelModel:
 
     def _regressed_out(self, features: NDArray) -> NDArray:
         coefficients = cho_solve(self._factor, self._weighted_basis.T @ features, check_finite=False)
-        return features - self._basis @ coefficients
+        return features - (coefficients.T @ self._basis.T).T
 
     def _unexplained(self, features: NDArray) -> tuple[NDArray, NDArray]:
         """What the conditioning set leaves of the features, per row or group, and each group's inner term.
@@ -156,7 +156,10 @@ def _basis(given: Sequence[Variable], n_rows: int, n_units: int) -> NDArray:
     if len(given) > 1:
         points = np.hstack([variable.points for variable in given])
         columns.append(_JOINT_SCALE * gaussian_features(points, int(np.clip(n_units // 20, 8, 40))).values)
-    return np.hstack(columns)
+    # Work on a few long columns is several times faster when each is contiguous.
+    return np.concatenate(
+        columns, axis=1, out=np.empty((n_rows, sum(c.shape[1] for c in columns)), order="F")
+    )
 
 
 def _factorise(information: NDArray) -> tuple[NDArray, bool]:
@@ -171,7 +174,9 @@ def logistic_coefficients(basis: NDArray, label: NDArray, weights: NDArray) -> N
     """
 
     def loss(coefficients: NDArray, log_odds: NDArray) -> float:
-        return weights @ (np.logaddexp(0, log_odds) - label * log_odds) + coefficients @ coefficients / 2
+        # np.logaddexp has no vector code, and takes three times as long.
+        softplus = np.maximum(log_odds, 0) + np.log(1 + np.exp(-np.abs(log_odds)))
+        return weights @ (softplus - label * log_odds) + coefficients @ coefficients / 2
 
     coefficients = np.zeros(basis.shape[1])
     coefficients[0] = logit(np.clip(weights @ label / weights.sum(), 1e-9, 1 - 1e-9)) / basis[0, 0]

@@ -98,6 +98,7 @@ def one_cloud(rng, n_bags):
     return rng.normal(size=(n_bags, 6, 4)).astype(np.float32)
 
 
+@pytest.mark.filterwarnings("ignore:These labels seem to have more causes")
 def test_a_label_claims_the_end_of_a_cloud_that_sets_it_off():
     instances = one_cloud(np.random.default_rng(0), 600)
     causal = instances[:, :, 0] > 1.4
@@ -118,3 +119,16 @@ def test_claims_on_random_labels_are_no_causes(monkeypatch):
     model = dc.MIMLCausal(16).fit(list(one_cloud(rng, 200)), rng.random((200, 10)) < 0.3)
     assert fitted_of(model).results.kinds.guided
     assert model.causes_["label"].nunique() <= 3
+
+
+def test_every_prototype_lies_in_its_own_kind_in_many_dimensions():
+    """A centre that is left on one instance has an empty cell, and must not join another cloud's kind."""
+    rng = np.random.default_rng(0)
+    blobs = rng.integers(4, size=(300, 8))
+    arrays = list(rng.normal(12 * np.eye(4, 64)[blobs]))
+    model = dc.MIMLCausal(16).fit(arrays, (blobs[:, :2] == 0).any(axis=1))
+    of_prototype = model.prototypes_.argmax(axis=1)
+    assert [len(set(of_prototype[list(own)])) for own in model.kinds_["prototypes"]] == [1] * len(
+        model.kinds_
+    )
+    assert model.assign(arrays)["prototype"].value_counts().min() > 5

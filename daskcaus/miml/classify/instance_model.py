@@ -60,7 +60,8 @@ def hazards_of(logits: NDArray, exclusive: bool) -> NDArray:
 def noisy_or_loss(logits: NDArray, bags: Ragged, labels: NDArray, exclusive: bool) -> tuple[float, NDArray]:
     """The negative log-likelihood of the known labels, and its gradient in the instances' logits."""
     odds = _odds(logits, exclusive)
-    totals = bags.summing @ np.log1p(odds) + LEAST_HAZARD
+    # log1p is several times slower, and the digits that it would keep are below the least hazard.
+    totals = bags.summing @ np.log(1 + odds) + LEAST_HAZARD
     present, absent = labels == 1, labels == 0
     chances = -np.expm1(-totals)
     loss = np.sum(absent * totals - present * np.log(chances), dtype=np.float64)

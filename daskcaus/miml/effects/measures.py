@@ -46,11 +46,12 @@ class Measures:
         return cls(halved, centre, np.where(halved, np.maximum(2 * spread, 0.1), np.maximum(spread, 1)))
 
     def features(self, counts: NDArray, kinds: NDArray | slice = slice(None)) -> NDArray:
-        """Of shape (bags, kinds, 2), from the counts (bags, kinds) of those kinds."""
+        """Of shape (bags, kinds, 2), from those kinds' counts (bags, kinds). Each column is contiguous."""
+        counts = np.asfortranarray(counts)
         halved, holds = self.halved[kinds], counts > 0
         amounts = (log_amounts(counts) - self.centre[kinds]) / self.spread[kinds]
         second = np.where(halved, _CURVE_WEIGHT * np.minimum(amounts**2, 4), _AMOUNT_WEIGHT * amounts * holds)
-        return np.stack([np.where(halved, amounts, holds), second], axis=2)
+        return np.stack([np.where(halved, amounts, holds).T, second.T], axis=1).transpose(2, 0, 1)
 
     def edited(self, counts: NDArray, kind: int) -> NDArray:
         """One kind's counts after its contrast."""
@@ -60,7 +61,7 @@ class Measures:
 def confounder_features(given: NDArray) -> NDArray:
     """A few smooth features of each confounder that varies, on the scale of a kind's."""
     described = [describe(column[:, None]).features for column in given.T if not is_constant(column)]
-    return np.hstack([np.zeros((len(given), 0)), *described])
+    return np.asfortranarray(np.hstack([np.zeros((len(given), 0)), *described]))
 
 
 def residuals(columns: NDArray, given: NDArray) -> NDArray:

@@ -72,7 +72,7 @@ class LabelRegressions:
     def __init__(self, chunk: KindTable, label: int, design: Design) -> None:
         known = chunk.where_known(label)
         self._design, self._selected = design, design.selected[label]
-        self._outcome, self._counts = known.labels[:, 0].astype(float), known.counts.toarray()
+        self._outcome, self._counts = known.labels[:, 0].astype(float), known.counts.toarray(order="F")
         self._groups = None if known.groups is None else Groups(known.groups)
         self._units = np.arange(len(known)) if self._groups is None else self._groups.codes
         self._given = known.given
@@ -92,9 +92,11 @@ class LabelRegressions:
     def test(self, way: int, kind: int) -> tuple[LabelModel, NDArray]:
         """The model of the label under the null hypothesis, and the kind's features to test against it."""
         if way == MARGINAL:
-            counts = self._counts[:, [kind]]
-            if self._design.measures.halved[kind]:  # An amount is compared as a share of its bag.
-                counts = counts * self._size_ratios
+            if not self._design.measures.halved[kind]:
+                return self._marginal_model, self._features[:, kind]
+            counts = (
+                self._counts[:, [kind]] * self._size_ratios
+            )  # An amount is compared as a share of its bag.
             return self._marginal_model, self._design.measures.features(counts, np.array([kind]))[:, 0]
         others = [other for other in self._selected if other != kind]
         model = self._model(self._basis(others)) if kind in self._selected else self._selected_model

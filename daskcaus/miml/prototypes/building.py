@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...cluster import Shared, fan_out
+from ...kernels import squared_distances
 from ..ragged import Ragged
 from .bag_table import Prototypes, cluster_radii
 from .clouds import Clouds, Survey, find_clouds, survey
@@ -38,9 +39,15 @@ def _start_in_clouds(
     """A centre in each cloud, so that rare kinds have one, and the others wherever the instances are."""
     scaler, clouds = find_clouds(pilot, first, seed)
     scaled = scaler(pilot.instances)
-    means = means_by_cell(scaled, np.unique(clouds.of(scaled), return_inverse=True)[1])
-    count = options.n_prototypes or min(max(usual_count(len(scaled), n_labels), len(means)), MAX_PROTOTYPES)
-    centres = spread_seeds(scaled, count, np.random.default_rng(seed), means if len(means) <= count else None)
+    of_instance = clouds.of(scaled)
+    _, one_of_each = np.unique(of_instance, return_index=True)
+    usual = min(max(usual_count(len(scaled), n_labels), len(one_of_each)), MAX_PROTOTYPES)
+    count, rng = options.n_prototypes or usual, np.random.default_rng(seed)
+    # All seeds are instances: in many dimensions, a cloud's mean would leave another seed no members.
+    seeds = spread_seeds(scaled, count, rng, scaled[one_of_each] if len(one_of_each) <= count else None)
+    distances = squared_distances(scaled, seeds)
+    distances += (of_instance[:, None] != clouds.of(seeds)) * distances.max()
+    centres = means_by_cell(scaled, np.unique(distances.argmin(axis=1), return_inverse=True)[1])
     similarity = options.similarity or "relative"
     width = options.width or WIDTHS[similarity][0]
     return Prototypes(scaler, centres, np.ones(len(centres)), similarity, width), clouds

@@ -101,13 +101,14 @@ def form_kinds(
     draft = Kinds(np.zeros(0), np.zeros(0), clouds, n_clouds + np.arange(n_labels), claim_hazards)
     overlaps = np.zeros((len(prototypes), n_clouds + n_labels))
     np.add.at(overlaps, (prototypes.cells(instances), draft.of(instances, prototypes, hazards)), 1)
+    # A cell that the sample leaves empty goes with the cloud in which its centre lies.
+    overlaps[np.arange(len(prototypes)), clouds.of(prototypes.centres)] += 1e-3
     owners = overlaps.argmax(axis=1)
     # The unclaimed instances need a kind too, so they take part in the matching as one more label.
-    background = np.bincount(clouds.numbers, np.exp(clouds.log_weights)).argmax()
-    unclaimed = overlaps[:, :n_clouds].sum(axis=1) + 1e-3
+    unclaimed = overlaps[:, :n_clouds].sum(axis=1)
     suits = np.column_stack([overlaps[:, n_clouds:], unclaimed]) ** 2 / (overlaps.sum(axis=1)[:, None] + 1)
     reserved = suits[:, -1].argmax()
-    owners[reserved] = overlaps[reserved, :n_clouds].argmax() if overlaps[reserved].any() else background
+    owners[reserved] = overlaps[reserved, :n_clouds].argmax()
     suits[reserved] = 0
     cells, labels = linear_sum_assignment(suits[:, :-1], maximize=True)
     won = suits[cells, labels] > 0

@@ -37,9 +37,7 @@ class StudentMixture:
 
 def log_densities(distances: NDArray, log_weights: NDArray, n_dimensions: int) -> NDArray:
     """Each component's weighted log density, less a constant, from squared distances (points, components)."""
-    return log_weights - np.float32((_FREEDOM + n_dimensions) / 2) * np.log1p(
-        distances / np.float32(_FREEDOM)
-    )
+    return log_weights - np.float32((_FREEDOM + n_dimensions) / 2) * np.log(distances + _FREEDOM)
 
 
 def responsibilities(densities: NDArray) -> tuple[NDArray, NDArray]:
