@@ -5,11 +5,14 @@ components apart, however little variance it has. A cloud that is curved or skew
 """
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...kernels import squared_distances
+from ...kernels import pieces, squared_distances
 from .kmeans import cluster_means, spread_seeds
 
 # Degrees of freedom. Few enough that outliers don't drag a centre, and enough to leave normal clouds round.
@@ -37,16 +40,22 @@ class StudentMixture:
 
 def log_densities(distances: NDArray, log_weights: NDArray, n_dimensions: int) -> NDArray:
     """Each component's weighted log density, less a constant, from squared distances (points, components)."""
-    return log_weights - np.float32((_FREEDOM + n_dimensions) / 2) * np.log(distances + _FREEDOM)
+    densities = distances + _FREEDOM
+    np.log(densities, out=densities)
+    densities *= -(_FREEDOM + n_dimensions) / 2
+    densities += log_weights
+    return densities
 
 
 def responsibilities(densities: NDArray) -> tuple[NDArray, NDArray]:
     """The chance that each point comes from each component, and the log of the point's total density."""
     highest = densities.max(axis=1, keepdims=True)
     # The floor keeps denormal numbers, which are very slow, out of later products.
-    shares = np.exp(np.maximum(densities - highest, -40))
+    shares = densities - highest
+    np.exp(np.maximum(shares, -40, out=shares), out=shares)
     totals = shares.sum(axis=1, keepdims=True)
-    return shares / totals, np.log(totals) + highest
+    shares *= 1 / totals
+    return shares, np.log(totals) + highest
 
 
 def _whitening(covariance: NDArray, n_points: int) -> NDArray:
@@ -80,23 +89,33 @@ def _merge_close(means: NDArray, sizes: NDArray, whitening: NDArray) -> tuple[ND
     return totals[alive] / sizes[alive, None], sizes[alive]
 
 
+def _expected_sums(
+    points: NDArray, whitening: NDArray, centres: NDArray, log_weights: NDArray
+) -> tuple[Any, ...]:
+    """The E step on a few points: their log likelihood, each component's members, those members' weights and
+    weighted sum, and the weighted scatter of all. Far points weigh less."""
+    distances, n_dimensions = squared_distances(points @ whitening, centres), points.shape[1]
+    shares, densities = responsibilities(log_densities(distances, log_weights, n_dimensions))
+    sizes = shares.sum(axis=0)
+    distances += _FREEDOM
+    shares *= np.divide(_FREEDOM + n_dimensions, distances, out=distances)
+    scatter = (points.T * shares.sum(axis=1)) @ points
+    return densities.sum(dtype=np.float64), sizes, shares.sum(axis=0), shares.T @ points, scatter
+
+
 def fit_mixture(
     points: NDArray, whitening: NDArray, n_components: int, n_steps: int, rng: np.random.Generator
 ) -> StudentMixture:
     """Start from k-means in the metric of `whitening`, and end with `n_components` or fewer."""
-    n_points, n_dimensions = points.shape
-    whitened = points @ whitening
+    n_points, whitened = len(points), points @ whitening
     means, cells = cluster_means(points, whitened, spread_seeds(whitened, n_components, rng))
     whitening, sizes = whitening_of(points - means[cells]), np.bincount(cells).astype(np.float32)
     for _ in range(n_steps):
         means, sizes = _merge_close(means, sizes, whitening)
-        distances = squared_distances(points @ whitening, means @ whitening)
-        shares, densities = responsibilities(log_densities(distances, np.log(sizes / n_points), n_dimensions))
-        log_likelihood = densities.sum(dtype=np.float64) + n_points * np.linalg.slogdet(whitening)[1]
-        sizes = shares.sum(axis=0)
-        shares *= (_FREEDOM + n_dimensions) / (_FREEDOM + distances)
-        pulls = shares.sum(axis=0)
-        means = shares.T @ points / pulls[:, None]
-        scatter = (points.T * shares.sum(axis=1)) @ points - (means.T * pulls) @ means
-        whitening = _whitening(scatter / pulls.sum(), n_points)
+        centres, log_weights = means @ whitening, np.log(sizes / n_points)
+        parts = (_expected_sums(points[rows], whitening, centres, log_weights) for rows in pieces(n_points))
+        log_likelihood, sizes, pulls, totals, scatter = reduce(lambda a, b: tuple(map(add, a, b)), parts)
+        log_likelihood += n_points * np.linalg.slogdet(whitening)[1]
+        means = totals / pulls[:, None]
+        whitening = _whitening((scatter - totals.T @ means) / pulls.sum(), n_points)
     return StudentMixture(whitening, means @ whitening, sizes, float(log_likelihood))
