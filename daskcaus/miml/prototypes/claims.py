@@ -62,8 +62,6 @@ def choose_kinds(
     held_out = tuned.held_out_hazards(instances, targets.folds[bags.owners])
     if not clouds_are_too_coarse(bags, of_instance, held_out, targets, alpha):
         return form_kinds(instances, prototypes, clouds, None, np.full(n_labels, np.inf))
-    del held_out
-    hazards = tuned.model.hazards(instances)
     return form_kinds(
-        instances, prototypes, clouds, hazards, claim_hazards(hazards, targets, bags.sizes.mean())
+        instances, prototypes, clouds, held_out, claim_hazards(held_out, targets, bags.sizes.mean())
     )
