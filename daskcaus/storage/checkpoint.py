@@ -12,6 +12,7 @@ from daskcaus.errors import DaskcausWarning, StoreError
 
 from .digest import digest
 from .location import Location, PathLike
+from .lock import LOCK_PREFIX
 from .manifest import MANIFEST
 from .reader import load_arrays
 from .writer import check_writable, save_arrays
@@ -63,18 +64,17 @@ class Checkpoint:
             return None
         location = Location(f"{self._folder}/{name}")
         if not location.exists(MANIFEST):
+            names = location.names()
+            # With a lock, it is another writer's, or a dead one's that the next will clear.
+            if names and not any(each.startswith(LOCK_PREFIX) for each in names):
+                _discard(location)
             return None
         try:
             return load_arrays(location.url, kind=_KIND)[0]
         except StoreError as error:
             if error.__cause__ is not None:  # Out of reach is not damaged: keep it for later.
                 raise
-            warnings.warn(
-                f"The checkpoint {location} is damaged, so it is redone.", DaskcausWarning, stacklevel=2
-            )
-            for key in location.keys():  # noqa: SIM118
-                location.delete(key)
-            location.remove_empty_folders()
+            _discard(location)
             return None
 
     def put(self, name: str, arrays: Mapping[str, NDArray]) -> None:
@@ -82,3 +82,10 @@ class Checkpoint:
         if self._folder is not None:
             path = f"{self._folder}/{name}"
             save_arrays(path, kind=_KIND, format_version=1, arrays=arrays, attributes={}, overwrite=True)
+
+
+def _discard(stage: Location) -> None:
+    warnings.warn(f"The checkpoint {stage} is damaged, so it is redone.", DaskcausWarning, stacklevel=3)
+    for key in stage.keys():  # noqa: SIM118
+        stage.delete(key)
+    stage.remove_empty_folders()

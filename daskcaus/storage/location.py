@@ -37,7 +37,7 @@ class Location:
         if self.is_local:
             return fsspec.filesystem("file")
         try:
-            return fsspec.filesystem(self.url.partition("://")[0], use_listings_cache=False)
+            return fsspec.url_to_fs(self.url, use_listings_cache=False)[0]
         except ImportError as error:
             raise StoreError(f"Can't open {self}: {error}. For S3, install daskcaus's s3 extra.") from error
 
@@ -158,10 +158,9 @@ class Location:
         with self._as_store_error("write"), suppress(FileNotFoundError):
             self._fs.rm_file(self._path(key))
 
-    def remove_empty_folders(self) -> None:
+    def remove_empty_folders(self, key: str = "") -> None:
         if self.is_local:
-            walk = os.walk(self.url, topdown=False)
-            remove_if_empty(Path(parent, name) for parent, names, _ in walk for name in names)
+            remove_if_empty(Path(folder) for folder, _, _ in os.walk(self._path(key), topdown=False))
 
     def missing_folders(self) -> list[Path]:
         """The folders that a first write would create, innermost first."""

@@ -27,7 +27,8 @@ CHUNK_BYTES = 2**20
 CHUNKS_PER_SHARD = 32
 
 _NAME = r"\w[\w.-]*"
-_CHUNK_OR_PARTIAL = re.compile(rf"{_NAME}/c([./]\d+)*|({_NAME}/)?zarr\.json\.partial")
+_ARRAY_FILE = re.compile(rf"(?P<array>{_NAME})/(c([./]\d+)*|zarr\.json(\.partial)?)")
+_OUR_METADATA = b'{"zarr_format": 3, "node_type": "array"'
 
 
 class StoreWriter:
@@ -40,12 +41,13 @@ class StoreWriter:
         self._appenders: list[Appender] = []
         self._layouts: dict[str, ArrayLayout] = {}
         self._checksums: dict[str, list[int]] = {}
+        self._started: set[str] = set()
 
     def __enter__(self) -> Self:
         _replaceable(self.location, self._overwrite, self._kind)
         self._made_folders = self.location.missing_folders()
         try:
-            found_leftovers = self._lock.acquire()
+            self._after_dead_writer = self._lock.acquire()
             # Again, since another writer may have finished in between.
             self._previous = _replaceable(self.location, self._overwrite, self._kind)
         except BaseException:
@@ -53,7 +55,7 @@ class StoreWriter:
                 self._unlock(tidy=True)
             raise
         self._separator = "." if self._previous and self._previous.separator == "/" else "/"
-        if found_leftovers:
+        if self._after_dead_writer:
             with suppress(StoreError):  # only frees space early; leaving the context tidies again
                 self._delete_leftovers()
         return self
@@ -80,13 +82,13 @@ class StoreWriter:
             appender.append(values)
             self._finish(self._appenders.pop())
         else:
+            self._claim(name)
             layout = self._layouts[name] = ArrayLayout(name, (), dtype_name(values), 1, None, self._separator)
             self._checksums[name] = [write_chunk(layout, 0, values.astype(layout.numpy_dtype), self._put)]
 
     def appender(self, name: str, like: NDArray, *, sharded: bool = False) -> Appender:
         """Start an empty array whose rows will have the shape and type of those in ``like``."""
-        if not re.fullmatch(_NAME, name):
-            raise ValueError(f"{name!r} can't name an array: use letters, digits, '_', '.' and '-'.")
+        self._claim(name)
         item_bytes = like.itemsize if like.dtype.kind in "biuf" else 16
         chunk_rows = max(1, CHUNK_BYTES // max(1, math.prod(like.shape[1:]) * item_bytes))
         per_shard = CHUNKS_PER_SHARD if sharded else None
@@ -113,6 +115,16 @@ class StoreWriter:
             self._describe_arrays(manifest)
         self.location.replace(MANIFEST, manifest.to_bytes(), durable=self._previous is not None)
 
+    def _claim(self, name: str) -> None:
+        if not re.fullmatch(_NAME, name):
+            raise ValueError(f"{name!r} can't name an array: use letters, digits, '_', '.' and '-'.")
+        if self._previous and name not in self._previous.layouts and self._is_foreign(name):
+            raise StoreError(
+                f"{self.location} has an array {name!r} that daskcaus didn't write, and the new contents "
+                "need that name. Rename the array, or write elsewhere."
+            )
+        self._started.add(name)
+
     def _finish(self, appender: Appender) -> None:
         appender.close()
         self._layouts[appender.layout.name] = appender.layout
@@ -137,22 +149,31 @@ class StoreWriter:
                 self.location.replace(key, metadata)
 
     def _delete_leftovers(self) -> None:
-        """Delete the chunks and arrays that the manifest doesn't list. Other files are not ours."""
+        """Delete the files that we wrote and the manifest doesn't list. Anything else stays."""
+        if not (self._started or self._after_dead_writer):
+            return
         manifest = read_manifest(self.location)
         keep: set[str] = set()
         if manifest is not None:
-            self._describe_arrays(manifest)
+            if self._after_dead_writer or manifest != self._previous:
+                self._describe_arrays(manifest)
             for name, layout in manifest.layouts.items():
                 keep.update(layout.keys(), [f"{name}/zarr.json"])
-        for key in set(self.location.keys()) - keep:
-            if _CHUNK_OR_PARTIAL.fullmatch(key) or self._is_array_metadata(key):
-                self.location.delete(key)
-        self.location.remove_empty_folders()
+        files = list(filter(None, map(_ARRAY_FILE.fullmatch, set(self.location.keys()) - keep)))
+        ours = self._started.union(self._previous.layouts if self._previous else ())
+        if self._after_dead_writer:  # It left no list of its arrays.
+            ours |= {name for name in {file["array"] for file in files} if not self._is_foreign(name)}
+            self.location.delete(f"{MANIFEST}.partial")
+        for file in files:
+            if file["array"] in ours:
+                self.location.delete(file[0])
+        for name in ours:
+            self.location.remove_empty_folders(name)
 
-    def _is_array_metadata(self, key: str) -> bool:
-        if not re.fullmatch(rf"{_NAME}/zarr\.json", key):
-            return False
-        return (self.location.read(key) or b"").startswith(b'{"zarr_format": 3, "node_type": "array"')
+    def _is_foreign(self, name: str) -> bool:
+        """Zarr describes an array before it writes a chunk, and in other words than we do."""
+        metadata = self.location.read(f"{name}/zarr.json")
+        return metadata is not None and not metadata.startswith(_OUR_METADATA)
 
     def _unlock(self, *, tidy: bool) -> None:
         self._lock.release(tidy=tidy)
