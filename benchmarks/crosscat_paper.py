@@ -20,7 +20,7 @@ from sklearn.svm import SVC
 
 import daskcaus as dc
 from daskcaus.crosscat.estimator import grouping_of
-from daskcaus.crosscat.run.chains import Chain, advance
+from daskcaus.crosscat.run.chains import Chain, Countdown, advance
 from daskcaus.crosscat.sampler.moves import Sampler
 from daskcaus.crosscat.sampler.state import State
 from daskcaus.crosscat.sampler.sweep import Problem
@@ -57,7 +57,7 @@ def sweeps(options):
     for shape in [(512, 512), (1024, 512), (2048, 512), (512, 1024), (512, 2048)]:
         model = dc.CrossCat(1, 20).fit(planted_table(*shape, 4, 8, types="binary").table)
         problem, fitted = Problem.of(grouping_of(model).posterior.table), grouping_of(model).posterior
-        spent = seconds(advance, problem, fitted.plan, fitted.chains[0], 120, np.inf, np.inf)
+        spent = seconds(advance, problem, fitted.plan, fitted.chains[0], 120, np.inf, Countdown())
         print(f"{shape}: {10 * spent:.1f} ms a sweep")
 
 
@@ -119,7 +119,7 @@ def noise(options):
         found, true = (np.equal.outer(*[each[views >= 0].to_numpy()] * 2)[real] for each in (group, views))
         problem = replace(Problem.of(grouping_of(model).posterior.table), one_view=True)
         mixture = advance(
-            problem, grouping_of(model).posterior.plan, Chain(0), 200, np.inf, np.inf
+            problem, grouping_of(model).posterior.plan, Chain(0), 200, np.inf, Countdown()
         ).state.clusters
         print(
             f"pairs right {np.mean(found == true):.3f}, added columns grouped {group[views < 0].count()}; "

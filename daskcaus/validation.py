@@ -25,6 +25,14 @@ def shorten(text: str, limit: int = 60) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
+def as_names(value: Any) -> tuple[str, ...]:
+    """One name or several, as text."""
+    if value is None:
+        return ()
+    is_several = isinstance(value, Iterable) and not isinstance(value, str)
+    return tuple(map(str, value)) if is_several else (str(value),)
+
+
 def as_frame(data: Any, refusal: str, convert: Callable[[Any], pd.DataFrame] = pd.DataFrame) -> pd.DataFrame:
     """Whatever `convert` takes for a table. Anything else is an error that starts with `refusal`."""
     try:

@@ -29,7 +29,7 @@ LAYERS = [
     {"independence", "bags"},
     {"tables"},
     {"storage", "cluster"},
-    {"validation", "kernels"},
+    {"validation", "kernels", "compiling"},
     {"errors"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}

@@ -11,8 +11,10 @@ from daskcaus.storage import digest
 
 from . import per_instance
 from .arrays import BagArrays
-from .blocks import Block, InstanceRows, Runs, block_rows, split_bags
+from .blocks import Block, InstanceRows, Runs, block_rows, offsets_of, split_bags
 from .per_instance import INSTANCE_LABEL
+
+_N_STRETCHES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,15 @@ class BagView:
         """All instances in order, ``n_rows`` at a time."""
         bounds = np.append(np.arange(0, self.n_instances, n_rows), self.n_instances)
         return Runs.merged(self.starts, self.sizes).split(bounds)
+
+    def glimpse(self, n_rows: int) -> tuple[NDArray, NDArray]:
+        """Up to `n_rows` instances from a few evenly spaced stretches, and the positions of their bags."""
+        n_rows = min(n_rows, self.n_instances, block_rows(self.source.attributes["n_features"]))
+        stretch = np.arange(n_rows) * _N_STRETCHES // max(n_rows, 1)
+        rows = np.arange(n_rows) + stretch * (self.n_instances - n_rows) // (_N_STRETCHES - 1)
+        offsets = offsets_of(self.sizes)
+        owners = np.searchsorted(offsets, rows, "right") - 1
+        return self.take(owners, rows - offsets[owners]), owners
 
     def blocks(self) -> list[Block]:
         """Cut the collection into work for tasks."""

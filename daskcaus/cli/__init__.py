@@ -2,7 +2,12 @@
 
 import difflib
 import pkgutil
+import signal
+import sys
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -34,6 +39,19 @@ def _say(kind: str, message: object) -> None:
     click.echo(f"{kind}: {' '.join(str(message).splitlines())}", err=True)
 
 
+@contextmanager
+def _tidying_on_termination() -> Iterator[None]:
+    """Make SIGTERM, which SLURM and Kubernetes send, an ordinary exit that removes temporary files."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     _say("Warning", message)
 
@@ -59,7 +77,7 @@ class _Commands(click.Group):
             formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _tidying_on_termination():
             warnings.simplefilter("default", DaskcausWarning)
             warnings.showwarning = _show_warning
             try:

@@ -13,7 +13,7 @@ import click
 
 from ..errors import InputError
 from .options import Cluster, collect_options, compute_options
-from .outputs import check_spares_inputs
+from .outputs import check_checkpoint_apart, check_spares_inputs
 from .printing import aligned
 from .reading import table_options
 
@@ -114,9 +114,8 @@ class _ModelInput:
 
 def _open(path: str, given: dict[str, Any], seed: int, table_settings: dict[str, Any]) -> _ModelInput:
     from ..crosscat.estimator import CrossCat, load_model
-    from ..crosscat.schema.encoding import check_size
+    from ..crosscat.schema.encoding import check_size, read_for_model
     from ..storage import stored_kind
-    from ..tables import read_table
 
     run = {name: given[name] for name in _RUN if name in given}
     if stored_kind(path) is not None:
@@ -129,7 +128,7 @@ def _open(path: str, given: dict[str, Any], seed: int, table_settings: dict[str,
                 "To change it, fit the table again."
             )
         return _ModelInput(model, None, run)
-    table = read_table(path, **table_settings)
+    table = read_for_model(path, **table_settings)
     check_size(*table.shape)
     rules: dict[str, dict[str, list[str]]] = {}
     for name, other, values in given.get("not_applicable", ()):
@@ -155,9 +154,9 @@ def _source_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _new_rows(path: str | None, table_settings: dict[str, Any]) -> pd.DataFrame | None:
-    from ..tables import read_table
+    from ..crosscat.schema.encoding import read_for_model
 
-    return None if path is None else read_table(path, **table_settings)
+    return None if path is None else read_for_model(path, **table_settings)
 
 
 def _printable(text: str) -> str:
@@ -215,6 +214,7 @@ def crosscat(
     if output is not None:
         check_writable(output, overwrite, kind="crosscat")
     source = open_source(path)
+    check_checkpoint_apart(source.run.get("checkpoint"), output)
     model = source.model
     if source.table is not None or source.run.get("sweeps") != 0:
         with cluster():
@@ -300,6 +300,8 @@ def surprises(
     MODEL may also be a table, which is then fitted first. Rows count from 0, below the header. The surprise
     is how far a cell's log density falls below the mean for its column.
     """
+    import pandas as pd
+
     from ..tables.writing import check_table_output, write_table
 
     if output is not None:
@@ -308,7 +310,11 @@ def surprises(
     source, frame = open_source(path), _new_rows(rows, table_settings)
     with cluster():
         found = source.sampled().surprises(frame, top)
-    found = found.assign(value=found["value"].map(_cell_text), expected=found["expected"].map(_cell_text))
+    # Numbers, dates and levels share a column. Only a file of text can hold them all as they are.
+    is_delimited = output is not None and not output.lower().endswith(".parquet")
+    for name in ("value", "expected"):
+        cells = [_cell(value, keep_numbers=is_delimited) for value in found[name].tolist()]
+        found[name] = pd.Series(cells, found.index, object)
     if output is None:
         click.echo(aligned(found))
     else:
@@ -316,6 +322,8 @@ def surprises(
         click.echo(f"Wrote {len(found):,} cells to {output}")
 
 
-def _cell_text(value: Any) -> str:
-    """Numbers, dates and levels share a column, so all become text."""
-    return f"{value:.12g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
+def _cell(value: Any, keep_numbers: bool) -> str | float:
+    text = f"{value:.12g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
+    if keep_numbers and isinstance(value, int | float) and value < 0:
+        return int(value) if value == int(value) else float(text)
+    return text

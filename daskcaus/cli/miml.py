@@ -11,7 +11,7 @@ import click
 
 from ..errors import InputError
 from .options import Cluster, compute_options
-from .outputs import check_spares_inputs
+from .outputs import check_checkpoint_apart, check_spares_inputs
 from .printing import aligned
 from .reading import DataOpener, reading_options
 
@@ -128,6 +128,7 @@ def fit(
         check_table_output(effects, overwrite)
         if output is not None and Location(output).url == Location(effects).url:
             raise InputError(f"--output and --effects both name {output}. Give each a name of its own.")
+    check_checkpoint_apart(checkpoint, output)
     if output is not None:
         check_writable(output, overwrite, kind=KIND)
     bags = open_data(data)

@@ -1,4 +1,4 @@
-"""Keeping a command from writing over what it reads."""
+"""Keeping a command from writing over what it reads, or over its own work."""
 
 from pathlib import PurePath
 
@@ -12,7 +12,17 @@ def check_spares_inputs(output: str | None, *inputs: str | None) -> None:
     if output is None or not (target := Location(output)).exists():
         return
     for source in filter(None, inputs):
-        if PurePath(target.url).is_relative_to(Location(source).url):
+        written, read = PurePath(target.url), PurePath(Location(source).url)
+        if written.is_relative_to(read) or (target.is_file() and read.is_relative_to(written)):  # an archive
             raise InputError(
                 f"{output} is part of the input ({source}), so it is never replaced. Write elsewhere."
             )
+
+
+def check_checkpoint_apart(checkpoint: str | None, model: str | None) -> None:
+    from ..storage.location import Location
+
+    if checkpoint and model and PurePath(Location(checkpoint).url).is_relative_to(Location(model).url):
+        raise InputError(
+            f"--checkpoint {checkpoint} lies in the model's folder, {model}. Give it a folder beside that."
+        )

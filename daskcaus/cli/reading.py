@@ -45,6 +45,8 @@ _BAGS: dict[str, dict[str, Any]] = {
     "label_separator": {"metavar": "CHAR", "help": "--separator for the label table."},
     "label_header_row": {"type": click.IntRange(min=0), "metavar": "N", "help": "Its --header-row."},
     "label_sheet": {"metavar": "NAME", "help": "Its --sheet."},
+    "missing_values": {"multiple": True, "metavar": "CODE", "help": "Means unknown. May be repeated."},
+    "variable": {"metavar": "NAME", "help": "Which of a MATLAB file's variables has the bags."},
     "instances_in": {"type": _ORIENTATION, "help": "How a MATLAB file's bags lie."},
     "labels_in": {"type": _ORIENTATION, "help": "How a MATLAB file's labels lie."},
 }

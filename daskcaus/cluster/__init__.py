@@ -2,7 +2,7 @@
 
 from .checks import require_visible
 from .fanout import fan_out, fan_out_iter, n_slots, tracked
-from .kept import as_dask_array, keep
+from .kept import as_dask_array, keep, watched
 from .tasks import Shared, share
 from .threads import single_threaded
 
@@ -17,4 +17,5 @@ __all__ = [
     "share",
     "single_threaded",
     "tracked",
+    "watched",
 ]

@@ -5,10 +5,14 @@ from __future__ import annotations
 import importlib.metadata
 import os
 import time
+from concurrent.futures import CancelledError
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
+from dask.utils import format_bytes
+
 from ..errors import ClusterError
+from .failures import explaining_failures
 from .progress import stop_if_cancelled
 from .tasks import current_client
 from .version import VERSION
@@ -18,17 +22,44 @@ if TYPE_CHECKING:
 
 DEFAULT_TIMEOUT = 300.0
 POLL_SECONDS = 0.1
+_SECONDS_BETWEEN_LOOKS = 1.0
 
 worker_timeouts: WeakKeyDictionary[Client, float] = WeakKeyDictionary()
 _checked_workers: WeakKeyDictionary[Client, set[str]] = WeakKeyDictionary()
 
 
 class WorkerWatch:
-    """Raises once a cluster has been without workers for longer than the client's timeout."""
+    """Raises once a cluster has had no worker that can work for longer than the client's timeout."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._last_seen = time.monotonic()
+        self._last_seen = self._last_able = self._last_look = time.monotonic()
+
+    def keep(self) -> None:
+        """Call this often while waiting for tasks."""
+        if self._client.status != "running":
+            raise CancelledError
+        if time.monotonic() - self._last_look > _SECONDS_BETWEEN_LOOKS:
+            self.look()
+            self._look_for_pauses()
+            self._last_look = time.monotonic()
+
+    def _look_for_pauses(self) -> None:
+        """Dask pauses a worker that is short of memory. If it runs nothing, it will never free any."""
+        workers = self._client.sync(self._client.scheduler.identity, n_workers=-1)["workers"].values()
+        stuck = [
+            w for w in workers if w["status"] == "paused" and not w["metrics"]["task_counts"].get("executing")
+        ]
+        if not stuck or len(stuck) < len(workers):
+            self._last_able = time.monotonic()
+        elif time.monotonic() - self._last_able > (
+            timeout := worker_timeouts.get(self._client, DEFAULT_TIMEOUT)
+        ):
+            raise ClusterError(
+                f"Every worker has been paused for {timeout:g} s for lack of memory: one uses "
+                f"{format_bytes(stuck[0]['metrics']['memory'])} of {format_bytes(stuck[0]['memory_limit'])}. "
+                "Give each worker more (memory_limit, or --memory-limit); 2GB is usual."
+            )
 
     def look(self) -> set[str]:
         """Give the addresses of the workers there now."""
@@ -114,9 +145,11 @@ def require_visible(location: str | os.PathLike[str]) -> None:
     """
     if (client := current_client()) is None:
         return
-    require_ready(client)
     url = os.fspath(location)
-    for address, reason in client.run(_why_unseen, url, on_error="ignore").items():
+    with explaining_failures(client, "opening the data"):
+        require_ready(client)
+        reasons = client.run(_why_unseen, url, on_error="ignore")
+    for address, reason in reasons.items():
         if reason is not None:
             raise ClusterError(
                 f"The worker at {address} can't see {url} ({reason}). Put the store on a volume that every "

@@ -11,6 +11,7 @@ from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 
 from .checks import require_ready
+from .failures import explaining_failures
 from .progress import Advance, reporting, stop_if_cancelled
 from .tasks import current_client, delayed_call, forget_closed_clients, inside_task, unwrap
 from .threads import single_threaded
@@ -24,7 +25,8 @@ _MOST_IN_FLIGHT = 10_000
 def n_slots() -> int:
     """How many tasks can run at once. It may steer batching, but never an answer."""
     if (client := current_client()) is not None:
-        return max(1, sum(client.nthreads().values()))
+        with explaining_failures(client, "counting the workers"):
+            return max(1, sum(client.nthreads().values()))
     if inside_task() or dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
         return 1
     return dask.config.get("num_workers", None) or CPU_COUNT
@@ -78,7 +80,7 @@ def _run(
             while batch := list(islice(tasks, window())):
                 yield from _run_on_threads(batch, advance)
         else:
-            from .remote import Flight, explaining_failures
+            from .remote import Flight
 
             with explaining_failures(client, stage):
                 require_ready(client)
@@ -119,8 +121,6 @@ def tracked(stage: str, total: int | None = None) -> Iterator[Advance]:
             with Callback(posttask=lambda *_: stop_if_cancelled()):
                 yield advance
         else:
-            from .remote import explaining_failures
-
             with explaining_failures(client, stage):
                 require_ready(client)
                 yield advance

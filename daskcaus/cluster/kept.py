@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import dask
 
+from .checks import POLL_SECONDS, WorkerWatch
 from .fanout import fan_out, tracked
+from .jobs import Job
 from .tasks import Kept, Shared, current_client, share, submit_jobs, unwrap
 
 if TYPE_CHECKING:
@@ -41,6 +44,31 @@ def keep(function: Callable[..., T], jobs: Iterable[Sequence[Any]], *, stage: st
                 future.release()
             raise
     return handles
+
+
+def watched(call: Callable[[], T], inputs: Sequence[Shared[Any]], *, stage: str) -> T:
+    """Run a library's call on kept `inputs`, and notice lost workers and cancellation meanwhile.
+
+    The library waits for ever, so it does that on another thread. Cancelling its inputs ends its tasks.
+    """
+    with tracked(stage, 1) as advance:
+        if (client := current_client()) is None:
+            result = call()
+        else:
+            job, watch = Job(stage, call), WorkerWatch(client)
+            try:
+                while not job.done():
+                    with suppress(TimeoutError):
+                        job.result(POLL_SECONDS)
+                    advance(0)
+                    watch.keep()
+            except BaseException:
+                if client.status == "running":
+                    client.cancel([handle.as_argument(client) for handle in inputs], force=True)
+                raise
+            result = job.result()
+        advance()
+    return result
 
 
 def _ignore(result: object) -> None:

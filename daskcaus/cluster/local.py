@@ -10,7 +10,7 @@ from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import LocalCluster
+from distributed import LocalCluster, Security
 from distributed.system import MEMORY_LIMIT
 
 from ..errors import ClusterError
@@ -35,6 +35,8 @@ def start_local(
         "threads_per_worker": 1,
         "memory_limit": memory_limit or MEMORY_LIMIT // workers,
         "host": "127.0.0.1",
+        # Without processes, Dask would choose a protocol that takes no host.
+        "protocol": "tls://" if Security().require_encryption or options.get("security") else "tcp://",
         # Failures reach the caller as errors, while a heartbeat cut short by closing would log a traceback.
         "silence_logs": logging.CRITICAL,
         **options,
@@ -45,10 +47,14 @@ def start_local(
     settings["dashboard_address"] = f"127.0.0.1{address}" if address.startswith(":") else address
     settings["scheduler_kwargs"] = {"dashboard": bool(dashboard), **options.get("scheduler_kwargs", {})}
     # The sampling profiler serves only the dashboard, and takes the GIL a hundred times a second.
-    profile = {"distributed.worker.profile.enabled": bool(dashboard)}
+    config = {
+        "distributed.worker.profile.enabled": bool(dashboard),
+        # Dask limits the other libraries' threads, but not those of Accelerate on macOS.
+        "distributed.nanny.pre-spawn-environ.VECLIB_MAXIMUM_THREADS": 1,
+    }
     with ExitStack() as running:
         try:
-            with dask.config.set(profile), _interrupts_held():
+            with dask.config.set(config), _interrupts_held():
                 cluster = running.enter_context(LocalCluster(**settings))
         except (RuntimeError, OSError) as error:
             raise ClusterError(f"The local workers did not start ({error}). {_GUARD}") from error

@@ -4,22 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import queue
-import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, wait
-from contextlib import contextmanager
+from concurrent.futures import wait
 from itertools import islice
 from typing import Any
 
-from distributed import Client, Future, KilledWorker
-from distributed.comm import CommClosedError
+from distributed import Client, Future
 
-from ..errors import ClusterError
 from .checks import POLL_SECONDS, WorkerWatch
-from .progress import Advance, stop_if_cancelled
+from .progress import Advance
 from .tasks import submit_jobs, unwrap
-
-_SECONDS_BETWEEN_LOOKS = 1.0
 
 
 class Flight:
@@ -31,7 +25,6 @@ class Flight:
         self._stage = stage
         self._advance = advance
         self._watch = WorkerWatch(client)
-        self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
         self._numbers: dict[Future, int] = {}
         self._finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
 
@@ -92,28 +85,4 @@ class Flight:
 
     def _keep_watch(self) -> None:
         self._advance(0)
-        if self._client.status != "running":
-            raise CancelledError
-        if time.monotonic() > self._next_look:
-            self._watch.look()
-            self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
-
-
-@contextmanager
-def explaining_failures(client: Client, stage: str) -> Iterator[None]:
-    """Raise a plainer error where the cluster, and not a task, is at fault."""
-    try:
-        yield
-    except KilledWorker as error:
-        raise ClusterError(
-            f"Workers died repeatedly while running '{stage}', most likely for lack of memory. "
-            "Give each worker more (memory_limit, or --memory-limit), or run fewer of them."
-        ) from error
-    except Exception as error:
-        stop_if_cancelled()
-        if isinstance(error, CancelledError | CommClosedError) or client.status != "running":
-            raise ClusterError(
-                f"The connection to the scheduler was lost, or its tasks were cancelled, during '{stage}'. "
-                "Connect again and repeat the call; with a checkpoint, a fit resumes where it stopped."
-            ) from error
-        raise
+        self._watch.keep()

@@ -10,7 +10,12 @@ from functools import lru_cache
 from dask.system import CPU_COUNT
 from threadpoolctl import LibController, ThreadpoolController
 
-_VARIABLES = {"openmp": "OMP_NUM_THREADS", "openblas": "OPENBLAS_NUM_THREADS", "mkl": "MKL_NUM_THREADS"}
+_VARIABLES = {
+    "openmp": "OMP_NUM_THREADS",
+    "openblas": "OPENBLAS_NUM_THREADS",
+    "mkl": "MKL_NUM_THREADS",
+    "accelerate": "VECLIB_MAXIMUM_THREADS",
+}
 
 
 @lru_cache(maxsize=1)

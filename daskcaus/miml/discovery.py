@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.stats import false_discovery_control
 
-from ..bags import Bags, Block, view_of
+from ..bags import Bags
 from ..cluster import fan_out, fan_out_iter, share
 from .classify.tuning import TunedModel
 from .effects.analysis import Effects, estimate_effects, plan_analysis
@@ -23,7 +23,7 @@ from .sample.bags import BagSample, group_codes, label_matrix
 from .sample.plan import plan_sample
 from .selection.kinds import Selection, select_kinds
 from .selection.study import Study
-from .streaming import bags_of
+from .streaming import ModelBlock, bags_of
 
 
 @dataclass(frozen=True)
@@ -55,20 +55,22 @@ class Discovery:
 
 
 def _count_block(
-    block: Block, folds: NDArray, models: tuple[Kinds, Prototypes, TunedModel | None], seed: int
-) -> tuple[sparse.csr_array, sparse.csr_array]:
-    return count_kinds(bags_of(block), folds, *models, [seed, block.positions[0]])
+    block: ModelBlock, folds: NDArray, models: tuple[Kinds, Prototypes, TunedModel | None], seed: int
+) -> tuple[sparse.csr_array, sparse.csr_array, set[int]]:
+    wild: set[int] = set()
+    return *count_kinds(bags_of(block, wild=wild), folds, *models, [seed, block.positions[0]]), wild
 
 
 def gather_evidence(
     bags: Bags,
+    blocks: list[ModelBlock],
     given: NDArray,
     sample: BagSample,
     models: tuple[Kinds, Prototypes, TunedModel | None],
     seed: int,
-) -> Evidence:
-    """One pass over the collection."""
-    groups, at, blocks = group_codes(bags), sample.plan.positions, view_of(bags).blocks()
+) -> tuple[Evidence, list[int]]:
+    """One pass over the collection. It also finds the positions of the bags that have wild values."""
+    groups, at = group_codes(bags), sample.plan.positions
     folds = np.full(len(bags), NOT_SAMPLED, np.int8)
     if groups is not None:  # A classifier that saw one bag of a group has as good as seen them all.
         folds[groups[at]] = sample.targets.folds
@@ -76,17 +78,15 @@ def gather_evidence(
     folds[at] = sample.targets.folds
     shared = share(models)
     jobs = [(block, folds[block.positions], shared, seed) for block in blocks]
-    counted, redrawn = map(
-        sparse.vstack, zip(*fan_out_iter(_count_block, jobs, stage="kind-table"), strict=True)
-    )
+    *parts, wild = zip(*fan_out_iter(_count_block, jobs, stage="kind-table"), strict=True)
+    counted, redrawn = map(sparse.vstack, parts)
     positions = np.concatenate([block.positions for block in blocks])
     retest = (counted[np.flatnonzero(folds[positions] != NOT_SAMPLED)], redrawn)
     some = np.random.default_rng(seed).permutation(redrawn.shape[0])[:CHUNK_BAGS]
     table = KindTable(counted[np.argsort(positions)], label_matrix(bags), given, groups)
     tested = sample.targets.for_testing
-    return Evidence(
-        table, (retest[0][some].toarray(), redrawn[some].toarray()), sample.table.maxima[tested], at[tested]
-    )
+    pairs = (retest[0][some].toarray(), redrawn[some].toarray())
+    return Evidence(table, pairs, sample.table.maxima[tested], at[tested]), sorted(set().union(*wild))
 
 
 def _in_size(counts: NDArray, adjust_for_size: bool | str) -> NDArray:

@@ -20,12 +20,12 @@ from ..validation import whole_number
 from . import frames, inputs, passes, persistence, pipeline, results, summary
 from .fit import KindResults, MIMLFit
 from .metrics import headline_score
-from .notes import notes_on
 from .passes import AlignedBags
 from .persistence import Provenance
 from .prototypes.kinds import Kinds
 from .recipe import Recipe
 from .stability import stability_of
+from .wild_values import Bounds
 
 
 class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
@@ -270,8 +270,8 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         if provenance.feature_names is not None:
             self.feature_names_in_ = np.array(provenance.feature_names, object)
-        # scikit-learn's scorers take a list of classes per label to mean many labels.
-        self.classes_: Any = [np.array([0, 1]) for _ in self.label_names_]
+        # scikit-learn's scorers take a row of classes per label to mean many labels.
+        self.classes_: Any = np.tile([0, 1], (len(self.label_names_), 1))
         if provenance.classes is not None:
             self.classes_ = np.array(provenance.classes)
         return self
@@ -334,7 +334,8 @@ def provenance_of(model: MIMLCausal) -> Provenance:
 def align(model: MIMLCausal, data: Any) -> AlignedBags:
     """The bags, with their features lined up with the model's."""
     names = provenance_of(model).feature_names
-    return inputs.matched(inputs.as_bags(data), model.n_features_in_, names)
+    bounds = Bounds.of_prototypes(fitted_of(model).predictor.prototypes)
+    return inputs.matched(inputs.as_bags(data), bounds, names)
 
 
 def with_model_labels(model: MIMLCausal, data: Any, y: Any) -> Bags:
@@ -376,8 +377,7 @@ def _learn(
         checkpoint and [view_of(bags).fingerprint, asdict(recipe), adjusted, persistence.FORMAT_VERSION],
     )
     with single_threaded():
-        fitted, with_all, short_of_causes = pipeline.fit(bags, given, recipe, stages)
-    notes = notes_on(bags, fitted, recipe, short_of_causes)
+        fitted, with_all, notes = pipeline.fit(bags, given, recipe, stages)
     parameters = model.get_params() | {"random_state": recipe.seed}
     provenance = Provenance.of(bags, parameters, adjusted, classes, notes)
     return {"causes": fitted, "all": replace(fitted, predictor=with_all)}, provenance

@@ -1,7 +1,7 @@
 """Checks on what a user hands to the estimator, made before any task runs."""
 
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 from ..bags import Bags, view_of, with_labels
 from ..errors import DaskcausWarning, InputError
 from ..independence.inputs import check_alpha
+from ..tables.names import warn
 from ..validation import as_seed, listed, whole_number
 from .passes import AlignedBags
 from .prototypes.options import MAX_PROTOTYPES, SCALINGS, WIDTHS, PrototypeOptions
 from .recipe import Recipe
 from .selection.label_causes import METHODS
+from .wild_values import Bounds
 
 MAX_LABELS = 500
 MAX_FEATURES = 16_384
@@ -42,6 +44,11 @@ def labelled(data: Any, y: Any, classes: NDArray | None = None) -> tuple[Bags, N
     if y is not None and not isinstance(y, Mapping) and np.ndim(y) == 1:
         column = y if isinstance(y, pd.Series) else pd.Series(y)
         classes = _two_classes(column) if classes is None else classes
+        if len(unseen := column[column.notna() & ~column.isin(classes.tolist())].unique()):
+            raise InputError(
+                f"y has {listed(unseen.tolist())}, but the model's classes are {listed(classes.tolist())}. "
+                "Recode those bags, or leave them out."
+            )
         y = (column == classes[1]).astype(float).mask(column.isna())
     bags = bags if y is None else with_labels(bags, y)
     if not view_of(bags).label_names:
@@ -198,29 +205,46 @@ def _confounder(column: pd.Series) -> pd.Series:
     return column.astype(str).astype("category")
 
 
-def matched(bags: Bags, n_features: int, names: Sequence[str] | None) -> AlignedBags:
-    """Line the bags' features up with the model's: by name if both have names, or else by position."""
-    own = bags.feature_names
+def matched(bags: Bags, bounds: Bounds, names: Sequence[str] | None) -> AlignedBags:
+    """Line the bags' features up with the model's: by name if both have names, or else by position.
+
+    A column that is constant within bags is a feature in some readings of a file, and metadata in others.
+    """
+    own, n_features = bags.feature_names, len(bounds.usual)
     if names is None or own is None or list(names) == own:
         if bags.n_features != n_features:
             raise InputError(
                 f"The model was fitted on {n_features:,} features, but these bags have {bags.n_features:,}. "
                 "Give the same features, from the same encoder."
             )
-        return AlignedBags(bags, None)
-    wanted, given = pd.Index(names), pd.Index(own)
-    if len(wanted.difference(given)):  # A file saved again may have changed the letter case or the spaces.
-        loose = [index.str.strip().str.casefold() for index in (wanted, given)]
-        wanted, given = loose if all(index.is_unique for index in loose) else (wanted, given)
-    missing, extra = pd.Index(names)[~wanted.isin(given)], pd.Index(own)[~given.isin(wanted)]
-    if len(missing) or len(extra):
-        sides = [("lack", missing), ("have in addition", extra)]
+        return AlignedBags(bags, bounds)
+    metadata = bags.metadata.select_dtypes("number").dropna(axis=1).drop(columns=own, errors="ignore")
+    metadata = metadata.loc[:, _loosely(metadata.columns).isin(_loosely(names))]
+    wanted, given = pd.Index(names), pd.Index([*own, *metadata.columns])
+    if len(repeated := given[given.duplicated()].union(wanted[wanted.duplicated()])):
         raise InputError(
-            "The features differ from the model's: these bags "
-            + " and ".join(f"{verb} {listed(found)}" for verb, found in sides if len(found))
-            + ". Rename or drop columns so that they match."
+            f"Several features are named {listed(repeated)}, so they can't be matched by name. Give the "
+            "features in the order of the fit, or rename them and fit again."
         )
-    return AlignedBags(bags, given.get_indexer(wanted))
+    if len(wanted.difference(given)) and _loosely(wanted).is_unique and _loosely(given).is_unique:
+        wanted, given = _loosely(wanted), _loosely(given)
+    missing, extra = pd.Index(names)[~wanted.isin(given)], pd.Index(own)[~given[: len(own)].isin(wanted)]
+    if len(missing):
+        raise InputError(
+            f"The features differ from the model's: these bags lack {listed(missing)}"
+            + f" and have in addition {listed(extra)}" * bool(len(extra))
+            + ". Rename the columns, or name them with feature_columns when you read the bags."
+        )
+    if len(extra):
+        warn(f"The model ignores the features that it does not know: {listed(extra)}.")
+    return AlignedBags(
+        bags, bounds, given.get_indexer(wanted), metadata.to_numpy(float) if metadata.size else None
+    )
+
+
+def _loosely(names: Iterable[str]) -> pd.Index:
+    """A file that is saved again may change the letter case or the spaces."""
+    return pd.Index([name.strip().casefold() for name in names], dtype=object)
 
 
 def prototype_numbers(name: str, value: Any, n_prototypes: int) -> NDArray:

@@ -8,18 +8,22 @@ from ..bags import Bags, view_of
 from ..validation import listed
 from .fit import MIMLFit
 from .recipe import Recipe
+from .wild_values import WILD_BAGS
 
 _FEWEST_POSITIVES = 5
 _FEWEST_GROUPS = 20
 
 
-def notes_on(bags: Bags, fitted: MIMLFit, recipe: Recipe, short_of_causes: NDArray) -> list[str]:
+def notes_on(
+    bags: Bags, fitted: MIMLFit, recipe: Recipe, short_of_causes: NDArray, wild: list[int]
+) -> list[str]:
     labels, codes = pd.Index(view_of(bags).label_names), view_of(bags).label_codes
     positives, negatives = (codes == 1).sum(axis=0), (codes == 0).sum(axis=0)
     features = pd.Index(bags.feature_names or range(bags.n_features))
     scarcer = np.minimum(positives, negatives)
     cases = {
         "These bags are empty, and are predicted from that alone": bags.ids[bags.sizes == 0],
+        WILD_BAGS: bags.ids[wild],
         "These features are constant, and are ignored": features[fitted.constant_features],
         "These labels never occur, so they have no cause and are never predicted": labels[positives == 0],
         "These labels always occur, so they have no cause and are always predicted": labels[

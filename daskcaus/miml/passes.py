@@ -9,33 +9,41 @@ from numpy.typing import NDArray
 
 from daskcaus.kernels import pieces
 
-from ..bags import Bags, Block, view_of
+from ..bags import Bags
 from ..cluster import fan_out_iter, share
+from ..tables.names import warn
+from ..validation import listed
 from .classify.batches import add_to_bags, batches_of
 from .classify.predictor import Predictor
 from .prototypes.bag_table import Prototypes
 from .prototypes.kinds import Kinds
 from .ragged import Ragged, best_rows
-from .streaming import bags_of, with_added
+from .streaming import ModelBlock, bags_of, blocks_of, with_added
+from .wild_values import WILD_BAGS, Bounds
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class AlignedBags:
-    """A collection, and where in it the model's features stand, if not in the model's own order."""
+    """A collection, and how a model reads it. `ModelBlock` explains the other fields."""
 
     bags: Bags
-    columns: NDArray | None
+    bounds: Bounds
+    columns: NDArray | None = None
+    from_metadata: NDArray | None = None
 
     def each_block(
         self, function: Callable[..., T], model: Any, *arguments: Any, stage: str
     ) -> Iterator[tuple[NDArray, T]]:
         """The positions of each block's bags, and ``function(its bags, model, *arguments)``."""
-        blocks, shared = view_of(self.bags).blocks(), share(model)
-        jobs = [(function, block, self.columns, shared, *arguments) for block in blocks]
-        for result, block in zip(fan_out_iter(_on_block, jobs, stage=stage), blocks, strict=True):
+        blocks, shared = blocks_of(self.bags, self.bounds, self.columns, self.from_metadata), share(model)
+        jobs, wild = [(function, block, shared, *arguments) for block in blocks], set()
+        for (result, found), block in zip(fan_out_iter(_on_block, jobs, stage=stage), blocks, strict=True):
+            wild |= found
             yield block.positions, result
+        if wild:
+            warn(f"{WILD_BAGS}: {listed(self.bags.ids[sorted(wild)])}.")
 
     def per_bag(
         self, function: Callable[..., NDArray], model: Any, *arguments: Any, out: NDArray, stage: str
@@ -45,8 +53,9 @@ class AlignedBags:
         return out
 
 
-def _on_block(function: Callable[..., T], block: Block, columns: NDArray | None, *arguments: Any) -> T:
-    return function(bags_of(block, columns), *arguments)
+def _on_block(function: Callable[..., T], block: ModelBlock, *arguments: Any) -> tuple[T, set[int]]:
+    wild: set[int] = set()
+    return function(bags_of(block, wild=wild), *arguments), wild
 
 
 def pooled(bags: Ragged, prototypes: Prototypes, pooling: str) -> NDArray:

@@ -17,6 +17,7 @@ from .classify.tuning import TunedModel, candidate_settings, choose_scaling, tun
 from .discovery import Discovery, discover, gather_evidence
 from .effects.findings import findings_of
 from .fit import Exemplars, KindResults, MIMLFit, SampleSizes
+from .notes import notes_on
 from .prototypes.bag_table import Prototypes
 from .prototypes.building import BuiltPrototypes, build_prototypes
 from .prototypes.claims import choose_kinds
@@ -24,6 +25,8 @@ from .prototypes.kinds import Kinds
 from .ragged import Ragged
 from .recipe import Recipe
 from .sample.bags import choosing, pilot_of, sample_of
+from .streaming import blocks_of
+from .wild_values import Bounds
 
 _N_EXEMPLARS = 3
 
@@ -46,16 +49,17 @@ def _exemplars(bags: Ragged, prototypes: Prototypes) -> tuple[Exemplars, int]:
 
 def fit(
     bags: Bags, given: NDArray, recipe: Recipe, checkpoint: Checkpoint
-) -> tuple[MIMLFit, Predictor, NDArray]:
-    """The fit, whose classifiers use the causes, and the other two results of `train_predictors`."""
+) -> tuple[MIMLFit, Predictor, list[str]]:
+    """The fit, whose classifiers use the causes; the predictor that uses everything; and the fit's notes."""
+    blocks = blocks_of(bags, Bounds.of_bags(bags))
     seed, paper, n_labels = recipe.seed, recipe.method == "paper", len(view_of(bags).label_names)
     built = staged(
         checkpoint,
         "prototypes",
         BuiltPrototypes,
-        lambda: build_prototypes(*pilot_of(bags, recipe), recipe.options, paper, seed),
+        lambda: build_prototypes(*pilot_of(bags, blocks, recipe), recipe.options, paper, seed),
     )
-    prototypes, sample = built.prototypes, sample_of(bags, built.prototypes, recipe)
+    prototypes, sample = built.prototypes, sample_of(bags, blocks, built.prototypes, recipe)
 
     def classify_instances() -> TunedModel:
         scaling = choose_scaling(sample.bags, sample.targets, bags.n_features, seed)
@@ -67,7 +71,7 @@ def fit(
         tuned = staged(checkpoint, "classifier", TunedModel, classify_instances)
         job = (sample.bags, sample.targets, prototypes, built.clouds, tuned, recipe.alpha)
         (kinds,) = fan_out(choose_kinds, [job], stage="kinds")
-    evidence = gather_evidence(bags, given, sample, (kinds, prototypes, tuned), seed)
+    evidence, wild = gather_evidence(bags, blocks, given, sample, (kinds, prototypes, tuned), seed)
     found = staged(checkpoint, "selection", Discovery, lambda: discover(evidence, kinds, recipe))
     counts = evidence.table.counts
     results = KindResults(
@@ -97,4 +101,4 @@ def fit(
         SampleSizes(len(sample.table.sizes), n_instances, int(choosing(bags, recipe).sum()), n_tested),
         results,
     )
-    return fitted, with_all, short
+    return fitted, with_all, notes_on(bags, fitted, recipe, short, wild)

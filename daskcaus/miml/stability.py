@@ -16,6 +16,8 @@ from .prototypes.kinds import Kinds
 from .recipe import Recipe
 from .sample.bags import sample_of
 from .sample.plan import shuffled_units
+from .streaming import blocks_of
+from .wild_values import Bounds
 
 
 def _kinds_of(fitted: MIMLFit) -> Kinds:
@@ -38,10 +40,11 @@ def _signs_found(evidence: Evidence, kinds: Kinds, recipe: Recipe, refit: int) -
 def stability_of(bags: Bags, given: NDArray, fitted: MIMLFit, recipe: Recipe, n_refits: int) -> NDArray:
     """The share of refits that find each row of the findings, with the same sign. Each refit is one task."""
     kinds, prototypes, findings = _kinds_of(fitted), fitted.predictor.prototypes, fitted.findings
-    sample, tuned = sample_of(bags, prototypes, recipe), None
+    blocks = blocks_of(bags, Bounds.of_bags(bags))
+    sample, tuned = sample_of(bags, blocks, prototypes, recipe), None
     if kinds.guided and fitted.classifier:  # The classifiers that each left a fold out are not stored.
         tuned = tune(sample.bags, sample.targets, [fitted.classifier], recipe.seed)
-    evidence = share(gather_evidence(bags, given, sample, (kinds, prototypes, tuned), recipe.seed))
+    evidence = share(gather_evidence(bags, blocks, given, sample, (kinds, prototypes, tuned), recipe.seed)[0])
     jobs = [(evidence, kinds, recipe, refit) for refit in range(n_refits)]
     signs = np.array(fan_out(_signs_found, jobs, stage="stability"))
     return np.mean(

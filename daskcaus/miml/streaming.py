@@ -8,8 +8,10 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from ..bags import Bags, view_of
 from ..bags.blocks import Block, block_rows
 from .ragged import Ragged
+from .wild_values import Bounds
 
 # A block ends with a whole bag, so most run over their usual size. Up to this many times it, they are held.
 _MOST_WINDOWS_HELD = 4
@@ -46,15 +48,52 @@ class StreamedRows:
         return values
 
 
-def bags_of(block: Block, columns: NDArray | None = None, stretch: slice = slice(None)) -> Ragged:
-    """A stretch of the block's bags, with the features at `columns` or all of them."""
+@dataclass(frozen=True)
+class ModelBlock:
+    """A block, and how a model reads it.
+
+    The values in `per_bag` follow each instance's own features, and `columns` then picks the model's.
+    """
+
+    stored: Block
+    bounds: Bounds
+    columns: NDArray | None = None
+    per_bag: NDArray | None = None
+
+    @property
+    def positions(self) -> NDArray:
+        return self.stored.positions
+
+
+def blocks_of(
+    bags: Bags, bounds: Bounds, columns: NDArray | None = None, per_bag: NDArray | None = None
+) -> list[ModelBlock]:
+    return [
+        ModelBlock(block, bounds, columns, None if per_bag is None else per_bag[block.positions])
+        for block in view_of(bags).blocks()
+    ]
+
+
+def bags_of(block: ModelBlock, stretch: slice = slice(None), wild: set[int] | None = None) -> Ragged:
+    """A stretch of the block's bags. `wild` gains the position of each that is found to have a wild value."""
+    edges = block.stored.offsets
+
+    def owners(rows: NDArray) -> NDArray:
+        return np.searchsorted(edges, rows, "right") - 1
 
     def read(start: int, stop: int) -> NDArray:
-        instances = block.read(start, stop)
-        return instances if columns is None else instances[:, columns]
+        instances = block.stored.read(start, stop)
+        if block.per_bag is not None:
+            instances = np.hstack([instances, block.per_bag[owners(start + np.arange(len(instances)))]])
+        instances, rows = block.bounds.tamed(
+            instances if block.columns is None else instances[:, block.columns]
+        )
+        if wild is not None and len(rows):
+            wild.update(block.positions[owners(start + rows)].tolist())
+        return instances
 
-    first, last, _ = stretch.indices(len(block.offsets) - 1)
-    offsets, window_rows = block.offsets[first : last + 1], block_rows(block.read(0, 0).shape[1])
+    first, last, _ = stretch.indices(len(edges) - 1)
+    offsets, window_rows = edges[first : last + 1], block_rows(block.stored.read(0, 0).shape[1])
     if offsets[-1] - offsets[0] <= _MOST_WINDOWS_HELD * window_rows:
         return Ragged.whole(read(offsets[0], offsets[-1]), offsets - offsets[0])
     # Two windows, since a piece of rows may straddle them.

@@ -13,6 +13,8 @@ from daskcaus.errors import InputError
 from daskcaus.tables.names import option
 
 SAMPLE_ROWS = 200
+# For a table that is held whole. Tables of instances are streamed, and have no limit.
+MAX_CELLS = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,17 @@ class TableReader(ABC):
     def place(self, line: int, column: str | None = None) -> str:
         return f"{self.name}, {self.row_word} {line}" + ("" if column is None else f", column {column!r}")
 
+    def exceeds(self, n_rows: int) -> bool:
+        """Whether it has more rows than this, as far as can be told without parsing them."""
+        return False
+
     def read(self) -> Batch:
+        most = MAX_CELLS // max(1, len(self.columns))
+        if self.exceeds(most):
+            raise InputError(
+                f"{self.name} has over {most:,} rows of {len(self.columns):,} columns, and the limit for a "
+                f"table is {MAX_CELLS:,} cells. Save a random sample of its rows, or fewer columns."
+            )
         batches = list(self.batches())
         if not any(len(batch.lines) for batch in batches):
             raise InputError(f"{self.name} has column names but no rows. Export it again with its data.")

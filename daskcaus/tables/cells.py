@@ -7,12 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
-# In lower case. "None" and "-" can be real categories, so they are missing only among numbers and dates.
-MISSING_TEXT = {"", "na", "n/a", "nan", "null", "<na>", "nat", "?", "\\n"} | SPREADSHEET_ERRORS
-_DASHES = {"-", "--", "\N{EN DASH}", "\N{EM DASH}"}
-MISSING_NUMBER = MISSING_TEXT | _DASHES | {"none", "missing", "n.a.", ".", ".."}
-
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe comes first.
 _FORMULA = r"'*\s*[=+\-@\t\r]"
 _PADDING = " \t\r\n\0\N{ZERO WIDTH SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"

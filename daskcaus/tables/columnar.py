@@ -1,27 +1,24 @@
-"""Tables whose columns have types of their own: Parquet, and pandas and Dask DataFrames."""
+"""Tables whose columns have types of their own, and pandas and Dask DataFrames as such tables."""
 
 import re
 from abc import abstractmethod
 from collections.abc import Collection, Iterator
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from daskcaus.errors import InputError
 from daskcaus.tables.base import SAMPLE_ROWS, Batch, TableOptions, TableReader
 from daskcaus.tables.cells import is_text, tidy, tidy_column
-from daskcaus.tables.files import locate
 from daskcaus.tables.layout import unique_names
 from daskcaus.validation import quoted
 
 BATCH_BYTES = 16 << 20
 
 
-class _TypedTable(TableReader):
+class TypedTable(TableReader):
     def __init__(self, name: str, options: TableOptions) -> None:
         self.name, self.options = name, options
         first = next((part for part in self._parts(SAMPLE_ROWS) if len(part)), None)
@@ -64,39 +61,12 @@ def _tidied(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
     return tidy_column(column.cast(pa.string())) if is_text(kind) else column
 
 
-class ParquetTable(_TypedTable):
-    """One file, or a folder of parts as Dask and Spark write them."""
-
-    def _parts(self, n_rows: int) -> Iterator[pa.Table]:
-        filesystem, root = locate(self.name)
-        if not filesystem.exists(root):
-            raise InputError(f"{self.name} does not exist. Check the path.")
-        for path in parquet_parts(filesystem.find(root), root) if filesystem.isdir(root) else [root]:
-            # Folder names such as slide=007 are columns, and stay text so that ids keep their zeros.
-            partitions = re.findall(r"/([^/=]+)=([^/]*)(?=/)", path.removeprefix(root))
-            try:
-                with filesystem.open(path) as file:
-                    parquet = pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
-                    for batch in parquet.iter_batches(n_rows):
-                        for name, value in partitions:
-                            batch = batch.append_column(name, pa.repeat(unquote(value), len(batch)))
-                        yield pa.table(batch)
-            except (pa.ArrowException, OSError) as error:
-                reason = " ".join(str(error).split())
-                raise InputError(f"{path} can't be read as Parquet; it may be cut short. {reason}") from error
-
-
-def parquet_parts(paths: list[str], root: str) -> list[str]:
-    visible = [path for path in paths if not re.search(r"/[._]", path.removeprefix(root))]
-    return sorted((path for path in visible if path.lower().endswith((".parquet", ".pq"))), key=natural_order)
-
-
 def natural_order(name: str) -> tuple[list[Any], str]:
     """Sort part.2 before part.10."""
     return [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"(\d+)", name))], name
 
 
-class FrameTable(_TypedTable):
+class FrameTable(TypedTable):
     """A pandas DataFrame, or a Dask DataFrame computed one partition at a time."""
 
     def __init__(self, frame: Any, name: str, options: TableOptions) -> None:

@@ -9,7 +9,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from typing import IO, Any
 
 import numpy as np
@@ -20,12 +20,15 @@ from numpy.typing import NDArray
 from daskcaus.errors import InputError
 from daskcaus.tables.base import SAMPLE_ROWS, Batch, TableOptions, TableReader
 from daskcaus.tables.cells import is_text, tidy, tidy_column
-from daskcaus.tables.files import open_text
-from daskcaus.tables.layout import Row, find_layout, without_empty_rows, without_total
+from daskcaus.tables.files import open_bytes, open_text
+from daskcaus.tables.layout import COMMENT_MARKS, Row, find_layout, without_empty_rows
+from daskcaus.tables.names import warn
+from daskcaus.tables.totals import without_total
 
 BLOCK_CHARACTERS = 16 << 20
 _SAMPLE_CHARACTERS = 1 << 20
 _MAX_CELL_CHARACTERS = 4 << 20
+_MAX_LINE_CHARACTERS = 64 << 20
 _SEPARATORS = "\t;,|"  # the earlier wins a tie, since commas also occur inside numbers and names
 
 
@@ -37,24 +40,34 @@ class DelimitedTable(TableReader):
         self.name, self.options = path, options
         csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
         with open_text(path, options.encoding) as file:
-            head = _read_lines(file, _SAMPLE_CHARACTERS) + "".join(islice(file, 50))
+            head = self._read_lines(file, _SAMPLE_CHARACTERS)
+            head += "".join(self._read_lines(file, 0) for _ in range(50))
             head = _close_quotes(head, file)
         declared = re.match(r'"?sep=(.)"?\n', head, re.IGNORECASE)
         if declared:
             head = head[declared.end() - 1 :]
-        self.separator = options.separator or (declared[1] if declared else _find_separator(head))
+        comments = list(takewhile(lambda line: line.startswith(COMMENT_MARKS), io.StringIO(head)))
+        below = head[sum(map(len, comments[:-1])) :]  # The last of them may be the header.
+        self.separator = options.separator or (declared[1] if declared else _find_separator(below))
 
-        raw = list(islice(self._rows(head, 1), SAMPLE_ROWS + (options.header_row or 0)))
+        raw = list(islice(self._rows(head, 1), SAMPLE_ROWS + (options.header_row or len(comments))))
         rows = [Row(row.line, [tidy(cell) for cell in row.cells]) for row in raw]
         self._layout = find_layout([row for row in rows if any(row.cells)], self)
         self.columns = list(self._layout.columns.values())
-        body = [row for row in raw if row.line >= self._layout.first_line]
-        self._first_line = body[0].line if body else None
         self._last = max(self._layout.columns)
+        body = [row for row in raw if row.line >= self._layout.first_line and not self._is_note(row)]
+        self._first_line = body[0].line if body else None
         self._width = max(self._last + 1, len(body[0].cells) if body else 0)
         # In "bag_id, [features]" the last name stands for all the cells that follow.
         self._takes_rest = bool(re.fullmatch(r"\[.*\]", self.columns[-1]))
         self.sample = self._layout.batch([self._checked(row) for row in body])
+
+    def exceeds(self, n_rows: int) -> bool:
+        n_rows += self._first_line or 0
+        with open_bytes(self.name) as file:
+            while n_rows >= 0 and (block := file.read(BLOCK_CHARACTERS)):
+                n_rows -= block.count(b"\n") or block.count(b"\r")
+        return n_rows < 0
 
     def batches(self, numbers: Collection[str] = (), decimal: str = ".") -> Iterator[Batch]:
         return without_total(self._batches(set(numbers), decimal), self)
@@ -65,7 +78,7 @@ class DelimitedTable(TableReader):
         with open_text(self.name, self.options.encoding) as file:
             for _ in range(line - 1):
                 file.readline()
-            while text := _close_quotes(_read_lines(file, BLOCK_CHARACTERS), file):
+            while text := _close_quotes(self._read_lines(file, BLOCK_CHARACTERS), file):
                 block = text.encode()
                 line_ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
                 cells = self._parse_quickly(block, numbers, decimal) or self._parse_quickly(block, set(), ".")
@@ -73,7 +86,10 @@ class DelimitedTable(TableReader):
                 if cells is not None and len(cells) == len(starts):
                     yield without_empty_rows(Batch(cells, line + starts))
                 else:
-                    yield self._layout.batch([self._checked(row) for row in self._rows(text, line)])
+                    rows = list(self._rows(text, line))
+                    if notes := list(filter(self._is_note, rows)):
+                        warn(f"{self.place(notes[0].line)} was skipped as a comment, as any like it were.")
+                    yield self._layout.batch([self._checked(row) for row in rows if not self._is_note(row)])
                 line += len(line_ends)
 
     def _parse_quickly(self, block: bytes, numbers: set[str], decimal: str) -> pa.Table | None:
@@ -122,6 +138,18 @@ class DelimitedTable(TableReader):
                 "Mend the line, or copy the file again if it was cut short."
             ) from None
 
+    def _read_lines(self, file: IO[str], size: int) -> str:
+        text, rest = file.read(size), file.readline(_MAX_LINE_CHARACTERS)
+        if len(rest) == _MAX_LINE_CHARACTERS:
+            raise InputError(
+                f"{self.name} has a line of over {_MAX_LINE_CHARACTERS:,} characters. Save it as a table."
+            )
+        text += rest
+        return text if not text or text.endswith("\n") else text + "\n"
+
+    def _is_note(self, row: Row) -> bool:
+        return row.is_comment and len(row.cells) <= self._last
+
     def _checked(self, row: Row) -> Row:
         if self._takes_rest:
             return Row(row.line, [*row.cells[: self._last], ",".join(row.cells[self._last :])])
@@ -143,16 +171,11 @@ def _reader(lines: Iterable[str], separator: str) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def _read_lines(file: IO[str], size: int) -> str:
-    text = file.read(size) + file.readline()
-    return text if not text or text.endswith("\n") else text + "\n"
-
-
 def _close_quotes(text: str, file: IO[str]) -> str:
     """Read on to the end of a quoted cell that has line breaks, so that a block holds whole rows."""
     more: list[str] = []
     is_open, size = '"' in text and text.count('"') % 2 == 1, 0
-    while is_open and size < _MAX_CELL_CHARACTERS and (line := file.readline()):
+    while is_open and size < _MAX_CELL_CHARACTERS and (line := file.readline(_MAX_CELL_CHARACTERS)):
         more.append(line)
         is_open ^= line.count('"') % 2 == 1
         size += len(line)

@@ -8,9 +8,11 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 from daskcaus.errors import InputError
 from daskcaus.tables.base import SAMPLE_ROWS, Batch, MemoryTable, TableOptions
 from daskcaus.tables.cells import number_text, tidy
+from daskcaus.tables.extents import check_extents
 from daskcaus.tables.files import open_bytes
-from daskcaus.tables.layout import Row, find_layout, without_total
+from daskcaus.tables.layout import Row, find_layout
 from daskcaus.tables.names import match_column, warn
+from daskcaus.tables.totals import without_total
 from daskcaus.validation import quoted
 
 
@@ -19,8 +21,10 @@ class ExcelTable(MemoryTable):
         self.name, self.options = path, options
         try:
             with open_bytes(path) as file, CalamineWorkbook.from_filelike(file) as workbook:
-                sheet = workbook.get_sheet_by_name(self._choose_sheet(workbook))
-                values = sheet.to_python(skip_empty_area=False)
+                chosen = self._named_sheet(workbook)
+                check_extents(file, path, chosen)
+                sheet = workbook.get_sheet_by_name(chosen or self._largest_sheet(workbook))
+                values, merged = sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges or []
         except CalamineError as error:
             raise InputError(
                 f"{path} is empty, damaged, protected by a password or no workbook ({error}). Save it again."
@@ -30,6 +34,7 @@ class ExcelTable(MemoryTable):
         head = [Row(row.line, [tidy(cell) for cell in row.cells]) for row in rows[:SAMPLE_ROWS]]
         layout = find_layout(head, self)
         body = [row for row in rows if row.line >= layout.first_line]
+        _fill_merged({row.line: row.cells for row in body}, merged)
         for row in body[SAMPLE_ROWS // 2 :]:
             if row.filled - layout.columns.keys():
                 raise InputError(
@@ -40,17 +45,18 @@ class ExcelTable(MemoryTable):
     def batches(self, numbers: Collection[str] = (), decimal: str = ".") -> Iterator[Batch]:
         return without_total(super().batches(), self)
 
-    def _choose_sheet(self, workbook: CalamineWorkbook) -> str:
-        names = [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-        setting = self.options.option_name("sheet")
-        if self.options.sheet is not None:
-            if name := match_column(self.options.sheet, names):
-                return name
-            raise InputError(
-                f"{self.name} has no sheet {self.options.sheet!r}. "
-                f"Set {setting} to one of {quoted(names, 20)}."
-            )
-        sheets = map(workbook.get_sheet_by_name, names)
+    def _named_sheet(self, workbook: CalamineWorkbook) -> str | None:
+        if self.options.sheet is None:
+            return None
+        if name := match_column(self.options.sheet, _sheet_names(workbook)):
+            return name
+        raise InputError(
+            f"{self.name} has no sheet {self.options.sheet!r}. "
+            f"Set {self.options.option_name('sheet')} to one of {quoted(_sheet_names(workbook), 20)}."
+        )
+
+    def _largest_sheet(self, workbook: CalamineWorkbook) -> str:
+        sheets = map(workbook.get_sheet_by_name, _sheet_names(workbook))
         sizes = {sheet.name: sheet.height * sheet.width for sheet in sheets if sheet.height}
         if not sizes:
             raise InputError(f"{self.name} is empty. Export it again.")
@@ -58,9 +64,24 @@ class ExcelTable(MemoryTable):
         if others := [name for name in sizes if name != largest]:
             warn(
                 f"{self.name}: read the largest sheet, {largest!r}, and not {quoted(others)}. "
-                f"{setting} picks another."
+                f"{self.options.option_name('sheet')} picks another."
             )
         return largest
+
+
+def _sheet_names(workbook: CalamineWorkbook) -> list[str]:
+    return [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+
+
+def _fill_merged(
+    by_line: dict[int, list[str]], merged: list[tuple[tuple[int, int], tuple[int, int]]]
+) -> None:
+    """A cell that is merged over several rows holds for each of them. The ranges count from 0."""
+    last = max(by_line, default=0)
+    for (top, left), (bottom, _) in merged:
+        if left < len(first := by_line.get(top + 1, [])):
+            for line in by_line.keys() & range(top + 2, min(bottom + 1, last) + 1):
+                by_line[line][left] = first[left]
 
 
 def _text(value: object) -> str:

@@ -3,28 +3,36 @@
 import gzip
 import io
 import lzma
+import os
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import IO, Any
 
 import fsspec
+from fsspec.implementations.local import LocalFileSystem
 
 from daskcaus.errors import DaskcausError, InputError
+from daskcaus.tables import archives
 from daskcaus.tables.names import option
+from daskcaus.validation import quoted
 
 _DAMAGE = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+_TEXT_SUFFIXES = ("", ".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".names", ".arff")
+_REMOTE_BLOCK_BYTES = 1 << 18
 
 
 def suffix_of(path: str) -> str:
     """The extension in lower case, looking past that of a compressed file."""
     name = PurePath(path.lower())
-    return (name.with_suffix("") if name.suffix in (".gz", ".bz2", ".xz", ".zip") else name).suffix
+    return (name.with_suffix("") if name.suffix in (".gz", ".bz2", ".xz") else name).suffix
 
 
 def locate(path: str) -> tuple[fsspec.AbstractFileSystem, str]:
+    if (inner := archives.split_member(path)) and entry_type(inner[0]) == "file":
+        return archives.open_archive(inner[0]), inner[1]
     try:
         return fsspec.url_to_fs(path, use_listings_cache=False)
     except (ImportError, ValueError) as error:
@@ -42,11 +50,46 @@ def entry_type(path: str) -> str | None:
         raise InputError(f"{path} can't be reached: {getattr(error, 'strerror', None) or error}.") from error
 
 
+def unpacked(path: str) -> str:
+    """The path itself or, for an archive, that of the one file in it."""
+    if not archives.is_archive(path) or entry_type(path) != "file":
+        return path
+    names = archives.members(path)
+    if not names:
+        raise InputError(f"{path} is an empty archive. Export it again.")
+    if len(names) > 1:
+        raise InputError(
+            f"{path} holds {len(names):,} files: {quoted(names, 10)}. Name one, as in {path}/{names[0]}, "
+            "or unpack it."
+        )
+    return f"{path}/{names[0]}"
+
+
+def files_below(path: str) -> list[str]:
+    """Every file in a folder, at any depth and behind links, as `locate`'s file system names it."""
+    filesystem, root = locate(path)
+    if not isinstance(filesystem, LocalFileSystem):
+        return filesystem.find(root)
+    files: list[str] = []
+    for folder, inner, names in os.walk(root, followlinks=True):
+        here = Path(folder)
+        above = {each.resolve() for each in (here, *here.parents)}
+        inner[:] = [name for name in inner if (here / name).resolve() not in above]  # or it would loop
+        files += [(here / name).as_posix() for name in names]
+    return files
+
+
+def in_ranges(path: str, cache: str) -> dict[str, Any]:
+    """Options for opening a file of which only parts are read. S3's default would fetch 50 MB for each."""
+    return {"cache_type": cache, "block_size": _REMOTE_BLOCK_BYTES} if "://" in path else {}
+
+
 @contextmanager
-def open_bytes(path: str) -> Iterator[IO[Any]]:
+def open_bytes(path: str, **options: Any) -> Iterator[IO[Any]]:
     filesystem, location = locate(path)
+    compression = fsspec.utils.infer_compression(path)
     try:
-        with filesystem.open(location, "rb", compression=fsspec.utils.infer_compression(path)) as file:
+        with filesystem.open(location, "rb", compression=compression, **options) as file:
             yield file
     except DaskcausError:
         raise
@@ -69,6 +112,11 @@ def open_text(path: str, encoding: str | None) -> Iterator[IO[str]]:
         try:
             yield text
         except UnicodeError as error:
+            if (suffix := suffix_of(path)) not in _TEXT_SUFFIXES:
+                raise InputError(
+                    f"{path}: {suffix} is not a format that daskcaus reads. Save it as CSV or Parquet or, "
+                    f"if it is text, name its encoding with {option('encoding')}."
+                ) from error
             raise InputError(
                 f"{path} is not {encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding with "
                 f"{option('encoding')}: Excel on Windows writes cp1252 or utf-16."

@@ -1,9 +1,8 @@
-"""Finding the table among the titles, units and totals that people put around it."""
+"""Finding the table among the comments, titles and units that people put around it."""
 
-import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,14 +11,16 @@ import pyarrow as pa
 
 from daskcaus.errors import InputError
 from daskcaus.tables.base import Batch, TableReader
-from daskcaus.tables.cells import MISSING_NUMBER, is_text, tidy_column
+from daskcaus.tables.cells import tidy_column
 from daskcaus.tables.dates import looks_like_date
 from daskcaus.tables.names import warn
 from daskcaus.tables.numbers import read_number
+from daskcaus.tables.placeholders import is_no_number
 from daskcaus.validation import quoted, shorten
 
 _MAX_TITLE_ROWS = 40
-_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
+_MAX_ANNOTATION_ROWS = 4
+COMMENT_MARKS = ("#", "!", "//")
 _ROW_NUMBERS = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__|__null_dask_index__")
 
 
@@ -30,6 +31,10 @@ class Row(NamedTuple):
     @property
     def filled(self) -> set[int]:
         return {position for position, cell in enumerate(self.cells) if cell}
+
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith(COMMENT_MARKS) and not is_no_number(self.cells[0])
 
     def cell(self, position: int) -> str:
         return self.cells[position] if position < len(self.cells) else ""
@@ -60,16 +65,29 @@ def find_layout(rows: list[Row], table: TableReader) -> TableLayout:
         positions = range(max(max(row.filled) for row in rows) + 1)
         return TableLayout({position: f"column{position + 1}" for position in positions}, rows[0].line)
 
-    numeric = _numeric_positions(rows)
+    n_comments = next((place for place, row in enumerate(rows) if not row.is_comment), 0)
+    numeric, upper = _numeric_positions(rows[max(0, n_comments - 1) :]), None
     if header_row is None:
-        start = _header_index(rows, numeric)
-        if _is_data(rows[start], numeric):
+        # One such row may be a header, and so may the last of several if values follow it.
+        skipped = n_comments - _is_data(rows[n_comments], numeric) if n_comments > 1 else 0
+        start = skipped + _header_index(rows[skipped:], numeric)
+        if start > skipped and _are_tiers(rows[start - 1], rows[start], rows[start + 1 :], numeric):
+            upper = rows[start - 1]
+        elif (
+            numeric
+            and rows[start + 2 :]
+            and _are_tiers(rows[start], rows[start + 1], rows[start + 2 :], numeric)
+        ):
+            upper, start = rows[start], start + 1
+        if upper is None and _is_data(rows[start], numeric):
             raise InputError(
                 f"{table.place(rows[start].line)} holds values ({quoted(rows[start].cells, 4)}) where column "
                 f"names should be. Set {setting} to 0 to name the columns column1, column2 and so on, "
                 f"or to the {table.row_word} that has the names."
             )
-        if start:
+        if upper is not None:
+            warn(f"{table.place(upper.line)} and the next were joined as the header. {setting} picks one.")
+        if start > (upper is not None):
             warn(
                 f"{table.place(rows[start].line)} was taken as the header, and what stands above it "
                 f"({_quote(rows[0])}) was skipped. {setting} sets another."
@@ -80,8 +98,8 @@ def find_layout(rows: list[Row], table: TableReader) -> TableLayout:
         raise InputError(f"{table.place(header_row)} is empty, so it can't be the header. Check {setting}.")
 
     header, body = rows[start], rows[start + 1 :]
-    first_line = header.line + 1
-    while len(body) > 2 and _is_annotation(body[0], body[1:], numeric):
+    header, first_line = header if upper is None else _joined(upper, header), header.line + 1
+    for _ in range(_n_annotations(header, body, numeric)):
         warn(f"{table.place(body[0].line)} ({_quote(body[0])}) was skipped as units or a second header.")
         first_line, body = body[0].line + 1, body[1:]
     if table.separator and _has_row_names(header, body):
@@ -115,12 +133,10 @@ def _is_value(cell: str) -> bool:
 
 
 def _is_word(cell: str) -> bool:
-    """Text that is no attempt at a value, as ``<5`` and ``about 12`` are."""
-    return (
-        cell.lower() not in MISSING_NUMBER
-        and not _is_value(cell)
-        and not re.search(r"(^|[\s<>~=≤≥])\d", cell)
-    )
+    """Text that is no attempt at a value, as ``<5`` and ``about 12`` are. A question may hold a number."""
+    is_sentence = cell.endswith("?") or len(re.findall(r"[^\W\d]{2,}", cell)) > 2
+    is_attempt = not is_sentence and re.search(r"(^|[\s<>~=≤≥])\d", cell)
+    return not (is_no_number(cell) or _is_value(cell) or is_attempt)
 
 
 def _numeric_positions(rows: list[Row]) -> set[int]:
@@ -128,7 +144,7 @@ def _numeric_positions(rows: list[Row]) -> set[int]:
     last = rows[max(1, len(rows) // 2, len(rows) - 10) :]
     numeric = set()
     for position in set().union(*(row.filled for row in last)):
-        cells = [row.cell(position) for row in last if row.cell(position).lower() not in MISSING_NUMBER]
+        cells = [row.cell(position) for row in last if not is_no_number(row.cell(position))]
         if 2 * sum(map(_is_value, cells)) > len(cells):
             numeric.add(position)
     return numeric
@@ -178,7 +194,7 @@ def _is_title(row: Row, below: list[Row], used: set[int], numeric: set[int]) -> 
 
 def _is_data(row: Row, numeric: set[int]) -> bool:
     cells = [row.cell(position) for position in sorted(numeric)]
-    cells = [cell for cell in cells if cell.lower() not in MISSING_NUMBER]
+    cells = [cell for cell in cells if not is_no_number(cell)]
     if not cells or not all(map(_is_value, cells)):
         return False
     numbers = [read_number(cell) for cell in cells]
@@ -190,12 +206,69 @@ def _is_data(row: Row, numeric: set[int]) -> bool:
     return not (in_order and (len(steps) >= 5 or (len(set(steps)) == 1 and steps[0].is_integer())))
 
 
+def _are_tiers(upper: Row, lower: Row, body: list[Row], numeric: set[int]) -> bool:
+    """Whether two rows only make a header together, as a survey's questions and their boxes do."""
+    used = set().union(lower.filled, *(row.filled for row in body))
+    gaps = used - upper.filled - {min(used)}
+    if lower.line != upper.line + 1 or len(upper.filled) < 2 or not gaps or not gaps <= lower.filled:
+        return False
+    names = [lower.cell(position) for position in used if lower.cell(position) or upper.cell(position)]
+    is_whole = "" not in names and len(set(names)) == len(names)
+    is_titled = upper.is_comment or upper.cell(min(upper.filled)).endswith(":")
+    return not (is_whole or is_titled) and all(_is_word(lower.cell(p)) for p in numeric & lower.filled)
+
+
+def _joined(upper: Row, lower: Row) -> Row:
+    """A name that spans several columns is followed by each column's own."""
+    names, over = [], ""
+    for position in range(max(len(upper.cells), len(lower.cells))):
+        own, over = lower.cell(position), upper.cell(position) or over
+        stands_alone = upper.cell(position) and (upper.cell(position + 1) or not lower.cell(position + 1))
+        names.append(upper.cell(position) if stands_alone or not own else f"{over}: {own}" if over else own)
+    return Row(lower.line, names)
+
+
+def _n_annotations(header: Row, body: list[Row], numeric: set[int]) -> int:
+    """How many rows under the header give units, questions or settings."""
+    count = 0
+    for place, row in enumerate(body[:-2][:_MAX_ANNOTATION_ROWS]):
+        below, cells = body[place + 1 :], list(filter(None, row.cells))
+        if len(cells) > 1 and all(cell.startswith('{"') and cell.endswith("}") for cell in cells):
+            count = count if below[-1].cells[0].startswith("{") else place + 1  # and all that stand above it
+        elif count == place and (
+            _restates(row, header, below, numeric) or _is_annotation(row, below, numeric)
+        ):
+            count += 1
+    return count
+
+
+def _restates(row: Row, header: Row, below: list[Row], numeric: set[int]) -> bool:
+    """Whether a row with no values is a comment, spells a column's name again, or lacks the others' id."""
+    if row.is_comment:
+        return not any(other.is_comment for other in below[_MAX_ANNOTATION_ROWS:] or below[-1:])
+    if len(row.filled) < 2 or any(_is_value(row.cell(position)) for position in numeric):
+        return False
+    unique = {p for p in row.filled if all(other.cell(p) != row.cells[p] for other in below)}
+    lacks_id = not row.cells[0] and len({other.cells[0] for other in below} - {""}) == len(below) >= 10
+    stands_out = [
+        _is_word(row.cells[p]) if p in numeric else 2 * len({other.cell(p) for other in below}) <= len(below)
+        for p in unique
+    ]
+    return (lacks_id and unique == row.filled and sum(stands_out) > 1) or any(
+        len(name := _letters(header.cell(p))) > 3 and name == _letters(row.cells[p]) for p in unique
+    )
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]", "", text.casefold())
+
+
 def _is_annotation(row: Row, below: list[Row], numeric: set[int]) -> bool:
-    """Whether a row under the header gives units or descriptions."""
+    """Whether a row under the header has words where the columns have numbers."""
     if set(row.cells) <= {"", "-"}:
         return len(row.cells) > 1
     words = {position for position in numeric if _is_word(row.cell(position))}
-    if not words or any(row.cell(p).lower() not in MISSING_NUMBER for p in numeric - words):
+    if not words or any(not is_no_number(row.cell(p)) for p in numeric - words):
         return False
     if any(other.cell(position) == row.cell(position) for other in below for position in words):
         return False
@@ -220,42 +293,3 @@ def without_empty_rows(batch: Batch) -> Batch:
     if not all(column.null_count for column in batch.cells.columns):
         return batch
     return batch.keep(np.any([column.is_valid().to_numpy() for column in batch.cells.columns], axis=0))
-
-
-def without_total(batches: Iterator[Batch], table: TableReader) -> Iterator[Batch]:
-    """Pass the batches on, less a last row that adds up the others."""
-    last, is_whole = None, True
-    for batch in batches:
-        if len(batch.lines):
-            if last is not None:
-                is_whole = False
-                yield last
-            last = batch
-    if last is None:
-        return
-    if _ends_in_total(last.cells, is_whole):
-        warn(f"{table.place(last.lines[-1])} was skipped as a row of totals.")
-        last = Batch(last.cells[:-1], last.lines[:-1])
-    yield last
-
-
-def _ends_in_total(cells: pa.Table, is_whole: bool) -> bool:
-    words = [column[-1].as_py() for column in cells.columns if is_text(column.type)]
-    is_marked = any(word and _TOTAL.fullmatch(word) for word in words)
-    if not is_whole:
-        return is_marked
-    filled = [column for column in cells.columns if column[-1].is_valid]
-    if is_marked:
-        return any(map(_adds_up, filled))
-    return 1 < len(filled) < cells.num_columns and len(cells) > 4 and all(map(_adds_up, filled))
-
-
-def _adds_up(column: pa.ChunkedArray) -> bool:
-    if read_number(str(column[-1].as_py())) is None:
-        return False
-    numbers = [number for number in map(read_number, map(str, column.drop_null().to_pylist())) if number]
-    for decimal in ".,":
-        *parts, total = [number.value(decimal) or 0.0 for number in numbers]
-        if total and math.isclose(sum(parts), total, rel_tol=1e-3):
-            return True
-    return False

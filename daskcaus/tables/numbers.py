@@ -9,6 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+# Leading zeros mark a code, such as a postcode or a diagnosis, and so do more digits than a float holds.
+CODE = r"0\d+(?:\.\d+)?|\d{16,}"
+# A column with more distinct numbers than this is more likely an amount than a set of categories.
+MANY_LEVELS = 20
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪฿]|USD|EUR|GBP|CHF|JPY)"
 # Without a space only well-known units count, so that codes such as 3D and 12B stay text.
 _UNIT = rf" ?(?:%|‰|°[CF]?|{_CURRENCY})|(?:[kmμ]g|[kcmμn]m|m[lLs]|lbs?|min)| [^\W\d_][^\s,;()]{{0,11}}"

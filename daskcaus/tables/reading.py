@@ -2,23 +2,30 @@
 
 import os
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from daskcaus.errors import InputError
 from daskcaus.tables.base import TableOptions, TableReader
 from daskcaus.tables.cells import as_text
-from daskcaus.tables.columnar import FrameTable, ParquetTable, parquet_parts
+from daskcaus.tables.columnar import FrameTable
 from daskcaus.tables.delimited import DelimitedTable
 from daskcaus.tables.excel import ExcelTable
-from daskcaus.tables.files import entry_type, locate, suffix_of
-from daskcaus.tables.names import require_column
+from daskcaus.tables.files import entry_type, suffix_of, unpacked
+from daskcaus.tables.names import option, require_column, warn
+from daskcaus.tables.parquet import ParquetTable, parquet_parts
+from daskcaus.tables.placeholders import describe_code, likely_codes, without_codes
 from daskcaus.tables.typed import ColumnTyper
+from daskcaus.validation import as_names
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _OTHER_FORMATS = {".json", ".jsonl", ".xml", ".html", ".pdf", ".docx", ".sav", ".dta", ".sas7bdat", ".rds"}
 _OTHER_FORMATS |= {".rdata", ".feather", ".arrow", ".pkl", ".pickle", ".npy", ".npz", ".h5", ".mat", ".arff"}
+_OTHER_FORMATS |= {".h5ad", ".loom", ".fcs"}
+_MOST_WARNINGS = 10
 
 
 def read_table(
@@ -31,6 +38,7 @@ def read_table(
     day_first: bool | None = None,
     encoding: str | None = None,
     text_columns: str | Sequence[str] = (),
+    missing_values: Any = None,
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Parquet or Excel table as people really save it.
 
@@ -42,7 +50,8 @@ def read_table(
     Parameters
     ----------
     path : str or path
-        A local file or an ``s3://`` URL. Text files may be compressed (``.gz``, ``.bz2``, ``.xz``, ``.zip``).
+        A local file or an ``s3://`` URL. Text files may be compressed (``.gz``, ``.bz2``, ``.xz``).
+        In a zip or tar archive of several files, name one as ``archive.zip/table.csv``.
     sheet : str, optional
         The name of a workbook's sheet. The default is the largest.
     header_row : int, optional
@@ -57,6 +66,8 @@ def read_table(
         The encoding of a text file that is not UTF-8, such as ``"cp1252"``.
     text_columns : str or list of str, optional
         Columns to keep as text, as they were typed.
+    missing_values : value or list of values, optional
+        Further codes for a missing cell, such as ``-999``.
 
     Returns
     -------
@@ -67,13 +78,30 @@ def read_table(
     asked = [text_columns] if isinstance(text_columns, str) else text_columns
     as_typed = {require_column(name, table.columns, table.name, "text_columns") for name in asked}
     batch = table.read()
+    batch = batch._replace(cells=without_codes(batch.cells, as_names(missing_values), as_typed))
     typer = ColumnTyper(table, batch, day_first)
-    return pd.DataFrame(
+    frame = pd.DataFrame(
         {
             name: as_text(batch.cells[name]).to_pandas() if name in as_typed else typer.column(name)
             for name in table.columns
         }
     )
+    warn_of_codes(frame, table.name)
+    return frame
+
+
+def warn_of_codes(frame: pd.DataFrame, source: str) -> None:
+    found = (
+        (name, code, count)
+        for name, column in frame.items()
+        if column.dtype.kind in "iuf"
+        for code, count in likely_codes(column.to_numpy(float, na_value=np.nan)).items()
+    )
+    for name, code, count in islice(found, _MOST_WARNINGS):
+        warn(
+            f"{source}, column {name!r}: {describe_code(code, count)}, but was read as a number. "
+            f"If it is one, name it in {option('missing_values')}."
+        )
 
 
 def open_table(source: Any, options: TableOptions, frame_name: str = "the DataFrame") -> TableReader:
@@ -82,11 +110,10 @@ def open_table(source: Any, options: TableOptions, frame_name: str = "the DataFr
         return FrameTable(source, frame_name, options)
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"Expected a path or a DataFrame, not a {type(source).__name__}.")
-    path = os.fspath(source)
+    path = unpacked(os.fspath(source))
     suffix = suffix_of(path)
     if entry_type(path) == "directory":
-        filesystem, location = locate(path)
-        if not parquet_parts(filesystem.find(location), location):
+        if not parquet_parts(path):
             raise InputError(f"{path} is a folder with no Parquet files. Name the table itself.")
         return ParquetTable(path, options)
     if suffix in (".parquet", ".pq"):
@@ -94,5 +121,7 @@ def open_table(source: Any, options: TableOptions, frame_name: str = "the DataFr
     if suffix in _WORKBOOKS:
         return ExcelTable(path, options)
     if suffix in _OTHER_FORMATS:
-        raise InputError(f"{path} can't be read as a table. Save it as CSV, Parquet or Excel.")
+        raise InputError(
+            f"{path}: {suffix} is not a kind of table that daskcaus reads. Save it as CSV, Parquet or Excel."
+        )
     return DelimitedTable(path, options)

@@ -14,15 +14,26 @@ import pyarrow.compute as pc
 from daskcaus.errors import InputError
 from daskcaus.tables import dates
 from daskcaus.tables.base import SAMPLE_ROWS, Batch, TableOptions, TableReader
-from daskcaus.tables.cells import MISSING_NUMBER, MISSING_TEXT, as_text, is_text, number_text
+from daskcaus.tables.cells import as_text, is_text, number_text
 from daskcaus.tables.columnar import FrameTable
 from daskcaus.tables.names import fold_name, option, warn
-from daskcaus.tables.numbers import Number, infer_decimal, read_number, units_of, whole_if_possible
+from daskcaus.tables.numbers import (
+    CODE,
+    MANY_LEVELS,
+    Number,
+    infer_decimal,
+    read_number,
+    units_of,
+    whole_if_possible,
+)
+from daskcaus.tables.placeholders import MARKERS, NO_NUMBER, among_words, blanked
 from daskcaus.validation import quoted
 
 # The share of a column's cells that must be numbers or dates for the rest to count as strays.
 _MOSTLY = 0.6
-_CODE = r"^(0\d+|\d{16,})$"
+_CODE = f"^({CODE})$"
+_LIST = re.compile(r"\d+(, ?\d+)+")
+_SUFFIXED = re.compile(r"[-+~]?\W?\d[\d.,]* ?([^\W\d]{1,3}\.?|[+*]+)")
 
 
 def infer_types(frame: pd.DataFrame, *, text_columns: Collection[object] = ()) -> pd.DataFrame:
@@ -85,17 +96,25 @@ class ColumnTyper:
         if not is_text(column.type):
             column = column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column
             return column.to_pandas(date_as_object=False)
-        values = _without(column, MISSING_NUMBER)
-        for read in (self._plain_numbers, self._dates, self._formatted_numbers):
-            if (typed := read(name, values)) is not None:
-                return typed
+        values = blanked(column, MARKERS, NO_NUMBER)
+        phrases = [
+            text
+            for text in column.filter(values.is_null()).drop_null().unique().to_pylist()
+            if _is_phrase(text)
+        ]
+        # Phrases alone are a column of words, unless they are placeholders there too.
+        if values.null_count < len(values) or len(among_words(phrases)) == len(phrases):
+            for read in (self._plain_numbers, self._dates, self._formatted_numbers):
+                if (typed := read(name, values)) is not None:
+                    self._name_placeholders(name, phrases)
+                    return typed
         return self._categories(name)
 
     def numbers(self, name: str) -> pd.Series | None:
         """The column as numbers, if all of it is."""
         column = self._batch.cells[name]
         if is_text(column.type):
-            values = _without(column, MISSING_NUMBER)
+            values = blanked(column, MARKERS, NO_NUMBER)
             typed = self._plain_numbers(name, values)
             typed = self._formatted_numbers(name, values) if typed is None else typed
         else:
@@ -108,6 +127,13 @@ class ColumnTyper:
 
     def _place(self, name: str, text: str) -> str:
         return self._table.place(self._batch.lines[pc.index(self._batch.cells[name], text).as_py()], name)
+
+    def _name_placeholders(self, name: str, texts: list[str]) -> None:
+        if texts:
+            warn(
+                f"{self._place(name, texts[0])}: {quoted(texts)} read as missing. "
+                f"{option('text_columns')} keeps a column as it was typed."
+            )
 
     def _plain_numbers(self, name: str, values: pa.ChunkedArray) -> pd.Series | None:
         try:
@@ -127,7 +153,8 @@ class ColumnTyper:
         if _share(present[:SAMPLE_ROWS].to_pylist(), read_number) < _MOSTLY / 2 or _any(values, _CODE):
             return None
         numbers = {text: read_number(text) for text in present.unique().to_pylist()}
-        if _share(present.to_pylist(), numbers.get) < _MOSTLY:
+        holds_lists = any(number is None and _LIST.fullmatch(text) for text, number in numbers.items())
+        if holds_lists or _share(present.to_pylist(), numbers.get) < _MOSTLY:
             return None
         if len(units := units_of(numbers.values())) > 1:
             if "" not in units or len(units) > 2:
@@ -141,7 +168,8 @@ class ColumnTyper:
         if _share(present.to_pylist(), lambda text: parsed[text] is not None) < _MOSTLY:
             return None
         commas = [text for text in parsed if "," in text and parsed[text] is not None]
-        if commas and decimal == self._table.separator == "," and not self._table.options.decimal:
+        may_be_lists = self._table.separator == "," or (len(commas) > 1 and all(map(_ascends, commas)))
+        if commas and decimal == "," and may_be_lists and not self._table.options.decimal:
             warn(
                 f"{self._place(name, commas[0])}: the comma in {commas[0]!r} was read as a decimal comma. "
                 f"If these are lists, name the column in {option('text_columns')}."
@@ -184,8 +212,16 @@ class ColumnTyper:
         column = self._batch.cells[name]
         # Among two-letter codes NA is Namibia or North America.
         are_codes = pc.all(pc.match_substring_regex(column, "^[A-Z]{2}$")).as_py()
-        text = (column if are_codes else _without(column, MISSING_TEXT)).to_pandas()
+        levels = column.drop_null().unique().to_pylist()
+        self._name_placeholders(name, placeholders := among_words(levels))
+        text = (column if are_codes else blanked(column, [*MARKERS, *placeholders])).to_pandas()
         counts = text.value_counts()
+        suffixed = [level for level in counts.index[:1000] if _SUFFIXED.fullmatch(level)]
+        if len(suffixed) > MANY_LEVELS and _share(text.dropna()[:1000].tolist(), _is_amount) >= _MOSTLY:
+            warn(
+                f"{self._place(name, suffixed[0])}: {suffixed[0]!r} is no plain number, so the column stays "
+                f"text. Write amounts in full or, if these are codes, name it in {option('text_columns')}."
+            )
         if len(counts) > 1000 or counts.sum() == len(counts):  # ids or free text
             return text
         if merged := _spelling_variants(counts.index):
@@ -209,8 +245,20 @@ def _spelling_variants(levels: Iterable[str]) -> dict[str, str]:
     }
 
 
-def _without(column: pa.ChunkedArray, markers: set[str]) -> pa.ChunkedArray:
-    return pc.if_else(pc.is_in(pc.utf8_lower(column), pa.array(list(markers))), None, column)
+def _is_phrase(placeholder: str) -> bool:
+    """Whether it says more than the usual markers and dashes, and so is worth a warning."""
+    return placeholder.lower() not in MARKERS | {"none", "missing", "n.a."} and any(
+        map(str.isalpha, placeholder)
+    )
+
+
+def _is_amount(text: str) -> bool:
+    return bool(_SUFFIXED.fullmatch(text) or read_number(text))
+
+
+def _ascends(text: str) -> bool:
+    """Whether a cell such as 1,3 could be the numbers of ticked boxes."""
+    return bool(re.fullmatch(r"[1-9],[1-9]", text)) and text[0] < text[2]
 
 
 def _any(column: pa.ChunkedArray, pattern: str) -> bool:

@@ -6,11 +6,14 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
+from numbers import Real
 from pathlib import PurePath
 from typing import IO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
@@ -43,11 +46,12 @@ def write_table(
     """
     check_table_output(path, overwrite)
     filesystem, location = locate(os.fspath(path))
+    is_local = isinstance(filesystem, LocalFileSystem)
     folder, _, name = location.rpartition("/")
     partial = f"{folder}/.{name}.{uuid.uuid4().hex[:8]}.partial"
     parts = iter([frames] if isinstance(frames, pd.DataFrame) else frames)
     try:
-        if isinstance(filesystem, LocalFileSystem):  # On S3 this would create a misspelt bucket.
+        if is_local:  # On S3 this would create a misspelt bucket.
             filesystem.makedirs(folder or "/", exist_ok=True)
         with filesystem.open(partial, "wb") as file:
             if separator := _SEPARATORS[PurePath(name).suffix.lower()]:
@@ -56,7 +60,8 @@ def write_table(
             else:
                 _write_parquet(parts, file)
         check_table_output(path, overwrite)
-        filesystem.mv(partial, location)
+        # Elsewhere mv copies too, but it would take the [1] in a name for a pattern.
+        (filesystem.mv if is_local else filesystem.cp_file)(partial, location)
     except DaskcausError:
         raise
     except OSError as error:
@@ -85,7 +90,12 @@ def csv_text(frame: pd.DataFrame, *, separator: str = ",", header: bool = True) 
 
 
 def _escaped(column: pd.Series) -> pa.Array:
-    return escape_formulas(pa.array(column.astype("string"), pa.large_string(), from_pandas=True))
+    text = pa.array(column.astype("string"), pa.large_string(), from_pandas=True)
+    if column.dtype != object:
+        return escape_formulas(text)
+    # A column of mixed values may hold numbers, whose minus sign is no formula.
+    are_numbers = np.array([isinstance(value, Real) for value in column], bool)
+    return pc.if_else(are_numbers, text, escape_formulas(text))
 
 
 def _write_parquet(frames: Iterator[pd.DataFrame], file: IO[bytes]) -> None:

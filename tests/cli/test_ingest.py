@@ -1,6 +1,11 @@
 import json
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
+
+import pytest
 
 import daskcaus as dc
 
@@ -41,3 +46,29 @@ def test_the_commands_in_the_samples_readme_work(run):
     assert len(arguments) == 10
     for line in arguments:
         assert json.loads(run(f"info {line} --json").stdout)["n_bags"] in (6, 60)
+
+
+@pytest.mark.parametrize("command", [f"fit {PLAIN}", "crosscat data/survey.csv"])
+def test_a_checkpoint_inside_the_model_is_refused_first(command, run):
+    result = run(f"{command} -o run --checkpoint run/stages --workers 0")
+    assert result.exit_code == 2 and "beside" in result.stderr and not Path("run").exists()
+
+
+TERMINATED = """
+import os, signal, sys
+from daskcaus import cli
+from daskcaus.bags.readers import assemble
+assemble.IN_MEMORY_BYTES = 0
+cli.main.get_command(None, "info")
+def terminate(bags):
+    print(*os.listdir(os.environ["TMPDIR"]), flush=True)
+    os.kill(os.getpid(), signal.SIGTERM)
+sys.modules["daskcaus.cli.bags"]._facts = terminate
+cli.main(["info", sys.argv[1]])
+"""
+
+
+def test_a_terminated_command_removes_its_temporary_store(tmp_path):
+    command = [sys.executable, "-c", TERMINATED, SAMPLES / "table/instances.csv"]
+    ran = subprocess.run(command, env=os.environ | {"TMPDIR": str(tmp_path)}, capture_output=True, text=True)
+    assert (ran.returncode, ran.stdout[:9], list(tmp_path.iterdir())) == (143, "daskcaus-", [])

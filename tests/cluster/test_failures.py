@@ -4,14 +4,17 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import CancelledError
 
 import numpy as np
 import psutil
 import pytest
 
 import daskcaus as dc
-from daskcaus.cluster import fan_out, keep, share
+from daskcaus.cluster import as_dask_array, fan_out, keep, require_visible, share, watched
+from daskcaus.cluster.checks import worker_timeouts
 from daskcaus.errors import ClusterError
 
 from ..waiting import wait_until
@@ -136,3 +139,50 @@ def test_workers_outlive_a_notebook_interrupt():
         os.kill(pid, signal.SIGINT)
         fan_out(time.sleep, [(0.5,)], stage="rest")
         assert fan_out(os.getpid, [()], stage="ask") == [pid]
+
+
+def test_workers_that_stay_paused_point_at_memory():
+    with dc.connect(workers=1, memory_limit="4GB", timeout=20) as client:
+        worker_timeouts[client] = 1
+        client.run(lambda dask_worker: setattr(dask_worker.memory_manager, "memory_pause_fraction", 1e-6))
+        wait_until(lambda: client.run(lambda dask_worker: dask_worker.status.name).popitem()[1] == "paused")
+        with pytest.raises(ClusterError, match=r"paused for 1 s for lack of memory.*--memory-limit"):
+            fan_out(int, [()], stage="waiting")
+
+
+@pytest.mark.parametrize("mishap", ["cancelled", "no worker"])
+def test_a_librarys_own_tasks_are_watched_too(mishap, tmp_path):
+    def blocked(block):
+        (tmp_path / "started").touch()
+        wait_until((tmp_path / "gate").exists)
+        return block
+
+    with dc.connect(workers=1) as client:
+        worker_timeouts[client] = 1
+        kept = keep(np.ones, [((2, 2),)], stage="make")
+        total = as_dask_array(kept, [(2, 2)], float).map_blocks(blocked, meta=np.ones((0, 0))).sum()
+        job = dc.submit(watched, total.compute, kept, stage="library")
+        wait_until((tmp_path / "started").exists)
+        if mishap == "cancelled":
+            job.cancel()
+        else:
+            client.cluster.scale(0)
+        with pytest.raises(CancelledError if mishap == "cancelled" else ClusterError):
+            job.result(60)
+        wait_until(lambda: not any(thread.name == "library" for thread in threading.enumerate()))
+        (tmp_path / "gate").touch()
+
+
+def test_every_call_after_the_scheduler_is_lost_says_so(tmp_path):
+    with dc.connect(workers=1) as client:
+        client.cluster.close()
+        for call in (lambda: require_visible(tmp_path), lambda: fan_out(int, [()], stage="later")):
+            with pytest.raises(ClusterError, match="connection to the scheduler was lost"):
+                call()
+
+
+def test_workers_may_be_threads_and_hold_accelerate_to_one():
+    with dc.connect(workers=1, processes=False):
+        assert fan_out(os.getpid, [()], stage="ask") == [os.getpid()]
+    with dc.connect(workers=1) as client:
+        assert list(client.run(os.getenv, "VECLIB_MAXIMUM_THREADS").values()) == ["1"]

@@ -1,6 +1,7 @@
 """Whole fits: what they find, and how chains are seeded, limited, resumed and judged."""
 
 import os
+import pickle
 import signal
 import time
 from dataclasses import replace
@@ -156,3 +157,10 @@ def test_a_killed_worker_changes_nothing():
         wait_until(lambda: "Sweeps" in job.progress().stage and job.progress().done)
         os.kill(min(pids.values()), signal.SIGKILL)
         assert_same_samples(job.result(), undisturbed)
+
+
+def test_the_time_that_is_left_travels_as_a_duration(monkeypatch):
+    monkeypatch.setattr("time.monotonic", lambda: 50.0)
+    sent = pickle.dumps(chains.Countdown(7))
+    monkeypatch.setattr("time.monotonic", lambda: 9000.0)  # Another machine's clock.
+    assert pickle.loads(sent).seconds == 7

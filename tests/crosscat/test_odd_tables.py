@@ -91,3 +91,13 @@ def test_any_table_gives_finite_scores_or_a_clear_error(columns):
 def test_too_many_columns_are_refused():
     with pytest.raises(InputError, match="5,000"):
         dc.CrossCat().fit(np.zeros((2, 5001)))
+
+
+def test_the_missing_share_counts_strays_and_a_far_code_is_named():
+    rng = np.random.default_rng(0)
+    days = [str(day) if row % 5 else "see notes" for row, day in enumerate(rng.integers(100, 4000, 100))]
+    gas = np.where(np.arange(100) % 5, rng.uniform(0.5, 10, 100), -200)
+    with pytest.warns(dc.DaskcausWarning):
+        columns = dc.CrossCat(n_chains=1, n_iter=1).fit(pd.DataFrame({"days": days, "gas": gas})).columns_
+    assert columns["missing"].tolist() == [0.2, 0]
+    assert "-200 (20 cells) looks like a code" in columns.loc["gas", "notes"]

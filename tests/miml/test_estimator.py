@@ -6,7 +6,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, KFold, cross_validate
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_validate
 from sklearn.pipeline import make_pipeline
 
 import daskcaus as dc
@@ -92,3 +92,11 @@ def test_a_pipeline_on_bags(birds, new_birds):
     pipeline.fit(birds[:120], birds.labels["wren"][:120].astype(int))
     assert pipeline.score(new_birds, new_birds.labels["wren"].astype(int)) > 0.9
     assert pipeline[-1].feature_names_in_[0] == "prototype_0"
+
+
+def test_cross_val_predict_gives_each_labels_probabilities(birds):
+    some, halves = birds[:80], [(np.arange(40), np.arange(40, 80)), (np.arange(40, 80), np.arange(40))]
+    probabilities = cross_val_predict(dc.MIMLCausal(4), some, some.labels, cv=halves, method="predict_proba")
+    np.testing.assert_array_equal(
+        probabilities[40:], dc.MIMLCausal(4).fit(some[:40]).predict_proba(some[40:])
+    )

@@ -7,6 +7,8 @@ import pytest
 import daskcaus as dc
 from daskcaus.errors import InputError
 
+from .planted import kinds_of
+
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
@@ -83,3 +85,40 @@ def test_bad_data_is_named(arrays, y, message):
 def test_an_unknown_confounder_is_named(birds):
     with pytest.raises(InputError, match="adjust_for names 'site'"):
         dc.MIMLCausal().fit(birds, adjust_for="site")
+
+
+@pytest.mark.parametrize("value, features", [(1e30, slice(None)), (-1e8, 0)])
+def test_a_wild_value_is_named_and_changes_no_cause(value, features, birds, model):
+    arrays = list(birds)
+    arrays[7][0, features] = value
+    with pytest.warns(dc.DaskcausWarning, match="hundreds of times the size.*: '7'"):
+        fitted = dc.MIMLCausal(12).fit(arrays, birds.labels.to_numpy())
+    with pytest.warns(dc.DaskcausWarning, match="hundreds of times the size.*: '7'"):
+        probabilities = fitted.predict_proba(arrays).to_numpy()
+    assert kinds_of(fitted) == kinds_of(model)
+    assert np.abs(probabilities - model.predict_proba(birds).to_numpy()).mean() < 0.02
+
+
+def test_a_feature_of_the_model_may_have_become_metadata(model, new_birds):
+    arrays = [np.column_stack([bag[:, :-1], np.full(len(bag), bag[0, -1])]) for bag in new_birds[:9]]
+    names, ages = new_birds.feature_names, {new_birds.feature_names[-1]: [bag[0, -1] for bag in arrays]}
+    moved = dc.Bags.from_arrays(
+        [bag[:, :-1] for bag in arrays], feature_names=names[:-1], metadata=pd.DataFrame(ages)
+    )
+    np.testing.assert_allclose(model.predict_proba(moved), model.predict_proba(arrays), atol=1e-6)
+    wider = dc.Bags.from_arrays([bag[:, [*range(8), 0]] for bag in arrays], feature_names=[*names, "age"])
+    with pytest.warns(dc.DaskcausWarning, match="does not know: 'age'"):
+        np.testing.assert_allclose(model.predict_proba(wider), model.predict_proba(arrays), atol=1e-6)
+
+
+def test_features_of_one_name_cannot_be_reordered(model):
+    bags = dc.Bags.from_arrays([np.eye(9)], feature_names=["f1", *model.feature_names_in_])
+    with pytest.raises(dc.DaskcausError, match="Several features are named 'f1'"):
+        model.predict(bags)
+
+
+def test_a_class_that_the_fit_never_saw_is_no_negative(birds):
+    classes = np.where(birds.labels["wren"][:40], "wren", "other")
+    fitted = dc.MIMLCausal(4).fit(birds[:40], classes)
+    with pytest.raises(dc.DaskcausError, match="y has 'owl', but the model's classes are 'other', 'wren'"):
+        fitted.score(birds[:40], ["owl", *classes[1:]])

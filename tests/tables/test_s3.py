@@ -1,7 +1,10 @@
 """Tables and files of bags on S3, for which moto's server on loopback stands in."""
 
+import h5py
+import numpy as np
 import pandas as pd
 import pytest
+import s3fs
 
 import daskcaus as dc
 from daskcaus.tables import write_table
@@ -71,3 +74,31 @@ def test_each_format_reads_as_it_does_from_disk(source, labels, samples):
     assert_bags(
         dc.read_bags(f"{samples}/{source}", labels and f"{samples}/{labels}"), list(local), local.labels
     )
+
+
+def test_brackets_in_a_name_are_no_pattern():
+    write_table(FRAME, "s3://bucket/run[1].csv")
+    pd.testing.assert_frame_equal(dc.read_table("s3://bucket/run[1].csv"), FRAME)
+
+
+@pytest.mark.parametrize("suffix", ["npy", "h5", "parquet"])
+def test_a_file_is_downloaded_about_once(suffix, s3, tmp_path, monkeypatch):  # noqa: F811
+    rows, local = np.random.default_rng(0).random((40_000, 64), np.float32), tmp_path / f"a.{suffix}"
+    if suffix == "npy":
+        np.save(local, rows)
+    elif suffix == "h5":
+        with h5py.File(local, "w") as file:
+            file["features"] = rows
+    else:
+        pd.DataFrame(rows).add_prefix("f").assign(bag="a").to_parquet(local)
+    s3.put_file(str(local), f"bucket/once/{local.name}")
+    fetched, fetch = [], s3fs.S3File._fetch_range
+
+    def counted(file, start, end):
+        fetched.append(len(data := fetch(file, start, end)))
+        return data
+
+    monkeypatch.setattr(s3fs.S3File, "_fetch_range", counted)
+    monkeypatch.setattr("daskcaus.bags.readers.base.PIECE_BYTES", 4 << 20)
+    assert_bags(dc.read_bags(f"s3://bucket/once/{local.name}"), [rows])
+    assert 0.99 <= sum(fetched) / local.stat().st_size <= 1.5

@@ -45,3 +45,8 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(suffix, tmp_path):
     with pytest.raises(dc.DaskcausError, match="No space left"):
         write_table(failing(), path, overwrite=True)
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
+
+
+def test_a_negative_number_among_text_stays_a_number(tmp_path):
+    write_table(pd.DataFrame({"value": [-0.25, "-1+2", "low"]}), tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text().split() == ["value", "-0.25", "'-1+2", "low"]

@@ -16,11 +16,14 @@ from numpy.typing import NDArray
 
 from daskcaus.errors import InputError
 from daskcaus.storage import PathLike
+from daskcaus.tables.names import option, warn
+from daskcaus.tables.reading import warn_of_codes
 from daskcaus.validation import quoted
 
 from ..collection import Bags, view_of
 from ..writer import BagWriter
 from .base import BagReader, Piece
+from .constants import ConstantColumns, ConstantWatch
 from .labels.joining import join_labels
 from .labels.table import BagAnnotations
 from .regroup import regrouped
@@ -32,6 +35,10 @@ IN_MEMORY_BYTES = 256 << 20
 
 class _ScatteredRows(Exception):
     """A bag's rows came again after those of another."""
+
+
+class _ConstantFeatures(Exception):
+    """Some features turned out to describe whole bags."""
 
 
 class _Tally:
@@ -76,12 +83,21 @@ class Assembly:
     reader: BagReader
     given: BagAnnotations | None
     settings: ReadSettings
+    _constants: ConstantColumns | None = None
 
     def build(self, store: PathLike | None, overwrite: bool) -> Bags:
-        try:
-            return self._place(self.reader.pieces(), store, overwrite)
-        except _ScatteredRows:
-            return self._place(regrouped(self.reader.pieces()), store, overwrite)
+        """Most files are read once. What only the whole file can show sends us back to its start."""
+        is_scattered = False
+        while True:
+            pieces = regrouped(self.reader.pieces()) if is_scattered else self.reader.pieces()
+            try:
+                return self._place(
+                    self._constants.taken_from(pieces) if self._constants else pieces, store, overwrite
+                )
+            except _ScatteredRows:
+                is_scattered = True
+            except _ConstantFeatures:
+                pass
 
     def _place(self, pieces: Iterator[Piece], store: PathLike | None, overwrite: bool) -> Bags:
         if store is not None:
@@ -105,26 +121,44 @@ class Assembly:
         return bags
 
     def _write(self, pieces: Iterator[Piece], store: PathLike | None, overwrite: bool) -> Bags:
-        tally = _Tally(self.reader)
+        tally, watch, names = _Tally(self.reader), ConstantWatch(), self.reader.feature_names
+        is_watched = self._constants is None and self.reader.guesses_features(self.settings)
         wanted = None
         if self.given is not None and self.settings.unmatched == "drop":
             wanted = pa.array(self.given.labels.index, pa.string())
         with BagWriter(store, overwrite=overwrite) as writer:
             for piece in pieces:
                 tally.add(piece)
+                if is_watched:
+                    watch.add(piece)
                 if wanted is not None:
                     piece = piece.only(pc.is_in(piece.ids, wanted).to_numpy(zero_copy_only=False))
                 writer.append(piece.rows, piece.columns)
             sizes = tally.result()
             if not sizes.any():
                 raise InputError(f"{self.reader.name} has no instances. Export it again with its data.")
+            if names and len(positions := watch.found()):
+                self._constants = ConstantColumns(positions, names)
+                raise _ConstantFeatures
             joined = join_labels(sizes, self.reader, self.given, self.settings)
             written = writer.finish(
                 joined.sizes,
                 ids=joined.sizes.index,
                 labels=joined.labels,
                 groups=joined.groups,
-                metadata=joined.metadata,
-                feature_names=self.reader.feature_names,
+                metadata=self._with_constants(joined.metadata),
+                feature_names=self._constants.feature_names if self._constants else names,
             )
         return Bags(written)
+
+    def _with_constants(self, metadata: pd.DataFrame) -> pd.DataFrame:
+        if self._constants is None:
+            return metadata
+        warn(
+            f"{self.reader.name}: {quoted(self._constants.names, 10)} went to the bags' metadata, ready for "
+            f"{option('adjust_for')}, since the instances of a bag never differ there. The features are "
+            f"{quoted(self._constants.feature_names)}; {option('feature_columns')} chooses others."
+        )
+        values = self._constants.per_bag().drop(columns=metadata.columns, errors="ignore")
+        warn_of_codes(values, self.reader.name)
+        return metadata.join(values)

@@ -59,6 +59,10 @@ class BagReader(ABC):
     @abstractmethod
     def pieces(self) -> Iterator[Piece]: ...
 
+    def guesses_features(self, settings: ReadSettings) -> bool:
+        """Whether its features are whichever named columns hold numbers, and so may not be measurements."""
+        return bool(self.feature_names) and not settings.feature_columns
+
     def per_bag_table(self) -> TableReader | None:
         """What the source says about its bags, with their ids in the first column. Follows `pieces`."""
         return None

@@ -32,6 +32,14 @@ POSITION = re.compile(
 MAYBE_POSITION = re.compile(
     r"[xyz]|row|col|column|left|top|page|line|position|frame|time|timestamp|(start|end)(_?(time|s|sec|ms))?"
 )
+# Matched anywhere in a name whose words are parted by underscores. They draw a warning, and stay features.
+NO_MEASUREMENT = re.compile(
+    r"(^|_)(location|cent(er|re|roid)|coord(inate)?s?|pos(ition)?|bounding_box|bbox)(_.+)?_[xyz0-3](_|$)"
+    r"|(^|_)[xyz]_(location|cent(er|re|roid)|coord(inate)?|pos(ition)?)(_|$)|^(lat|lon|lng|latitude|longitude)$"
+    r"|^(time|frame|date)(_?(stamp|point|s|ms|sec|idx|index))?$|timestamp|(^|_)(unix|epoch)_time"
+    r"|^(metadata|parent|serial)(_|$)|(^|_)(object|image|cell|event|track|row|serial)_(number|no|num|id|index)$"
+)
+FILE_SUFFIX = r"\.[A-Za-z]\w{1,4}$"
 NUMBERED = re.compile(r"(\D*)\d+")
 
 YES = {"1", "yes", "y", "true", "t", "positive", "pos", "present", "ja", "oui", "wahr", "vrai"}

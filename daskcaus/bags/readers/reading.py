@@ -1,5 +1,6 @@
 """`read_bags`."""
 
+import logging
 import os
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -9,14 +10,16 @@ import pandas as pd
 from daskcaus.storage import PathLike, check_writable
 from daskcaus.tables.base import TableOptions
 from daskcaus.tables.names import warn
+from daskcaus.validation import as_names, quoted
 
 from ..collection import Bags, open_bags
 from .assemble import Assembly
 from .checks import reading_warnings
+from .feature_checks import feature_warnings
 from .formats.detect import is_store, open_reader
 from .labels.joining import require_matched
 from .labels.table import read_given_labels
-from .settings import ReadSettings, as_names
+from .settings import ReadSettings
 
 
 def read_bags(
@@ -44,6 +47,8 @@ def read_bags(
     label_separator: str | None = None,
     label_header_row: int | None = None,
     label_sheet: str | None = None,
+    missing_values: Any = None,
+    variable: str | None = None,
 ) -> Bags:
     """Read bags from the files that you already have.
 
@@ -55,6 +60,7 @@ def read_bags(
     source : path, s3:// address, or pandas or Dask DataFrame
         A table with a row per instance (CSV, TSV, Parquet, Excel); a folder with an ``.h5`` or ``.npy``
         file per bag (CLAM, TRIDENT, torchmil); an ARFF, MATLAB or C4.5 file; or a store of bags.
+        In a zip or tar archive of several files, name one as ``archive.zip/instances.csv``.
     labels : path, DataFrame, Series or dict, optional
         A table with a row per bag, joined by id; a Mulan XML file; or a folder of ``.npy`` labels.
         Without it, the labels are those in `source`, if it has any.
@@ -86,6 +92,10 @@ def read_bags(
         As in `read_table`. `decimal` and `encoding` hold for the label table too.
     label_id_column, label_separator, label_header_row, label_sheet
         The same settings for the label table.
+    missing_values : value or list of values, optional
+        Further codes, such as ``-999``, for a label that is unknown or metadata that is missing.
+    variable : str, optional
+        Which variable or struct of a MATLAB file has the bags, where several could.
 
     Returns
     -------
@@ -105,6 +115,8 @@ def read_bags(
         unmatched=unmatched,
         instances_in=instances_in,
         labels_in=labels_in,
+        variable=variable,
+        missing_values=as_names(missing_values),
         table=TableOptions(separator, decimal, encoding, header_row, sheet),
         label_table=TableOptions(label_separator, decimal, encoding, label_header_row, label_sheet, "label_"),
     )
@@ -119,6 +131,14 @@ def read_bags(
         # Before reading what may be terabytes.
         require_matched(pd.Index(reader.known_ids), reader.name, given)
     bags = Assembly(reader, given, settings).build(store, overwrite)
-    for message in reading_warnings(bags):
+    if bags.feature_names:
+        logging.getLogger("daskcaus").info(
+            "%s: took %s as features.", reader.name, quoted(bags.feature_names, 8)
+        )
+    guessed = reader.guesses_features(settings)
+    for message in (
+        *feature_warnings(bags, reader.name, settings.missing_values, guessed=guessed),
+        *reading_warnings(bags),
+    ):
         warn(message)
     return bags

@@ -1,6 +1,6 @@
 """The settings of `read_bags`, as the readers receive them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
@@ -31,6 +31,8 @@ class ReadSettings:
     unmatched: str = "error"
     instances_in: str | None = None
     labels_in: str | None = None
+    variable: str | None = None
+    missing_values: Sequence[str] = ()
     table: TableOptions = field(default_factory=TableOptions)
     label_table: TableOptions = field(default_factory=lambda: TableOptions(prefix="label_"))
 
@@ -42,14 +44,6 @@ class ReadSettings:
         for name in ("id_column", "label_id_column", "groups"):
             if not isinstance(value := getattr(self, name), str | None):
                 raise InputError(f"{option(name)} must be a column's name, not a {type(value).__name__}.")
-
-
-def as_names(value: Any) -> tuple[str, ...]:
-    """One name or several, as text."""
-    if value is None:
-        return ()
-    is_several = isinstance(value, Iterable) and not isinstance(value, str)
-    return tuple(map(str, value)) if is_several else (str(value),)
 
 
 def matching(pattern: str, columns: Sequence[str]) -> list[str]:

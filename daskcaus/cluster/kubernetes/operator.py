@@ -30,6 +30,7 @@ _DaskCluster, _DaskWorkerGroup, _DaskAutoscaler = (
 )
 _SECONDS_PER_REQUEST = 30.0
 _POLL_SECONDS = 0.25
+_SECONDS_BETWEEN_RENEWALS = 30.0
 
 
 def open_cluster(
@@ -154,7 +155,15 @@ class KubernetesCluster(Cluster):
         self.scheduler_comm = rpc(
             f"{scheme}://127.0.0.1:{port}", connection_args=self.security.get_connection_args("client")
         )
+        self._forward.callback(asyncio.create_task(self._keep_logged_in()).cancel)
         await self._start()
+
+    async def _keep_logged_in(self) -> None:
+        """An ordinary call renews an expired token, which the port forward would retry for ever."""
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_RENEWALS)
+            with suppress(kr8s.ServerError, kr8s.NotFoundError, kr8s.APITimeoutError, httpx.TransportError):
+                await self._resource.refresh()
 
     async def _why_not(self, component: str) -> str:
         if pods := await find_pods(self._api, self._namespace, self.name, component):

@@ -45,7 +45,10 @@ class Grouping:
     def column_table(self) -> pd.DataFrame:
         frame, records = self.posterior.frame, []
         group_of = {name: number for number, names in enumerate(self.names) for name in names}
-        for column, missing in zip(self.posterior.schema.columns, frame.isna().mean(), strict=True):
+        for column in self.posterior.schema.columns:
+            cells = frame[column.name]
+            is_numeric = not (column.set_aside or column.has_levels)
+            missing = np.mean(np.isnan(column.numbers(cells)) if is_numeric else cells.isna())
             status = ("grouped", "") if column.name in group_of else _why_ungrouped(self.posterior, column)
             records.append(
                 (column.type, group_of.get(column.name), *status, missing, "; ".join(column.notes))

@@ -78,16 +78,30 @@ def n_rows_measured(n_rows: int, n_columns: int) -> int:
     return min(n_rows, max(_LEAST_ROWS_MEASURED, _CELLS_MEASURED // n_columns))
 
 
-def advance(
-    problem: Problem, plan: ChainPlan, chain: Chain, target: int, seconds: float, deadline: float
-) -> Chain:
-    """Sweep until the chain has made `target` sweeps, `seconds` have passed, or the clock reaches `deadline`.
+class Countdown:
+    """The time that is left. It travels as a duration, since two machines' clocks need not agree."""
 
-    Only the first chain is started after the deadline, so that there is always an answer.
+    def __init__(self, seconds: float = np.inf) -> None:
+        self._end = time.monotonic() + seconds
+
+    @property
+    def seconds(self) -> float:
+        return self._end - time.monotonic()
+
+    def __reduce__(self) -> tuple[type, tuple[float]]:
+        return Countdown, (self.seconds,)
+
+
+def advance(
+    problem: Problem, plan: ChainPlan, chain: Chain, target: int, seconds: float, left: Countdown
+) -> Chain:
+    """Sweep until the chain has made `target` sweeps, `seconds` have passed, or no time is `left`.
+
+    Only the first chain is started after that, so that there is always an answer.
     """
-    if time.time() >= deadline and (chain.n_sweeps or chain.number):
+    if left.seconds <= 0 and (chain.n_sweeps or chain.number):
         return chain
-    stop = min(deadline, time.time() + seconds)
+    turn = Countdown(min(left.seconds, seconds))
     state = (
         start(problem, plan.init, plan.rng(chain.number, 0)) if chain.state is None else chain.state.copy()
     )
@@ -101,7 +115,7 @@ def advance(
         chain.log_scores.append(sweep(problem, sampler, state, rng))
         chain.views[number], chain.samples[number] = state.views.astype(np.int16), state.copy()
         chain.thin(plan)
-        if number >= target or time.time() >= stop:
+        if number >= target or turn.seconds <= 0:
             chain.gains = sampler.gains(state, n_rows_measured(*problem.table.by_row.shape), rng)
             return chain
 
@@ -109,4 +123,4 @@ def advance(
 def compile_kernels() -> None:
     """Have Numba compile every kernel, or load it from its cache."""
     table = EncodedTable.build(np.eye(2), np.zeros(2, int), np.zeros(2, int), np.ones(2))
-    advance(Problem.of(table), ChainPlan(0, "apart", 0.5, 1), Chain(0), 1, np.inf, np.inf)
+    advance(Problem.of(table), ChainPlan(0, "apart", 0.5, 1), Chain(0), 1, np.inf, Countdown())

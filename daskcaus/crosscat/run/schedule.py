@@ -10,7 +10,7 @@ from ...cluster import fan_out, n_slots, share
 from ...storage import Checkpoint
 from ..sampler.sweep import Problem
 from ..schema.table import EncodedTable
-from .chains import Chain, ChainPlan, advance, compile_kernels
+from .chains import Chain, ChainPlan, Countdown, advance, compile_kernels
 from .diagnostics import LEAST_SWEEPS, Diagnosis
 from .packing import pack_chains, unpack_chains
 
@@ -55,26 +55,25 @@ def run_chains(
     per_task = max(1, _CELLS_PER_TASK // (table.by_row.size + _CELLS_OF_OVERHEAD))
     if checkpoint and (saved := checkpoint.get("chains")) is not None:
         chains = unpack_chains(saved)
-    deadline = math.inf
+    left = Countdown()
     if max_time is not None:
         fan_out(compile_kernels, [()] * min(n_slots(), len(chains)), stage="Compiling")
-        deadline = time.time() + max_time
+        left = Countdown(max_time)
     by_the_clock, saved_at = False, time.monotonic()
     while waiting := [chain for chain in chains if chain.n_sweeps < goals[chain.number]]:
         done = min(chain.n_sweeps for chain in waiting)
         is_check = done > min(first) and (by_the_clock or _next_check(done - 1) == done)
         if more_sweeps is None and is_check and Diagnosis.of(chains, plan, table).may_stop:
             break
-        if time.time() >= deadline and any(chain.n_sweeps for chain in chains):
+        if left.seconds <= 0 and any(chain.n_sweeps for chain in chains):
             break
         stop = min(done + per_task, _next_check(done) if more_sweeps is None else math.inf)
         targets = goals if by_the_clock else np.minimum(goals, stop).astype(int)
         waiting = [chain for chain in waiting if chain.n_sweeps < targets[chain.number]]
         waves = math.ceil(len(waiting) / n_slots()) if max_time else 1
-        seconds = min(deadline - time.time(), (max_time or math.inf) / _ROUNDS_PER_TIME_LIMIT) / waves
+        seconds = min(left.seconds, (max_time or math.inf) / _ROUNDS_PER_TIME_LIMIT) / waves
         jobs = [
-            (shared, plan, chain.without_history(), targets[chain.number], seconds, deadline)
-            for chain in waiting
+            (shared, plan, chain.without_history(), targets[chain.number], seconds, left) for chain in waiting
         ]
         stage = f"Sweeps from {done + 1}, of {'at most ' * (more_sweeps is None)}{goals.max()}"
         chains = list(chains)

@@ -17,6 +17,8 @@ import numba
 from llvmlite import ir
 from numba.extending import intrinsic, models, register_model
 
+from ...compiling import compiled
+
 WIDTH = 8
 _FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
@@ -33,12 +35,7 @@ _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wra
 _HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that Python calls. It releases the GIL, and its machine code is kept on disk."""
-    try:
-        return numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # No folder is writable, as in a hardened container.
-        return numba.njit(nogil=True, **_OPTIONS)(function)
+kernel = compiled(**_OPTIONS)
 
 
 def helper(function: Callable[..., Any]) -> Any:

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from ...errors import InputError
 from ...tables import fold_name
+from ...tables.numbers import CODE, MANY_LEVELS
+from ...tables.placeholders import describe_code, likely_codes
 from .column import BOUND, KINDS, Column, to_days, to_numbers
 
 TYPES = (*KINDS, "id", "text", "ignore")
@@ -18,7 +20,6 @@ _MOST_NUMERIC_LEVELS = 10
 _LARGEST_INFERRED_COUNT = 200
 # The shares of cells that must be numbers for the rest to be strays, and distinct for a column of ids.
 _MOSTLY, _NEARLY_ALL = 0.6, 0.9
-_MISSING_CODES = [-1, -9, -888, -998, *(sign * (10**n - 1) for n in range(2, 8) for sign in (-1, 1))]
 _ID_NAME = re.compile(r"(^|_)(id|index|key|uuid)$|^unnamed_?\d*$")
 
 
@@ -48,9 +49,7 @@ def describe_column(name: str | int, cells: pd.Series, declared: Any = None) -> 
     numbers = to_numbers(present)
     is_number = ~np.isnan(numbers)
     if declared is None and cells.dtype.kind not in "iufm" and not _is_mostly_numbers(present, is_number):
-        return _as_id_or_text(name, present) or _with_levels(
-            name, present.drop_duplicates().sort_values()
-        ), []
+        return _words(name, present, is_number)
     if not is_number.any() and cells.dtype.kind == "f":
         return Column(name, "empty", set_aside="no cell is finite"), []
     if not is_number.any():
@@ -65,9 +64,22 @@ def describe_column(name: str | int, cells: pd.Series, declared: Any = None) -> 
     return column, [] if column.set_aside else [f"Column {name!r}: {doubt}." for doubt in doubts]
 
 
+def _words(name: str | int, present: pd.Series, is_number: NDArray) -> tuple[Column, list[str]]:
+    column = _as_id_or_text(name, present) or _with_levels(name, present.drop_duplicates().sort_values())
+    if column.set_aside or present[is_number].nunique() <= MANY_LEVELS:
+        return column, []
+    padded = present[present.astype(str).str.fullmatch(CODE)]
+    why = (
+        f"{padded.iloc[0]!r} looks like a code" if len(padded) else f"it has {present[~is_number].iloc[0]!r}"
+    )
+    column.notes.append(f"its numbers are modelled as categories, since {why}")
+    advice = "If they are amounts, give it the type 'continuous' in column_types (--type)"
+    return column, [f"Column {name!r}: {column.notes[-1]}. {advice}."]
+
+
 def _is_mostly_numbers(present: pd.Series, is_number: NDArray) -> bool:
     # Leading zeros mark codes, such as postcodes.
-    return is_number.mean() >= _MOSTLY and not present.astype(str).str.fullmatch(r"0\d+|\d{16,}").any()
+    return is_number.mean() >= _MOSTLY and not present.astype(str).str.fullmatch(CODE).any()
 
 
 def _with_levels(name: str | int, values: Iterable[Any], note: str = "") -> Column:
@@ -212,20 +224,8 @@ def _examples(cells: pd.Series) -> str:
 
 
 def _missing_code_warnings(numbers: NDArray) -> list[str]:
-    """Name an extreme such as -999 that stands well apart from the other values."""
-    doubts = []
-    for code in (numbers.min(), numbers.max()):
-        if code not in _MISSING_CODES or len(others := numbers[numbers != code]) < 5:
-            continue
-        gap, n_cells = np.abs(others - code).min(), len(numbers) - len(others)
-        stands_apart = gap > np.ptp(others) > 0 and (abs(code) > 99 or n_cells > 1)
-        is_lone_negative = (
-            code < 0 <= others.min() and n_cells > 1 and (code < -1 or gap >= 2) and np.ptp(others) > 0
-        )
-        if stands_apart or is_lone_negative:
-            doubts.append(
-                f"{code:.0f} ({n_cells:,} cell{'s' * (n_cells > 1)}) looks like a code for a missing "
-                f"value, but is modelled as a number; if it is one, set missing_values=[{code:.0f}] "
-                f"(--missing={code:.0f})"
-            )
-    return doubts
+    return [
+        f"{describe_code(code, count)}, but is modelled as a number; if it is one, set "
+        f"missing_values=[{code:.12g}] (--missing={code:.12g})"
+        for code, count in likely_codes(numbers).items()
+    ]

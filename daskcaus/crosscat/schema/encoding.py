@@ -15,12 +15,14 @@ from numpy.typing import NDArray
 
 from ...errors import DaskcausWarning, InputError
 from ...tables import infer_types, read_table
+from ...tables.base import MAX_CELLS
+from ...tables.placeholders import as_numbers
 from ...validation import as_frame
 from .column import NOT_APPLICABLE, Column, tidy_objects
 from .column_types import TYPES, describe_column
 from .table import EncodedTable
 
-MAX_CELLS, MAX_COLUMNS = 100_000_000, 5_000
+MAX_COLUMNS = 5_000
 _BYTES_PER_CELL, _SECONDS_PER_CELL = 40, 1e-7
 _MOST_WARNINGS = 10
 
@@ -29,10 +31,17 @@ def warn(message: str) -> None:
     warnings.warn(message, DaskcausWarning, stacklevel=4)
 
 
+def read_for_model(path: str | os.PathLike[str], **settings: Any) -> pd.DataFrame:
+    """`read_table`, less its doubts about codes, which the model raises once it has blanked its own."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* looks like a code for a missing value", DaskcausWarning)
+        return read_table(path, **settings)
+
+
 def table_frame(table: Any) -> pd.DataFrame:
     """A DataFrame whose names are distinct text or integers, from a frame, array, mapping or path."""
     if isinstance(table, str | os.PathLike):
-        return read_table(table)
+        return read_for_model(table)
     if hasattr(table, "compute"):
         check_size(*map(int, (size.compute() if hasattr(size, "compute") else size for size in table.shape)))
         table = table.compute()
@@ -140,7 +149,7 @@ class Schema:
 
     def _typed(self, frame: pd.DataFrame, as_text: Sequence[Any]) -> pd.DataFrame:
         codes = [*self.missing_values, *map(str, self.missing_values)]
-        codes += pd.to_numeric(pd.Series(codes, dtype=object), errors="coerce").dropna().tolist()
+        codes += as_numbers(codes).tolist()
 
         def blanked(cells: pd.Series) -> pd.Series:
             return cells.mask(cells.isin(codes)) if codes and cells.dtype.kind not in "bmM" else cells

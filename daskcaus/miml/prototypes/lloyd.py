@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ...cluster import Shared, as_dask_array, keep, tracked
+from ...cluster import Shared, as_dask_array, keep, watched
 from ..ragged import Ragged
 from .scaling import Scaler
 
@@ -24,10 +24,9 @@ def kmeans_centres(sample: Shared[Ragged], n_instances: int, scaler: Scaler, sta
     places = range(min(_N_CHUNKS, n_instances))
     chunks = keep(_scaled_chunk, [(sample, chunk, scaler) for chunk in places], stage="k-means")
     shapes = [(len(range(chunk, n_instances, _N_CHUNKS)), start.shape[1]) for chunk in places]
-    with tracked("k-means", 1) as advance:
-        # Only the centres are kept: dask-ml's inertia is wrong, and its model holds on to the data.
-        kmeans = KMeans(len(start), init=start, max_iter=_STEPS, tol=0, random_state=0)
-        centres = kmeans.fit(as_dask_array(chunks, shapes, np.float32)).cluster_centers_
-        advance()
+    kmeans = KMeans(len(start), init=start, max_iter=_STEPS, tol=0, random_state=0)
+    instances = as_dask_array(chunks, shapes, np.float32)
+    # Only the centres are kept: dask-ml's inertia is wrong, and its model holds on to the data.
+    centres = watched(lambda: kmeans.fit(instances).cluster_centers_, chunks, stage="k-means")
     # dask-ml sends the centre of an empty cluster to the origin.
     return np.where(centres.any(axis=1, keepdims=True), centres, start).astype(np.float32)

@@ -1,11 +1,12 @@
 """The compiled kernels that pool instances over their bags."""
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from ...compiling import compiled
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+
+@compiled(fastmath=True)
 def pool(
     scaled: NDArray,
     products: NDArray,
@@ -42,7 +43,7 @@ def pool(
             bag[centre] = min(bag[centre], distances[centre] - floor)
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled()
 def pool_features(
     scaled: NDArray,
     owners: NDArray,

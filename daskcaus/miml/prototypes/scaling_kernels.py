@@ -1,8 +1,9 @@
 """Compiled kernels that scale instances, from any precision to single."""
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from ...compiling import compiled
 
 # Far enough to be unlike everything, near enough that its square fits in single precision.
 _FARTHEST = np.float32(1e12)
@@ -32,7 +33,7 @@ def interpolate(values: NDArray, inputs: NDArray, outputs: NDArray) -> NDArray:
     return mapped
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled()
 def _interpolate(
     values: NDArray, inputs: NDArray, outputs: NDArray, slopes: NDArray, mapped: NDArray
 ) -> None:
@@ -53,7 +54,7 @@ def _interpolate(
             mapped[row, feature] = slopes[feature, at] * (value - inputs[feature, at]) + outputs[feature, at]
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled()
 def _rescale(rows: NDArray, centre: NDArray, factor: NDArray, scaled: NDArray) -> None:
     for row in range(len(rows)):
         for feature in range(rows.shape[1]):
@@ -61,7 +62,7 @@ def _rescale(rows: NDArray, centre: NDArray, factor: NDArray, scaled: NDArray) -
             scaled[row, feature] = min(max(value, -_FARTHEST), _FARTHEST)
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled()
 def _rescale_halves(rows: NDArray, centre: NDArray, factor: NDArray, scaled: NDArray) -> None:
     """Numba has no half precision, and NumPy converts it one number at a time, so this works on the bits."""
     for row in range(len(rows)):

@@ -12,6 +12,7 @@ from ..prevalence import prevalence_of
 from ..prototypes.bag_table import BagTable, Prototypes
 from ..ragged import Ragged
 from ..recipe import Recipe
+from ..streaming import ModelBlock
 from .gather import draw_pilot, draw_sample
 from .plan import SamplePlan, Targets, assign_roles, choosing_bags, plan_sample
 
@@ -46,7 +47,7 @@ def choosing(bags: Bags, recipe: Recipe) -> NDArray:
     return choosing_bags(len(bags), group_codes(bags), recipe.rng(0))
 
 
-def pilot_of(bags: Bags, recipe: Recipe) -> tuple[Shared[Ragged], NDArray]:
+def pilot_of(bags: Bags, blocks: list[ModelBlock], recipe: Recipe) -> tuple[Shared[Ragged], NDArray]:
     """The pilot, and its labels with NaN for every bag that will be tested."""
     chooses, sizes, labels = choosing(bags, recipe), bags.sizes, label_matrix(bags)
     room = min(recipe.max_instances, max(int(_PILOT_SHARE * recipe.max_instances), _FEWEST_PILOT_INSTANCES))
@@ -54,10 +55,10 @@ def pilot_of(bags: Bags, recipe: Recipe) -> tuple[Shared[Ragged], NDArray]:
     keys = recipe.rng(1).random(len(bags)) - chooses + 2 * (sizes == 0)
     plan = plan_sample(sizes, labels[:, :0], recipe.max_bags, room, np.argsort(keys))
     usable = np.where(chooses[plan.positions, None], labels[plan.positions], np.nan)
-    return draw_pilot(view_of(bags).blocks(), plan, recipe.seed), usable
+    return draw_pilot(blocks, plan, recipe.seed), usable
 
 
-def sample_of(bags: Bags, prototypes: Prototypes, recipe: Recipe) -> BagSample:
+def sample_of(bags: Bags, blocks: list[ModelBlock], prototypes: Prototypes, recipe: Recipe) -> BagSample:
     """Sample the collection, and give each sampled bag its part in the fit."""
     rng, labels, groups, sizes = recipe.rng(2), label_matrix(bags), group_codes(bags), bags.sizes
     order = np.argsort(rng.random(len(bags)) + np.isnan(labels).all(axis=1))
@@ -71,4 +72,4 @@ def sample_of(bags: Bags, prototypes: Prototypes, recipe: Recipe) -> BagSample:
         prevalence_of(labels),
         rng,
     )
-    return BagSample(plan, *draw_sample(view_of(bags).blocks(), plan, prototypes, recipe.seed), targets)
+    return BagSample(plan, *draw_sample(blocks, plan, prototypes, recipe.seed), targets)

@@ -6,18 +6,17 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from daskcaus.bags import Block
 from daskcaus.cluster import Shared, fan_out, keep
 from daskcaus.miml.prototypes.bag_table import BagTable, Prototypes
 from daskcaus.miml.ragged import Ragged
-from daskcaus.miml.streaming import bags_of
+from daskcaus.miml.streaming import ModelBlock, bags_of
 
 from .plan import SamplePlan, thin
 
 _Part = tuple[Ragged, BagTable | None]
 
 
-def _wanted(blocks: Sequence[Block], plan: SamplePlan) -> Iterator[tuple[Block, NDArray]]:
+def _wanted(blocks: Sequence[ModelBlock], plan: SamplePlan) -> Iterator[tuple[ModelBlock, NDArray]]:
     """Each block that holds sampled bags, and their places in it."""
     sampled = np.zeros(max(block.positions.max() for block in blocks) + 1, bool)
     sampled[plan.positions] = True
@@ -27,9 +26,9 @@ def _wanted(blocks: Sequence[Block], plan: SamplePlan) -> Iterator[tuple[Block, 
 
 
 def _draw_part(
-    block: Block, places: NDArray, most_per_bag: int, prototypes: Prototypes | None, seed: int
+    block: ModelBlock, places: NDArray, most_per_bag: int, prototypes: Prototypes | None, seed: int
 ) -> _Part:
-    bags = bags_of(block, stretch=slice(places[0], places[-1] + 1)).take(places - places[0])
+    bags = bags_of(block, slice(places[0], places[-1] + 1)).take(places - places[0])
     table, cells = prototypes.table(bags) if prototypes else (None, np.zeros(len(bags.instances), int))
     rng = np.random.default_rng([seed, block.positions[places[0]]])
     kept = thin(bags, cells, most_per_bag, rng)
@@ -45,7 +44,7 @@ def _join_tables(parts: list[_Part], order: NDArray) -> BagTable:
 
 
 def _draw(
-    blocks: Sequence[Block], plan: SamplePlan, prototypes: Prototypes | None, seed: int, stage: str
+    blocks: Sequence[ModelBlock], plan: SamplePlan, prototypes: Prototypes | None, seed: int, stage: str
 ) -> tuple[list[Shared[_Part]], NDArray]:
     wanted = list(_wanted(blocks, plan))
     jobs = [(block, places, plan.most_per_bag, prototypes, seed) for block, places in wanted]
@@ -53,13 +52,13 @@ def _draw(
     return keep(_draw_part, jobs, stage=stage), order
 
 
-def draw_pilot(blocks: Sequence[Block], plan: SamplePlan, seed: int) -> Shared[Ragged]:
+def draw_pilot(blocks: Sequence[ModelBlock], plan: SamplePlan, seed: int) -> Shared[Ragged]:
     """The planned bags, thinned at random."""
     return keep(_join_bags, [_draw(blocks, plan, None, seed, "pilot")], stage="pilot")[0]
 
 
 def draw_sample(
-    blocks: Sequence[Block], plan: SamplePlan, prototypes: Prototypes, seed: int
+    blocks: Sequence[ModelBlock], plan: SamplePlan, prototypes: Prototypes, seed: int
 ) -> tuple[Shared[Ragged], BagTable]:
     """The planned bags, thinned cell by cell, and the exact table of the whole bags, from one pass."""
     job = _draw(blocks, plan, prototypes, seed, "bag-table")

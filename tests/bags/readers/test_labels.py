@@ -158,3 +158,40 @@ def test_labels_from_python_objects_and_parquet(tmp_path):
     for labels in cat, cat.to_frame(), cat.rename_axis("name").reset_index(), tmp_path / "labels.parquet":
         assert_labels(dc.read_bags(INSTANCES, labels), {"cat": [1, 0, NAN, 1]})
     assert_labels(dc.read_bags(INSTANCES, cat.to_dict()), {"label": [1, 0, NAN, 1]})
+
+
+@pytest.mark.parametrize(
+    "placeholder", ["[Not Available]", "[Discrepancy]", "'--", "Not Reported", "(blank)"]
+)
+@pytest.mark.parametrize(
+    "yes, no, settings", [("Positive", "Negative", {}), ("G3", "G1", {"positive": "G3"})]
+)
+def test_a_placeholder_is_an_unknown_label(placeholder, yes, no, settings, labelled):
+    with warned("line 3", placeholder.strip("'"), "read as unknown, in 2 rows"):
+        bags = labelled(f"bag,label\na,{yes}\nb,{placeholder}\nc,{no}\nd,{placeholder}\n", **settings)
+    np.testing.assert_array_equal(bags.labels, [[1], [np.nan], [0], [np.nan]])
+
+
+def test_what_became_negative_is_said_and_can_be_made_unknown(labelled):
+    text = "bag,label,age\na,high,-99.0\nb,low,40\nc,low,50\nd,equivocal,60\n"
+    with warned("count as negative: 'equivocal' (1), 'low' (2)", "missing_values="):
+        labelled(text, positive="high")
+    bags = labelled(text, positive="high", missing_values=["Equivocal", -99])
+    np.testing.assert_array_equal(
+        bags.labels.join(bags.metadata).T, [[1, 0, 0, np.nan], [np.nan, 40, 50, 60]]
+    )
+
+
+def test_placeholders_in_metadata_are_missing(labelled):
+    bags = labelled("bag,label,age,site\na,1,[Not Available],x\nb,0,--,--\nc,1,[Pending],y\nd,0,61,y\n")
+    assert bags.metadata.isna().sum().to_dict() == {"age": 3, "site": 1} and bags.metadata["age"].max() == 61
+
+
+def test_ids_may_carry_a_files_suffix(labelled):
+    bags = labelled("slide_id,label\nd.svs,0\nc.svs,0\nb.ndpi,1\na.svs,1\n")
+    assert bags.labels["label"].tolist() == [1, 1, 0, 0]
+
+
+def test_a_column_of_grades_is_among_those_that_could_be_the_class(labelled):
+    with refused("any of 'stars', 'price', 'region' could be the class"):
+        labelled("bag,stars,price,region\na,2,low,N\nb,5,high,S\nc,3,low,W\nd,5,mid,S\n")

@@ -185,10 +185,11 @@ def test_a_label_that_varies_within_a_bag_is_united(write):
 def test_a_feature_that_repeats_the_label_is_named():
     _, labels = plain_form()
     rows = ROWS.assign(echo=2 - ROWS["bag"].map(labels["thrush"]), even=ROWS.index % 2)
+    features = ["pitch", "echo", "even"]
     with warned("'echo' merely repeats the label 'thrush'"):
-        dc.read_bags(rows, LABELS)
+        dc.read_bags(rows, LABELS, feature_columns=features)
     rows.loc[rows["bag"] == "rec59", "echo"] = 3 - rows["echo"]
-    assert dc.read_bags(rows, LABELS).n_features == 6  # One exception, and there is no warning.
+    dc.read_bags(rows, LABELS, feature_columns=features)  # One exception, and there is no warning.
 
 
 def test_large_input_goes_to_a_store_that_lasts_as_long_as_it_is_used(monkeypatch, small_pieces):

@@ -37,6 +37,12 @@ LAYOUTS = {
             "test": {"bags": cell(BAGS[4:]), "targets": LABELS[4:]},
         }
     },
+    "parts below a field with 'test' in its name": {
+        "latest": {
+            "train": {"molecules": cell(BAGS[:4]), "targets": LABELS[:4]},
+            "test": {"molecules": cell(BAGS[4:]), "targets": LABELS[4:]},
+        }
+    },
     "a cell of bag and label": {"data": np.hstack([cell(BAGS), cell(LABELS[:, None])])},
     "a struct per bag": {"set": structs(instance=BAGS, label=LABELS[:, None])},
     "any name, and split indices": {"regions": cell(BAGS), "Y": SIGNS, "trnidx": cell([np.array([[1, 2]])])},
@@ -136,3 +142,50 @@ def test_refusals(variables, message, saved):
 def test_a_file_cut_short(sample, message, write):
     with refused("a.mat", message):
         dc.read_bags(write("a.mat", (SAMPLES / "matlab" / sample).read_bytes()[:2000]))
+
+
+def test_one_matrix_beside_each_instances_bag(tmp_path):
+    owners, classes = np.repeat(range(5), list(map(len, BAGS))), np.array(["positive", "negative"])
+    struct = {
+        "data": np.vstack(BAGS),
+        "nlab": 2 - LABELS[owners, :1],
+        "lablist": classes,
+        "ident": {"milbag": owners[:, None] + 10},
+        "version": cell([np.zeros((0, 0))]),
+    }
+    scipy.io.savemat(tmp_path / "a.mat", {"x": struct})
+    assert_bags(bags := dc.read_bags(tmp_path / "a.mat"), BAGS, LABELS[:, :1])
+    assert list(bags.ids) == ["10", "11", "12", "13", "14"]
+
+
+def test_a_setting_chooses_among_several_sets(tmp_path):
+    sets = {"old": {"bags": cell(BAGS[:3]), "y": LABELS[:3]}, "new": {"bags": cell(BAGS), "y": LABELS}}
+    scipy.io.savemat(tmp_path / "a.mat", sets)
+    with refused("'old.bags', 'new.bags'", "variable="):
+        dc.read_bags(tmp_path / "a.mat")
+    assert_bags(dc.read_bags(tmp_path / "a.mat", variable="new"), BAGS, LABELS)
+    assert_bags(dc.read_bags(tmp_path / "a.mat", variable="old.bags"), BAGS[:3], LABELS[:3])
+
+
+def test_a_huge_sparse_variable_is_never_made_dense(tmp_path):
+    huge = scipy.sparse.csc_array((10**7, 10**4))
+    scipy.io.savemat(tmp_path / "a.mat", {"bags": cell(BAGS), "labels": LABELS, "graph": huge})
+    assert_bags(dc.read_bags(tmp_path / "a.mat"), BAGS, LABELS)
+    scipy.io.savemat(tmp_path / "b.mat", {"data": huge})
+    with refused("'data' is a sparse matrix of over"):
+        dc.read_bags(tmp_path / "b.mat")
+
+
+def test_an_object_that_only_matlab_can_open_is_called_that(write):
+    def element(kind, data):
+        return np.array([kind, len(data)], "<u4").tobytes() + data + bytes(-len(data) % 8)
+
+    def flags(array_class):
+        return element(6, np.array([array_class, 0], "<u4").tobytes())
+
+    reference = flags(13) + element(5, np.ones(2, "<i4").tobytes()) + element(1, b"") + element(6, bytes(4))
+    table = (
+        flags(17) + b"".join(element(1, text) for text in (b"T", b"MCOS", b"table")) + element(14, reference)
+    )
+    with refused("only MATLAB can open"):
+        dc.read_bags(write("a.mat", b"MATLAB 5.0".ljust(124) + b"\0\1IM" + element(14, table)))

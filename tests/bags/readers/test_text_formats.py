@@ -115,9 +115,20 @@ def test_garbled_arff(text, message, write):
 
 
 def test_arff_with_unknowns_weights_and_empty_bags(write):
-    with warned("Empty bags", "'b', 'c'"):
+    with warned("line 10 has a weight"), warned("Empty bags", "'b', 'c'"):
         bags = dc.read_bags(write("a.arff", HEAD + 'a,"1,2",?,1,{0.5}\nb,?,1,0\nc,"",0,0\n'))
     np.testing.assert_array_equal(bags.labels, [[np.nan, 1], [1, 0], [0, 0]])
+
+
+def test_arff_values_may_be_parted_by_spaces_as_in_weka(write):
+    text = HEAD.replace("{0,1}", "{0 1}") + 'a "1 2\\n3 4" 1 0\nb, "5,6"  0 1\n'
+    assert_bags(dc.read_bags(write("a.arff", text)), [[[1, 2], [3, 4]], [[5, 6]]], [[1, 0], [0, 1]])
+
+
+def test_a_nominal_attribute_within_the_bag_is_named(write):
+    text = HEAD.replace("f2 real", "colour {red,blue}") + 'a,"1,red",1,0\nb,"2,blue",0,1\n'
+    with warned("'colour' will be kept with each instance, but not as features"):
+        assert columns_of(dc.read_bags(write("a.arff", text)), 1) == {"colour": ["blue"]}
 
 
 def test_mulan_xml_picks_labels_by_name_in_the_arffs_order(write):

@@ -10,8 +10,8 @@ from daskcaus.bags.readers.settings import ReadSettings
 from daskcaus.errors import InputError
 from daskcaus.storage import stored_kind
 from daskcaus.tables.base import TableReader
-from daskcaus.tables.columnar import parquet_parts
-from daskcaus.tables.files import entry_type, locate, suffix_of
+from daskcaus.tables.files import entry_type, files_below, suffix_of, unpacked
+from daskcaus.tables.parquet import parquet_parts
 from daskcaus.tables.reading import open_table
 
 from .arff.reader import open_arff
@@ -33,7 +33,7 @@ def is_read_in_parallel(source: Any) -> bool:
 
 def open_reader(source: Any, settings: ReadSettings) -> tuple[BagReader, TableReader | None]:
     """The reader of the instances, and the table of labels that goes with it, if one was named."""
-    path = os.fspath(source) if _is_path(source) else ""
+    path = unpacked(os.fspath(source)) if _is_path(source) else ""
     suffix = suffix_of(path)
     if _is_path(settings.labels) and suffix_of(os.fspath(settings.labels)) == ".xml":
         if suffix != ".arff":
@@ -79,6 +79,5 @@ def _is_folder(value: Any) -> bool:
 
 def _is_parquet(folder: Any) -> bool:
     """A folder of Parquet parts, rather than one of bags that has a Parquet table of labels in it."""
-    filesystem, location = locate(os.fspath(folder))
-    files = filesystem.find(location)
-    return bool(parquet_parts(files, location)) and not any(suffix_of(file) in BAG_FILES for file in files)
+    path = os.fspath(folder)
+    return not any(suffix_of(file) in BAG_FILES for file in files_below(path)) and bool(parquet_parts(path))

@@ -22,6 +22,9 @@ class StoredBags(BagReader):
         if bags.groups is not None:
             self.own_groups = str(view_of(bags).source.attributes["groups"]["name"])
 
+    def guesses_features(self, settings: ReadSettings) -> bool:
+        return False
+
     def pieces(self) -> Iterator[Piece]:
         stored, sizes = view_of(self._bags).source, self._bags.sizes
         offsets = offsets_of(sizes)

@@ -101,8 +101,9 @@ def _choose(table: TableReader, columns: dict[str, LabelColumn], settings: ReadS
         return flags
     texts = [name for name in texts if columns[name].has_repeats or columns[name].lists] or texts
     if len(texts) > 1:
+        possible = [name for name in classes if name in texts or columns[name].has_repeats]
         raise InputError(
-            f"{table.name}: any of {quoted(texts, 12)} could be the class. "
+            f"{table.name}: any of {quoted(possible, 12)} could be the class. "
             f"Name it with {option('label_columns')}."
         )
     return texts

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from daskcaus.bags.readers.base import BagReader
+from daskcaus.bags.readers.column_names import FILE_SUFFIX
 from daskcaus.bags.readers.settings import ReadSettings, matching
 from daskcaus.errors import InputError
 from daskcaus.tables.names import match_column, option, warn
@@ -17,7 +18,7 @@ from .table import BagAnnotations, read_own_labels
 _LIKELY_CAUSES: dict[str, Callable[[str], str]] = {
     "letter case": str.casefold,
     "leading zeros or a decimal point, which spreadsheets change": lambda bag: re.sub(r"^0+|\.0*$", "", bag),
-    "a file's suffix": lambda bag: re.sub(r"\.[A-Za-z]\w{1,4}$", "", bag),
+    "a file's suffix": lambda bag: re.sub(FILE_SUFFIX, "", bag),
 }
 
 

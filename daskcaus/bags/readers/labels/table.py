@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from daskcaus.bags.readers import column_names
 from daskcaus.bags.readers.base import BagReader
@@ -16,7 +18,8 @@ from daskcaus.tables.base import Batch, TableReader
 from daskcaus.tables.cells import as_text
 from daskcaus.tables.layout import is_unnamed
 from daskcaus.tables.names import match_column, option, warn
-from daskcaus.tables.reading import open_table
+from daskcaus.tables.placeholders import among_words, without_codes
+from daskcaus.tables.reading import open_table, warn_of_codes
 from daskcaus.tables.typed import ColumnTyper
 from daskcaus.validation import quoted
 
@@ -55,6 +58,7 @@ def read_given_labels(table: TableReader, reader: BagReader, settings: ReadSetti
             raise InputError(f"{first} is blank, as is every row below. Give each row its bag's id.")
         warn(f"{first} is blank. Rows with no id were skipped: {blank.sum():,} in all.")
         batch = batch.keep(~blank)
+    batch = _without_codes(_without_suffixes(batch, id_column, reader), id_column, settings)
     columns = _columns(table, batch, id_column, settings)
     chosen = select(settings.label_columns, list(columns), table.name, "label_columns")
     chosen = chosen or recognise_labels(table, columns, settings)
@@ -70,7 +74,8 @@ def read_own_labels(reader: BagReader, settings: ReadSettings, *, with_labels: b
     """Read what the source itself says about its bags."""
     if (table := reader.per_bag_table()) is None:
         return None
-    batch, id_column = table.read(), table.columns[0]
+    id_column = table.columns[0]
+    batch = _without_codes(table.read(), id_column, settings)
     columns = _columns(table, batch, id_column, settings)
     declared = [name for name in reader.own_labels if name in columns]
     if not with_labels:
@@ -82,6 +87,23 @@ def read_own_labels(reader: BagReader, settings: ReadSettings, *, with_labels: b
     return _annotations(table, batch, id_column, columns, chosen, settings, reader.rows_in_any_order)
 
 
+def _without_codes(batch: Batch, id_column: str, settings: ReadSettings) -> Batch:
+    return batch._replace(cells=without_codes(batch.cells, settings.missing_values, [id_column]))
+
+
+def _without_suffixes(batch: Batch, id_column: str, reader: BagReader) -> Batch:
+    """Ids such as a.svs stand for the bag a, if no id matches as it is and all stay distinct."""
+    ids, known = as_text(batch.cells[id_column]), pa.array(reader.known_ids, pa.string())
+    if pc.is_in(known, ids).true_count:
+        return batch
+    stems = pc.replace_substring_regex(ids, column_names.FILE_SUFFIX, "")
+    if not pc.is_in(known, stems).true_count or len(stems.unique()) < len(ids.unique()):
+        return batch
+    return batch._replace(
+        cells=batch.cells.set_column(batch.cells.column_names.index(id_column), id_column, stems)
+    )
+
+
 def _columns(
     table: TableReader, batch: Batch, id_column: str, settings: ReadSettings
 ) -> dict[str, LabelColumn]:
@@ -90,7 +112,9 @@ def _columns(
 
     gone = {id_column}.union(*(matching(pattern, table.columns) for pattern in settings.drop_columns))
     names = [name for name in table.columns if name not in gone and not is_unnamed(name)]
-    return {name: LabelColumn(name, batch.cells[name], partial(place, name)) for name in names}
+    return {
+        name: LabelColumn(name, batch.cells[name], partial(place, name), settings.positive) for name in names
+    }
 
 
 def _annotations(
@@ -109,10 +133,14 @@ def _annotations(
     def as_metadata(name: str) -> pd.Series:
         is_id = name == groups or named(column_names.INSTANCE_ID, name) or named(column_names.PATIENT, name)
         numbers = None if is_id else typer.numbers(name)
-        return as_text(batch.cells[name]).to_pandas() if numbers is None else numbers
+        if numbers is not None:
+            return numbers
+        text = as_text(batch.cells[name]).to_pandas()
+        return text if is_id else text.mask(text.isin(among_words(text.dropna().unique().tolist())))
 
     rest = [name for name in columns if name not in chosen]
     metadata = pd.DataFrame({name: as_metadata(name) for name in rest}, index=range(len(ids))).set_axis(ids)
+    warn_of_codes(metadata, table.name)
     if chosen:
         logger.info("%s: took %s as labels.", table.name, quoted(chosen, 8))
     if not ids.is_unique:

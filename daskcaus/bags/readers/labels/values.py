@@ -1,5 +1,6 @@
 """Turning one column of a label table into 0/1 labels: flags, classes, or lists of names."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,11 +14,14 @@ from numpy.typing import NDArray
 from daskcaus.bags.readers import column_names
 from daskcaus.bags.readers.column_names import named
 from daskcaus.errors import InputError
-from daskcaus.tables.cells import MISSING_TEXT, as_text, is_list, number_text, tidy
+from daskcaus.tables.cells import as_text, is_list, number_text, tidy
 from daskcaus.tables.columnar import natural_order
 from daskcaus.tables.names import fold_name, option, warn
 from daskcaus.tables.numbers import read_number
+from daskcaus.tables.placeholders import MARKERS, among_words
 from daskcaus.validation import quoted, shorten
+
+logger = logging.getLogger("daskcaus")
 
 MAX_CLASSES = 1000
 Labels = dict[str, NDArray[np.float32]]  # by name, a value per row: 0, 1, or NaN for unknown
@@ -39,21 +43,30 @@ def as_binary(text: str) -> int | None:
 class LabelColumn:
     """A column as its distinct values, and which of them each row has (-1 for a blank)."""
 
-    def __init__(self, name: str, cells: pa.ChunkedArray, place: Callable[[int], str]) -> None:
+    def __init__(
+        self, name: str, cells: pa.ChunkedArray, place: Callable[[int], str], positive: Sequence[str]
+    ) -> None:
+        """A class that `positive` names is never taken for a placeholder."""
         self.name, self._place = name, place
         encoded = as_text(cells).dictionary_encode()
         self._texts: list[str] = encoded.dictionary.to_pylist()
         self._codes = encoded.indices.fill_null(-1).to_numpy()
         self._is_typed_list = is_list(cells.type)
         counts = np.bincount(self._codes[self._codes >= 0], minlength=len(self._texts)).tolist()
-        unknown = MISSING_TEXT | column_names.UNKNOWN
+        usual = MARKERS | column_names.UNKNOWN
+        self.placeholders = [
+            t
+            for t in among_words(self._texts, phrases=True)
+            if t.lower() not in usual and _key(t) not in map(_key, positive)
+        ]
+        unknown = usual | {text.lower() for text in self.placeholders}
         self.counts = {t: n for t, n in zip(self._texts, counts, strict=True) if t.lower() not in unknown}
 
     @cached_property
     def _flags(self) -> dict[str, int | None]:
         if len(self.counts) > MAX_CLASSES:
             return dict.fromkeys(self.counts)
-        return {text: as_binary(text) for text in self.counts if text not in ("-", ".")}
+        return {text: as_binary(text) for text in self.counts if text != "."}
 
     @property
     def is_binary(self) -> bool:
@@ -97,6 +110,9 @@ class LabelColumn:
 
     def labels(self, positive: Sequence[str], prefix: str = "") -> Labels:
         """`prefix` starts the names of classes, where those of several columns could clash."""
+        if said := [text for text in self.placeholders if text != "-" or not self.is_binary]:
+            n_bags = np.isin(self._codes, [self._texts.index(text) for text in said]).sum()
+            warn(f"{self._where(said[0])}: {quoted(said)} read as unknown, in {n_bags:,} rows.")
         if self.is_binary or not self.counts:
             return self._from_flags(positive)
         found = self._from_lists(self.lists) if self.lists is not None else self._from_classes(positive)
@@ -158,6 +174,7 @@ class LabelColumn:
             self._check_classes(usual)
         if asked:
             chosen = {" or ".join(usual[key] for key in asked): asked}
+            self._name_negatives([key for key in usual if key not in asked], usual)
         elif len(usual) == 2:
             key = self._positive_of_two(usual)
             chosen = {usual[key]: [key]}
@@ -165,6 +182,17 @@ class LabelColumn:
             chosen = {name: [key] for key, name in usual.items()}
         keys = {text: _key(text) for text in self.counts}
         return {name: self._per_row({t: int(keys[t] in ones) for t in keys}) for name, ones in chosen.items()}
+
+    def _name_negatives(self, keys: list[str], usual: dict[str, str]) -> None:
+        counts: Counter[str] = Counter()
+        for text, count in self.counts.items():
+            counts[_key(text)] += count
+        shown = ", ".join(f"{shorten(usual[key])!r} ({counts[key]:,})" for key in keys[:10])
+        message = f"In {self.name!r}, these count as negative: {shown}{', ...' * (len(keys) > 10)}."
+        if len(keys) > 1:
+            warn(f"{message} Name any that mean unknown in {option('missing_values')}.")
+        elif keys:
+            logger.info("%s", message)
 
     def _check_classes(self, usual: dict[str, str]) -> None:
         strays = [text for text, flag in self._flags.items() if flag is None]

@@ -31,18 +31,23 @@ from daskcaus.tables.base import SAMPLE_ROWS, TableReader
 from daskcaus.tables.cells import tidy
 from daskcaus.tables.files import entry_type, open_bytes
 from daskcaus.tables.layout import Row, unique_names
-from daskcaus.tables.names import match_column, require_column
+from daskcaus.tables.names import match_column, option, require_column, warn
 from daskcaus.validation import quoted, shorten
 
-from .syntax import MISSING, Attribute, content_lines, read_header, split_row
+from .syntax import MISSING, Attribute, content_lines, is_weighted, read_header, split_row
 
 
 def open_arff(path: str, settings: ReadSettings, xml: str | None = None) -> BagReader:
     attributes, data_line = read_header(path, settings.table.encoding)
     names = unique_names([attribute.name for attribute in attributes], path)
 
+    has_warned = False
+
     def rows() -> Iterator[Row]:
+        nonlocal has_warned
         for number, text in content_lines(path, settings.table.encoding, data_line):
+            if not has_warned and (has_warned := is_weighted(text)):
+                warn(f"{path}, line {number} has a weight. Weights are ignored: every row counts once.")
             try:
                 yield Row(number, _checked(split_row(text, attributes), attributes))
             except ValueError as error:
@@ -130,6 +135,12 @@ class RelationalArff(BagReader):
             for position, name in enumerate(names)
             if position not in numeric and name not in dropped
         }
+        nominal = [name for name, position in self._extras.items() if inner[position].kind == "nominal"]
+        if nominal := [name for name in nominal if name != INSTANCE_LABEL]:
+            warn(
+                f"{self.name}: {quoted(nominal)} will be kept with each instance, but not as features, which "
+                f"are numbers. Recode them as 0/1, or leave them out with {option('drop_columns')}."
+            )
 
     def _id_of(self, row: Row, number: int) -> str:
         bag = str(number) if self._id is None else tidy(row.cells[self._id])

@@ -13,7 +13,8 @@ _VALUE = re.compile(rf"""\s*({_QUOTED}|[^,'"%\t{{}}][^,%\t{{}}]*|)[ ]*(?:([,\t])
 _SPARSE_VALUE = re.compile(rf"""\s*(\d+)\s+({_QUOTED}|[^,'"]+)\s*(?:,|$)""", re.DOTALL)
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|\w+)", re.IGNORECASE)
 _BEFORE_COMMENT = re.compile(rf"""(?:{_QUOTED}|[^%'"]+)*+(?=%)""")
-_WEIGHT = re.compile(r",\s*\{[\d.eE+-]+\}$")
+_WORD = re.compile(rf"""{_QUOTED}|[^\s,'"{{}}]+""", re.DOTALL)
+_WEIGHT = re.compile(r"[,\s]\s*\{([\d.eE+-]+)\}$")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 _KINDS = {"numeric": "numeric", "real": "numeric", "integer": "numeric", "relational": "relational"}
 _KINDS |= {"string": "text", "date": "text"}
@@ -75,7 +76,7 @@ def _attribute(text: str) -> Attribute | None:
     if kind[0] != "{":
         return Attribute(name, _KINDS[kind.lower()]) if kind.lower() in _KINDS else None
     try:
-        return Attribute(name, "nominal", _dense(kind[1:-1]))
+        return Attribute(name, "nominal", ("," not in kind and _words(kind[1:-1])) or _dense(kind[1:-1]))
     except ValueError:
         return None
 
@@ -86,10 +87,25 @@ def split_row(text: str, attributes: Sequence[Attribute]) -> list[str]:
         text = uncommented[0].rstrip()
     if text.endswith("}"):
         text = _WEIGHT.sub("", text)
-    values = _sparse(text, attributes) if text.startswith("{") else _dense(text)
-    if len(values) != len(attributes):
+    if text.startswith("{"):
+        return _sparse(text, attributes)
+    # Weka parts values by spaces as well as commas. Other writers leave a value with spaces unquoted.
+    if " " in text and len(values := _words(text)) == len(attributes):
+        return values
+    if len(values := _dense(text)) != len(attributes):
         raise ValueError(f"has {len(values)} values, but {len(attributes)} are declared")
     return values
+
+
+def is_weighted(text: str) -> bool:
+    weight = _WEIGHT.search(text[-40:])
+    return weight is not None and not re.fullmatch(r"1(\.0*)?", weight[1])
+
+
+def _words(text: str) -> list[str]:
+    """The values between spaces and single commas, or none if anything else stands there."""
+    is_clean = all(gap.strip() in ("", ",") for gap in _WORD.split(text))
+    return list(map(_unquoted, _WORD.findall(text))) if is_clean else []
 
 
 def _dense(text: str) -> list[str]:

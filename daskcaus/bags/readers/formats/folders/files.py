@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from fsspec.implementations.local import LocalFileSystem
@@ -12,9 +12,12 @@ from numpy.typing import NDArray
 from daskcaus.bags.per_instance import COORDS, INSTANCE_LABEL
 from daskcaus.bags.readers.base import Bag, Columns, Piece, join_into_pieces, require_finite, take_columns
 from daskcaus.errors import DaskcausError, InputError
-from daskcaus.tables.files import locate, open_bytes, suffix_of
+from daskcaus.tables.files import in_ranges, locate, open_bytes, suffix_of
 from daskcaus.validation import quoted
 
+MAX_WIDTH = 1 << 20
+_SMALL_BYTES = 64 << 20
+_GREATEST_COMPRESSION = 2000  # Deflate reaches 1,032.
 _FEATURE_KEYS = ("features", "feats", "embeddings", "embedding")
 _COLUMN_KEYS = {"coords": COORDS, "inst_labels": INSTANCE_LABEL, "instance_labels": INSTANCE_LABEL}
 
@@ -23,6 +26,11 @@ class BagFile(NamedTuple):
     path: str
     shape: tuple[int, ...]
     dtype: np.dtype
+    has_batch_axis: bool = False  # whether it is stored as (1, *shape)
+
+    def without_batch_axis(self) -> "BagFile":
+        is_batch = len(self.shape) == 3 and self.shape[0] == 1
+        return self._replace(shape=self.shape[1:], has_batch_axis=True) if is_batch else self
 
     @property
     def n_instances(self) -> int:
@@ -51,6 +59,7 @@ def _describe(path: str) -> BagFile:
     with _opened(path) as (features, _):
         shape: tuple[int, ...] = features.shape or ()
         dtype = features.dtype
+        _check_declared_size(features, path)
     if dtype.kind not in "biuf":
         raise InputError(f"{path} holds {dtype} values. Features must be real numbers.")
     if len(shape) < 2 and shape != (0,):
@@ -58,10 +67,26 @@ def _describe(path: str) -> BagFile:
             f"{path} has features of shape {shape}: one vector for the whole bag, where a bag is instances "
             "by features, (n, d). Name the folder of patch features, such as features_<encoder>."
         )
-    if len(shape) > 2 and suffix_of(path) != ".npy" and shape[:1] == (1,):
-        raise InputError(f"{path} has features of shape {shape}. Save them as instances by features, (n, d).")
     kept = dtype.newbyteorder("=") if dtype.kind == "f" else np.result_type(dtype, np.float32)
     return BagFile(path, shape, kept)
+
+
+def _check_declared_size(features: Any, path: str) -> None:
+    """HDF5 gives zeros for whatever was never written, so a small file can declare any size."""
+    shape = features.shape or ()
+    if shape[-1:] > (MAX_WIDTH,):
+        raise InputError(
+            f"{path} has features of shape {shape}, and the limit is {MAX_WIDTH:,} for each instance. "
+            "Save them as instances by features, (n, d)."
+        )
+    is_dataset = hasattr(features, "is_virtual") and not (features.is_virtual or features.external)
+    if is_dataset and features.nbytes > max(
+        _SMALL_BYTES, _GREATEST_COMPRESSION * features.id.get_storage_size()
+    ):
+        raise InputError(
+            f"{path} declares features of shape {shape}, but holds hardly any values. The extraction may "
+            "have been interrupted: run it again for this bag."
+        )
 
 
 def read_slices(spans: list[FileSlice], kept: NDArray[np.intp], dtype: np.dtype) -> list[Piece]:
@@ -73,9 +98,10 @@ def _read(span: FileSlice, kept: NDArray[np.intp], dtype: np.dtype) -> Bag:
     if start == stop:
         return bag, np.empty((0, len(kept)), dtype), {}
     with _opened(file.path) as (features, own):
-        if features.shape != file.shape:
+        if features.shape != (1,) * file.has_batch_axis + file.shape:
             raise InputError(f"{file.path} changed while it was being read. Wait until it is complete.")
-        rows = take_columns(np.array(features[start:stop], dtype, copy=None).reshape(stop - start, -1), kept)
+        stored = features[0, start:stop] if file.has_batch_axis else features[start:stop]
+        rows = take_columns(np.array(stored, dtype, copy=None).reshape(stop - start, -1), kept)
         columns: Columns = {name: _column(values, file.path, name, span) for name, values in own.items()}
     for name, path in column_files.items():
         with _opened(path) as (values, _):
@@ -85,12 +111,14 @@ def _read(span: FileSlice, kept: NDArray[np.intp], dtype: np.dtype) -> Bag:
 
 
 def _column(values: Any, path: str, name: str, span: FileSlice) -> NDArray:
-    if values.shape[:1] != (span.file.n_instances,):
+    is_batch = span.file.has_batch_axis and values.shape[:2] == (1, span.file.n_instances)
+    if not is_batch and values.shape[:1] != (span.file.n_instances,):
         raise InputError(
             f"{path} has {name} of shape {values.shape}, but the bag has {span.file.n_instances:,} "
             "instances. The extraction may have been interrupted: run it again for this bag."
         )
-    part = np.array(values[span.start : span.stop]).reshape(span.stop - span.start, -1)
+    rows = slice(span.start, span.stop)
+    part = np.array(values[0, rows] if is_batch else values[rows]).reshape(span.stop - span.start, -1)
     return part[:, 0] if part.shape[1] == 1 and name == INSTANCE_LABEL else part
 
 
@@ -98,8 +126,30 @@ def read_label_files(paths: list[str]) -> list[NDArray]:
     labels = []
     for path in paths:
         with _opened(path) as (values, _):
-            labels.append(np.array(values).ravel())
+            labels.append(np.array(values[...]).ravel())
     return labels
+
+
+class _RemoteArray:
+    """A .npy file that can't be mapped. Taking rows from it fetches only those."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        npy = np.lib.format
+        read_header = (
+            npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+        )
+        self.shape, self._by_columns, self.dtype = read_header(stream)
+        self._stream, self._start = stream, stream.tell()
+
+    def __getitem__(self, key: Any) -> NDArray:
+        if self._by_columns or key is ...:
+            self._stream.seek(0)
+            return np.lib.format.read_array(self._stream)[key]
+        rows, inner = (key[1], self.shape[2:]) if isinstance(key, tuple) else (key, self.shape[1:])
+        row_bytes = math.prod(inner) * self.dtype.itemsize
+        self._stream.seek(self._start + rows.start * row_bytes)
+        data = self._stream.read((rows.stop - rows.start) * row_bytes)
+        return np.frombuffer(data, self.dtype).reshape(rows.stop - rows.start, *inner)
 
 
 @contextmanager
@@ -107,15 +157,18 @@ def _opened(path: str) -> Iterator[tuple[Any, dict[str, Any]]]:
     """The file's main array and its per-instance columns, which are read only as far as they are sliced."""
     filesystem, location = locate(path)
     is_local = isinstance(filesystem, LocalFileSystem)
-    with open_bytes(path) as stream:
+    with open_bytes(path, **in_ranges(path, "blockcache")) as stream:
         try:
             if suffix_of(path) == ".npy":
-                npy = np.lib.format
-                yield npy.open_memmap(location, "r") if is_local else npy.read_array(stream), {}
+                yield np.lib.format.open_memmap(location, "r") if is_local else _RemoteArray(stream), {}
             else:
                 import h5py
 
-                with h5py.File(location if is_local else stream, "r", locking=False) as file:
+                try:
+                    opened = h5py.File(location if is_local else stream, "r", locking=False)
+                except OSError:  # HDF5 refuses a name that this process has open with other settings.
+                    opened = h5py.File(stream, "r")
+                with opened as file:
                     arrays = {key: value for key, value in file.items() if isinstance(value, h5py.Dataset)}
                     columns = {name: arrays[key] for key, name in _COLUMN_KEYS.items() if key in arrays}
                     yield arrays[_feature_key(arrays, list(file), path)], columns
@@ -130,7 +183,8 @@ def _opened(path: str) -> Iterator[tuple[Any, dict[str, Any]]]:
 
 def _feature_key(arrays: dict[str, Any], keys: list[str], path: str) -> str:
     known = [key for wanted in _FEATURE_KEYS for key in arrays if key.lower() == wanted]
-    others = [key for key, values in arrays.items() if values.ndim == 2 and not key.startswith("coord")]
+    matrices = [key for key, values in arrays.items() if values.ndim == 2 or values.shape[:-2] == (1,)]
+    others = [key for key in matrices if not key.startswith("coord")]
     if known or len(others) == 1:
         return (known or others)[0]
     if "coords" in arrays and not others:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 import numpy as np
+from fsspec.archive import AbstractArchiveFileSystem
 
 from daskcaus.bags.per_instance import COORDS, INSTANCE_LABEL
 from daskcaus.bags.readers import base
@@ -40,6 +41,7 @@ class BagFiles(BagReader):
         require_visible(next(iter(paths.values())))
         jobs = [(batch,) for batch in _batches(list(paths.values()))]
         self._files = [file for batch in fan_out(describe_files, jobs, stage="list files") for file in batch]
+        self._files = _without_batch_axes(self._files)
         self._kept = self.choose_features(None, _common_width(self._files), settings)
         self._dtype = np.result_type(*(file.dtype for file in self._files if file.n_instances))
 
@@ -84,7 +86,8 @@ class BagFiles(BagReader):
 
     def per_bag_table(self) -> TableReader | None:
         """torchmil's splits.csv, which becomes metadata."""
-        if self._root is None or not entry_type(splits := f"{self._root}/splits.csv"):
+        folders = [self._root, self._root.rpartition("/")[0]] if self._root else []
+        if (splits := next(filter(entry_type, (f"{each}/splits.csv" for each in folders)), None)) is None:
             return None
         table = open_table(splits, TableOptions())
         if not {"bag_name", "split"} <= set(table.columns):
@@ -112,6 +115,13 @@ def label_folder_table(folder: str) -> TableReader:
     return table
 
 
+def _without_batch_axes(files: list[BagFile]) -> list[BagFile]:
+    """Encoders often save (1, n, d). Beside files of several images each, that is one image instead."""
+    if any(len(file.shape) == 3 and file.shape[0] > 1 for file in files):
+        return files
+    return [file.without_batch_axis() for file in files]
+
+
 def _batches(paths: list[str]) -> list[list[str]]:
     return [paths[start : start + _FILES_PER_TASK] for start in range(0, len(paths), _FILES_PER_TASK)]
 
@@ -129,6 +139,8 @@ def _files_by_id(folder: str, suffixes: Sequence[str]) -> dict[str, str]:
     files: dict[str, str] = {}
     for path in sorted(paths, key=lambda path: natural_order(path.stem)):
         if path.suffix.lower() in suffixes and not path.name.startswith("."):
+            if re.search("[\ud800-\udfff]", path.stem):
+                raise InputError(f"{folder} has a file whose name is not UTF-8: {path.name!a}. Rename it.")
             if (bag := tidy(path.stem)) in files and path.suffix.lower() in BAG_FILES:
                 raise InputError(f"{files[bag]} and {path.name} are both the bag {bag!r}. Move one away.")
             files[bag] = f"{_absolute(folder)}/{path.name}"
@@ -146,6 +158,8 @@ def _find_bag_files(path: str) -> tuple[str, dict[str, str]]:
     filesystem, location = locate(path)
     if (found := entry_type(path)) is None:
         raise InputError(f"{path} does not exist. Check the path.")
+    if isinstance(filesystem, AbstractArchiveFileSystem):
+        raise InputError(f"{path} lies in an archive, but workers read files of bags in place. Unpack it.")
     if found == "file":
         if suffix_of(path) in PICKLES:
             raise _pickle_error(path, _absolute(path).rpartition("/")[0])

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from daskcaus.bags.readers.base import require_finite
 from daskcaus.errors import InputError
 from daskcaus.tables.base import Batch, TableReader
-from daskcaus.tables.cells import MISSING_NUMBER, is_list, is_text
+from daskcaus.tables.cells import is_list, is_text
 from daskcaus.tables.names import option
 from daskcaus.tables.numbers import read_number, units_of
+from daskcaus.tables.placeholders import is_no_number
 from daskcaus.tables.typed import choose_decimal, table_decimal
 from daskcaus.validation import quoted, shorten
 
@@ -108,7 +109,7 @@ class FeatureReader:
         values = []
         for text, number in numbers.items():
             value = number.value(decimal) if number else FLAGS.get(text.lower())
-            if value is None and text.lower() not in MISSING_NUMBER:
+            if value is None and not is_no_number(text):
                 why = f" with the decimal mark {decimal!r} (see {option('decimal')})" if number else ""
                 self._refuse(batch, row_of(text), name, f"has {shorten(text)!r}, which is not a number{why}")
             values.append(np.nan if value is None else value)

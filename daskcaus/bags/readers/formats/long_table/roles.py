@@ -12,10 +12,11 @@ from daskcaus.bags.readers.labels.values import as_binary
 from daskcaus.bags.readers.settings import ReadSettings, positions_matching, select
 from daskcaus.errors import InputError
 from daskcaus.tables.base import TableReader
-from daskcaus.tables.cells import MISSING_NUMBER, as_text, is_list, is_text
+from daskcaus.tables.cells import as_text, is_list, is_text
 from daskcaus.tables.layout import is_unnamed
 from daskcaus.tables.names import fold_name, match_column, option, require_column, warn
 from daskcaus.tables.numbers import read_number
+from daskcaus.tables.placeholders import is_no_number
 from daskcaus.validation import quoted
 
 from .features import FLAGS, holds_vectors
@@ -161,7 +162,7 @@ def _numbered_family(columns: list[str], numbers: list[str]) -> list[str]:
 
 def _present(column: pa.ChunkedArray, limit: int = 25) -> list[str]:
     texts = column.drop_null()[:limit].to_pylist()
-    return [text for text in texts if text.lower() not in MISSING_NUMBER]
+    return [text for text in texts if not is_no_number(text)]
 
 
 def holds_numbers(column: pa.ChunkedArray) -> bool:

@@ -21,7 +21,8 @@ from daskcaus.errors import InputError
 from daskcaus.tables.base import TableReader
 from daskcaus.tables.names import option, warn
 
-from .variables import Part, find_parts, label_names, load_variables
+from .loading import load_variables
+from .variables import Part, chosen_variables, find_parts, label_names
 
 # How many times more the columns' means must vary than the rows' to show that columns are features.
 _CLEARLY = 10
@@ -32,7 +33,7 @@ class MatlabBags(BagReader):
 
     def __init__(self, path: str, settings: ReadSettings) -> None:
         self.name, self._settings = path, settings
-        variables = load_variables(path)
+        variables = chosen_variables(load_variables(path), settings.variable, path)
         self._parts = find_parts(variables, path)
         self._bags = self._oriented([bag for part in self._parts for bag in part.bags])
         names = [name for part in self._parts for name in part.ids]
@@ -67,7 +68,7 @@ class MatlabBags(BagReader):
         if not filled:
             raise InputError(f"{self.name} has only empty bags. Export it again with its data.")
         shared = [len({bag.shape[side] for bag in filled}) == 1 for side in (0, 1)]
-        axis = self._settings.instances_in
+        axis = self._parts[0].instances_in or self._settings.instances_in
         if axis is None:
             axis = self._infer_orientation(filled) if all(shared) else "columns" if shared[0] else "rows"
         across = int(axis == "rows")  # the side along which the features lie
