@@ -8,6 +8,7 @@ import daskcaus as dc
 from .miml.planted import with_bystander
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::daskcaus.DaskcausWarning")
 def test_a_cause_shares_its_labels_view_until_the_labels_are_shuffled():
     bags = with_bystander(300, 0)

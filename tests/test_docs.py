@@ -36,6 +36,7 @@ def test_only_python_blocks_are_examples():
     assert examples(text) == ["\n" * 6 + "if run:\n    this\n"]
 
 
+@pytest.mark.slow
 @each([page for page in PAGES if examples(page.read_text("utf-8"))])
 def test_examples_run(page, tmp_path, monkeypatch):
     import matplotlib.pyplot as plt

@@ -113,12 +113,15 @@ class _ModelInput:
 
 
 def _open(path: str, given: dict[str, Any], seed: int, table_settings: dict[str, Any]) -> _ModelInput:
-    from ..crosscat.estimator import CrossCat, load_model
     from ..crosscat.schema.encoding import check_size, read_for_model
     from ..storage import stored_kind
 
     run = {name: given[name] for name in _RUN if name in given}
-    if stored_kind(path) is not None:
+    table = None if stored_kind(path) else read_for_model(path, **table_settings)
+
+    from ..crosscat.estimator import CrossCat, load_model  # It takes seconds, so bad files are refused first.
+
+    if table is None:
         model = load_model(path)
         if fixed := [name for name in _MODEL if name in given] + ["seed"] * (
             seed not in (0, model.random_state)
@@ -128,7 +131,6 @@ def _open(path: str, given: dict[str, Any], seed: int, table_settings: dict[str,
                 "To change it, fit the table again."
             )
         return _ModelInput(model, None, run)
-    table = read_for_model(path, **table_settings)
     check_size(*table.shape)
     rules: dict[str, dict[str, list[str]]] = {}
     for name, other, values in given.get("not_applicable", ()):
@@ -206,9 +208,6 @@ def crosscat(
 
     Given a saved model in place of TABLE, its chains make more sweeps; --sweeps 0 only prints its findings.
     """
-    from ..crosscat.estimator import grouping_of
-    from ..crosscat.posterior.groups import Grouping
-    from ..crosscat.posterior.text import headed_lines, title
     from ..storage import check_writable
 
     if output is not None:
@@ -221,6 +220,11 @@ def crosscat(
             source.sampled(resume=True)
     if output is not None:
         model.save(output, overwrite)
+
+    from ..crosscat.estimator import grouping_of
+    from ..crosscat.posterior.groups import Grouping
+    from ..crosscat.posterior.text import headed_lines, title
+
     grouping = Grouping(grouping_of(model).posterior, threshold)
     if as_json:
         click.echo(json.dumps(_findings(model, grouping), indent=2))

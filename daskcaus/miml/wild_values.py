@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 from ..bags import Bags, view_of
 from .prototypes.bag_table import Prototypes
 
-# A fit withstands a few values this many times the usual size, and counts and intensities do reach hundreds.
+# A fit withstands a few values that are up to this many times the size of all the others.
 _TIMES_THE_USUAL = 1000
+# A model knows centres and spreads, which real tails far exceed. In a new bag, a wild value harms no other.
+_TIMES_THE_CENTRES = 100_000
 # Squares of larger numbers soon overflow single precision. However many there are, they are not usual.
 _NEVER_USUAL = 1e15
 _ROWS_SEEN = 1024
@@ -28,7 +30,10 @@ class Bounds:
         sizes = np.abs(rows).max(axis=1)
         if not len(ordinary := sizes[(sizes > 0) & (sizes < _NEVER_USUAL)]):
             return cls(np.inf, np.zeros(bags.n_features))
-        limit = _TIMES_THE_USUAL * float(np.quantile(ordinary, 0.95, method="lower"))
+        # A rare kind may be far larger than most instances, but a long tail has no gap this wide.
+        tail = np.sort(ordinary)[int(0.95 * (len(ordinary) - 1)) :]
+        is_last = np.append(tail[1:] > _TIMES_THE_USUAL * tail[:-1], True)
+        limit = _TIMES_THE_USUAL * float(tail[is_last.argmax()])
         return cls(limit, np.median(rows[sizes <= limit], axis=0))
 
     @classmethod
@@ -36,9 +41,8 @@ class Bounds:
         """For new bags. Few prototypes may all lie near zero, so the features' spreads count too."""
         centre, factor = prototypes.scaler.centre, prototypes.scaler.factor
         reach = np.abs(centre) + 3 / np.where(factor > 0, factor, np.inf)
-        return cls(
-            _TIMES_THE_USUAL * max(reach.max(), np.abs(prototypes.in_users_units()).max()) or np.inf, centre
-        )
+        usual = max(reach.max(), np.abs(prototypes.in_users_units()).max())
+        return cls(_TIMES_THE_CENTRES * usual or np.inf, centre)
 
     def tamed(self, instances: NDArray) -> tuple[NDArray, NDArray]:
         """The instances without wild values, and the rows that had one."""

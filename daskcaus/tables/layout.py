@@ -254,9 +254,14 @@ def _restates(row: Row, header: Row, below: list[Row], numeric: set[int]) -> boo
         _is_word(row.cells[p]) if p in numeric else 2 * len({other.cell(p) for other in below}) <= len(below)
         for p in unique
     ]
-    return (lacks_id and unique == row.filled and sum(stands_out) > 1) or any(
+    if lacks_id and unique == row.filled and sum(stands_out) > 1:
+        return True
+    n_names = sum(
         len(name := _letters(header.cell(p))) > 3 and name == _letters(row.cells[p]) for p in unique
     )
+    asks = any(row.cells[p].endswith("?") and not below[-1].cell(p).endswith("?") for p in unique)
+    # One name alone is not enough: a codebook's column "name" may well begin with "Name".
+    return n_names > 0 and n_names + asks + any(_is_word(row.cell(p)) for p in numeric) > 1
 
 
 def _letters(text: str) -> str:

@@ -38,6 +38,19 @@ def test_creates_scales_and_removes_a_cluster(kubernetes):
             assert [item["spec"]["maximum"] for item in kubernetes.items("daskautoscalers")] == [maximum]
 
 
+def test_an_expired_token_is_renewed_while_the_client_is_idle(kubernetes, monkeypatch):
+    monkeypatch.setattr("daskcaus.cluster.kubernetes.operator._SECONDS_BETWEEN_RENEWALS", 0.2)
+    with dc.connect("kubernetes", name="idle", image="daskcaus", workers=1) as client:
+        api = client.cluster._api
+
+        async def expire():
+            api.auth.token = "expired"
+            await api._create_session()
+
+        client.cluster.sync(expire)
+        wait_until(lambda: api.auth.token != "expired")
+
+
 def test_joins_the_standing_cluster_wakes_it_from_zero_and_leaves_it(kubernetes):
     (kubernetes.node_folder / "daskcaus-data").mkdir(exist_ok=True)
     manifests = kubernetes.kubectl("kustomize", ROOT / "deploy/cluster").replace("replicas: 2", "replicas: 0")

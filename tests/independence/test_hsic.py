@@ -62,6 +62,7 @@ def test_a_variable_whose_median_distance_is_zero():
     assert min(result.bandwidths) > 0 and result.pvalue == 0.001
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("binary", [True, False])
 def test_the_conditional_test_holds_its_level_and_finds_a_direct_effect(binary):
     rng, n_nulls = np.random.default_rng(0), 200

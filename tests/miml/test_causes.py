@@ -24,6 +24,7 @@ def test_a_kind_that_suppresses_a_label_has_a_negative_effect():
     assert signs.to_dict() == {0: 1, 1: -1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", [lambda a, b, c: a & b, lambda a, b, c: a | b], ids=["and", "or"])
 def test_two_causes_of_one_label(rule):
     assert kinds_of(dc.MIMLCausal(12).fit(by_rule(400, 0, rule))) == {0, 1}
@@ -54,6 +55,7 @@ def test_a_label_whose_causes_were_not_all_found_is_still_predicted(monkeypatch)
     assert (model.predict(new) == new.labels).to_numpy().mean() > 0.85
 
 
+@pytest.mark.slow
 def test_a_label_that_depends_on_how_many():
     assert kinds_of(dc.MIMLCausal(12).fit(by_amount(300, 0))) == {0}
 
@@ -73,6 +75,7 @@ def test_a_site_is_named_unless_it_is_adjusted_for():
     assert kinds_of(model.fit(bags, adjust_for=["site"])) == {0}
 
 
+@pytest.mark.slow
 def test_shuffled_labels_get_no_cause_but_are_still_predicted(birds):
     """With 10 labels at 0.05, four or more false alarms have a chance of 0.001."""
     labels = np.random.default_rng(0).random((len(birds), 10)) < 0.3
@@ -82,6 +85,7 @@ def test_shuffled_labels_get_no_cause_but_are_still_predicted(birds):
     assert "no cause" in model._repr_html_()
 
 
+@pytest.mark.slow
 def test_a_rare_label_is_predicted_and_survives_sampling():
     bags = with_bystander(3000, 2)
     rare = np.flatnonzero(bags.labels["owl"] == 1)[:40]

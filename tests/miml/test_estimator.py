@@ -80,6 +80,7 @@ def test_one_column_of_classes_gives_scikit_learns_binary_shapes(birds):
     assert min(*scores["test_roc_auc"], *scores["test_accuracy"]) > 0.85
 
 
+@pytest.mark.slow
 def test_a_grid_search_on_bags(birds):
     search = GridSearchCV(
         dc.MIMLCausal(), {"n_prototypes": [8], "alpha": [0.01]}, cv=KFold(2), error_score="raise"
@@ -94,6 +95,7 @@ def test_a_pipeline_on_bags(birds, new_birds):
     assert pipeline[-1].feature_names_in_[0] == "prototype_0"
 
 
+@pytest.mark.slow
 def test_cross_val_predict_gives_each_labels_probabilities(birds):
     some, halves = birds[:80], [(np.arange(40), np.arange(40, 80)), (np.arange(40, 80), np.arange(40))]
     probabilities = cross_val_predict(dc.MIMLCausal(4), some, some.labels, cv=halves, method="predict_proba")

@@ -16,6 +16,7 @@ def test_every_bag_is_predicted_once_and_key_instances_are_scored(birds):
     assert result.per_label["positives"].tolist() == birds.labels[:150].sum().tolist()
 
 
+@pytest.mark.slow
 def test_one_label_that_cannot_be_learned_scores_chance_and_no_ranking(birds):
     labels = np.random.default_rng(1).integers(2, size=200)  # Seed 0 drew the birds themselves.
     means = dc.evaluate(dc.MIMLCausal(8), birds[:200], cv=2, y=labels).summary["mean"]
@@ -23,6 +24,7 @@ def test_one_label_that_cannot_be_learned_scores_chance_and_no_ranking(birds):
     assert means["roc_auc"] == pytest.approx(0.5, abs=0.13)  # Three standard errors.
 
 
+@pytest.mark.slow
 def test_folds_side_by_side_give_what_they_give_in_turn(birds):
     results = []
     for n_threads in (1, 3):

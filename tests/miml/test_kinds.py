@@ -109,6 +109,7 @@ def test_a_label_claims_the_end_of_a_cloud_that_sets_it_off():
     assert claimed[causal.ravel()].mean() > 0.9 and causal.ravel()[claimed].mean() > 0.5
 
 
+@pytest.mark.slow
 def test_claims_on_random_labels_are_no_causes(monkeypatch):
     """A classifier that had seen the tested bags would make a cause of every label's own kind.
 

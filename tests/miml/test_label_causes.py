@@ -10,6 +10,7 @@ def named(found):
     return found.groupby("label")["variable"].agg(sorted).to_dict()
 
 
+@pytest.mark.slow
 def test_the_papers_table_1_in_most_draws():
     """About seven draws in eight are exact, so fewer than 7 of 10 has a chance of 0.03."""
     systems = [dc.datasets.paper_system(random_state=seed) for seed in range(10)]
@@ -31,6 +32,7 @@ def test_a_confounder_that_is_given_is_not_mistaken_for_a_cause():
     assert named(dc.label_causes(table, label, given=site)) == {"y": ["real"]}
 
 
+@pytest.mark.slow
 def test_copies_of_a_patient_are_one_observation():
     """With 20 labels at 0.05, five or more false alarms have a chance of 0.003."""
     rng, patients = np.random.default_rng(0), np.repeat(np.arange(60), 8)

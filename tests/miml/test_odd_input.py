@@ -6,6 +6,7 @@ import pytest
 
 import daskcaus as dc
 from daskcaus.errors import InputError
+from daskcaus.miml.wild_values import Bounds
 
 from .planted import kinds_of
 
@@ -122,3 +123,9 @@ def test_a_class_that_the_fit_never_saw_is_no_negative(birds):
     fitted = dc.MIMLCausal(4).fit(birds[:40], classes)
     with pytest.raises(dc.DaskcausError, match="y has 'owl', but the model's classes are 'other', 'wren'"):
         fitted.score(birds[:40], ["owl", *classes[1:]])
+
+
+def test_a_long_tail_is_not_wild():
+    sizes = np.concatenate([np.ones(990), np.geomspace(10, 1e6, 10)])
+    assert Bounds.of_bags(dc.Bags.from_arrays([sizes[:, None]])).limit > 1e6
+    assert Bounds.of_bags(dc.Bags.from_arrays([np.append(sizes[:990], 1e6)[:, None]])).limit == 1000

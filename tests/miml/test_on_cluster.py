@@ -35,6 +35,7 @@ def test_two_workers_share_every_stage_and_agree_with_threads(model, birds, clie
     assert_same_answer(fitted, model, birds)
 
 
+@pytest.mark.slow
 def test_a_single_label_fills_the_cluster_too(birds, client):
     with get_task_stream(client) as record:
         dc.MIMLCausal(24).fit(birds, birds.labels[["wren"]])

@@ -73,6 +73,7 @@ def test_a_label_of_large_bags_has_no_cause_while_the_size_is_fixed(rng, adjust_
     assert ("cause" in analysed(kinds, label, adjust_for_size=adjust_for_size).verdict) == named
 
 
+@pytest.mark.slow
 def test_few_labels_without_a_cause_are_given_one(rng):
     """With 100 labels at 0.05, thirteen or more false alarms have a chance of 0.0015."""
     labels = rng.random((300, 100)) < rng.uniform(0.03, 0.5, 100)

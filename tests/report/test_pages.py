@@ -153,6 +153,7 @@ def test_a_default_fit_of_msrcv2(public_data, page_of):
     assert "horse 3 bags No cause found" in page_of(dc.MIMLCausal().fit(bags), bags).sections["findings"]
 
 
+@pytest.mark.slow
 def test_training_scores_are_never_passed_off_as_test_scores(pages, model, bags, page_of):
     for page in pages["miml"], page_of(model, bags[::-1]):
         assert "appear to be the training bags" in page.sections["predictions"]
@@ -161,6 +162,7 @@ def test_training_scores_are_never_passed_off_as_test_scores(pages, model, bags,
     assert part.index("they are training scores") < part.index("roc_auc")
 
 
+@pytest.mark.slow
 def test_scores_on_other_bags_and_cross_validated_ones(model, bags, page_of):
     new, evaluation = awkward_bags(60, seed=1), dc.evaluate(model, bags[:100], cv=2)
     text = page_of(model, new, evaluation=evaluation).sections["predictions"]
@@ -176,6 +178,7 @@ def test_bags_without_labels_give_no_scores(model, bags, page_of, n_instances):
     assert "has no test scores" in page_of(model, unlabelled).sections["predictions"]
 
 
+@pytest.mark.slow
 def test_a_large_collection_is_sampled_for_examples(model, bags, page_of, monkeypatch):
     monkeypatch.setattr(miml_page, "block_rows", lambda n_features: 200)
     n_shown = re.search(r"a sample of (\d+) bags", page_of(model, bags).sections["evidence"])[1]
@@ -190,6 +193,7 @@ def test_instances_are_drawn_by_the_users_function_off_screen(model, page_of):
     assert not plt.get_fignums()
 
 
+@pytest.mark.slow
 def test_the_printed_calls_repeat_the_runs(pages, model, bags, crosscat):
     names = {"bags": bags, "table": awkward_table()}
     exec(pages["miml"].code, names)
@@ -208,6 +212,7 @@ def test_the_crosscat_findings(pages):
     assert "provisional" not in findings
 
 
+@pytest.mark.slow
 def test_100_columns_from_chains_that_may_not_agree(wide_crosscat, page_of):
     page = page_of(wide_crosscat)
     assert "Treat these findings as provisional" in page.sections["findings"]
@@ -269,6 +274,7 @@ def test_mistakes_write_nothing(model, crosscat, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["model", "crosscat"])
 def test_the_command_writes_what_the_function_does(kind, request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -115,7 +115,7 @@ def test_the_graph_tells_lowering_from_raising_without_colour(model):
 
 
 @pytest.mark.parametrize("plot", [dc.plot.causes, dc.plot.graph])
-@pytest.mark.parametrize("n_labels", [1, pytest.param(20, marks=pytest.mark.slow), 100])
+@pytest.mark.parametrize("n_labels", [1, *(pytest.param(many, marks=pytest.mark.slow) for many in (20, 100))])
 def test_200_kinds_stay_legible(model, plot, n_labels):
     ax = plot(with_findings(model, 200, n_labels))
     assert_legible(ax)
@@ -184,6 +184,7 @@ def test_traces_show_all_that_is_kept(crosscat):
     assert low < scores.tail(len(scores) // 2).min(axis=None) < scores.max(axis=None) < high
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plot", [dc.plot.coassignment, dc.plot.row_clusters])
 def test_100_columns_stay_legible(wide_crosscat, plot):
     ax = plot(wide_crosscat)

@@ -68,6 +68,7 @@ def test_a_moved_store_says_so(tmp_path):
     assert read(tmp_path / "b") == 1
 
 
+@pytest.mark.slow
 def test_a_write_killed_at_any_step_leaves_the_old_state_or_the_new(tmp_path):
     write(tmp_path / "old", 1)
     stores = [tmp_path / "old", tmp_path / "fresh"]
@@ -99,6 +100,7 @@ dc.Bags.from_iterable(bags(), sys.argv[1], overwrite=True)
 """
 
 
+@pytest.mark.slow
 def test_a_second_writer_is_refused_until_the_first_is_killed(tmp_path):
     write(tmp_path / "b", 1)
     command = [sys.executable, "-c", WRITE_AND_WAIT, tmp_path / "b"]

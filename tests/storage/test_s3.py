@@ -59,6 +59,7 @@ def test_round_trip_without_keys_in_the_tasks(url):
     assert SECRET.encode() not in pickle.dumps([bags, view_of(bags).blocks(), dict(bags.instances.dask)])
 
 
+@pytest.mark.slow
 def test_overwriting_and_a_second_writer(s3, url):
     write(url, 1)
     with pytest.raises(StoreError, match="already exists"):

@@ -91,3 +91,9 @@ def test_amounts_never_become_many_categories_in_silence(read):  # noqa: F811
     with pytest.warns(dc.DaskcausWarning) as caught:
         dc.CrossCat(n_chains=1, n_iter=1).fit(table)
     assert any("modelled as categories, since '00' looks like a code" in str(each.message) for each in caught)
+
+
+def test_a_first_row_that_happens_to_spell_one_name_is_data(read):  # noqa: F811
+    assert (
+        len(read("name,meaning\nName,Who it is\nAge,In years\nTown,Where they live\nJob,What they do\n")) == 4
+    )

@@ -55,6 +55,7 @@ def test_missing_keys_are_named(monkeypatch):
             call("s3://bucket/a.csv")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::daskcaus.DaskcausWarning")
 @pytest.mark.parametrize(
     "source, labels",
@@ -81,6 +82,7 @@ def test_brackets_in_a_name_are_no_pattern():
     pd.testing.assert_frame_equal(dc.read_table("s3://bucket/run[1].csv"), FRAME)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["npy", "h5", "parquet"])
 def test_a_file_is_downloaded_about_once(suffix, s3, tmp_path, monkeypatch):  # noqa: F811
     rows, local = np.random.default_rng(0).random((40_000, 64), np.float32), tmp_path / f"a.{suffix}"

@@ -62,7 +62,7 @@ def open_cluster(
     if Security().require_encryption:
         raise InputError(
             "Dask is configured to require TLS, but the pods that connect starts have no certificates. "
-            "Add them to deploy/base, apply deploy/cluster, and join it with name= instead of image=."
+            "Turn require-encryption off, or run a scheduler with TLS yourself and join it by its address."
         )
     name = name or f"daskcaus-{uuid.uuid4().hex[:8]}"
     manifest = cluster_manifest(
