@@ -112,7 +112,7 @@ def discover(evidence: Evidence, kinds: Kinds, recipe: Recipe) -> Discovery:
     else:
         variables, given = log_amounts(counts), with_size(some.given, counts, in_size)
     selection = select_kinds(Study(variables, some.labels, given, some.groups), paper, alpha, seed)
-    effects = estimate_effects(table, kinds, selection, design, alpha, recipe.min_effect)
+    effects = estimate_effects(table, kinds, selection, design, alpha, recipe.min_effect, judged=not paper)
     return Discovery(selection, _as_selected(effects, selection) if paper else effects, in_size)
 
 

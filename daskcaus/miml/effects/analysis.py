@@ -141,8 +141,10 @@ def estimate_effects(
     plan: tuple[Design, Precision],
     alpha: float,
     min_effect: float,
+    *,
+    judged: bool = True,
 ) -> Effects:
-    """Test and estimate on every bag: a task for each chunk and label."""
+    """Test and estimate on every bag: a task for each chunk and label. Unless `judged`, give no verdicts."""
     n_labels, (design, precision) = table.labels.shape[1], plan
     design = replace(design, selected=[selection.kept_for(label) for label in range(n_labels)])
     parts = list(table.chunks(np.random.default_rng(design.seed)))
@@ -170,7 +172,7 @@ def estimate_effects(
     clear = (estimates.low > min_effect) | (estimates.high < -min_effect)
     rivals = rivalled(correlations, n_units)
     verdicts, companions = np.full(shape, NO_EVIDENCE), np.full(shape, NO_COMPANION)
-    for label, own in sums.items():
+    for label, own in sums.items() if judged else ():
         linked = p_values[label].min(axis=0) <= alpha / len(kinds)
         links = [
             link_of(kind, design.selected[label], own, unreliability) if linked[kind] else NO_LINK
