@@ -15,7 +15,7 @@ from .column_names import NO_MEASUREMENT
 
 _ROWS_SEEN = 2048
 _MOST_FEATURES_SEEN = 512
-# Measurements that rise this often in a row are under one in a billion.
+# By chance, a measurement rises this often in a row less than once in a billion times.
 _FEWEST_RISES = 30
 _MOST_WARNINGS = 5
 
@@ -53,8 +53,11 @@ def _occurrences(values: NDArray, codes: NDArray) -> dict[float, int]:
 def _not_measurements(names: list[str], rows: NDArray, owners: NDArray) -> list[str]:
     words = [fold_name(re.sub(r"(?<=[a-z])(?=[A-Z])|\W+", "_", name)).strip("_") for name in names]
     axes = ("x", "y", "z") if {"x", "y"} <= set(words) and set(words) - set("xyz") else ()
-    steps = np.diff(rows.astype(np.float32), axis=0)[owners[1:] == owners[:-1]]
-    counts_up = (steps >= 0).all(axis=0) & ((steps > 0).sum(axis=0) >= _FEWEST_RISES)
+    # Merely rising within each bag shows nothing, since instances are often sorted by a measurement.
+    steps = np.diff(rows.astype(np.float64), axis=0)
+    within = steps[owners[1:] == owners[:-1]]
+    counts_up = (within == within[:1]).all(axis=0) | ((steps >= 0).all(axis=0) & (owners[0] != owners[-1]))
+    counts_up &= (within > 0).sum(axis=0) >= _FEWEST_RISES
     return [
         name
         for name, word, rises in zip(names, words, counts_up, strict=True)

@@ -49,12 +49,17 @@ def test_sparse_features_and_bags_of_one_are_constant_by_chance():
         {"Time": RNG.random(60)},
         {"Parent_Nuclei": RNG.permutation(60)},
         {"any name": np.cumsum(RNG.random(60))},
+        {"any name": np.tile(np.arange(5), 12)},
     ],
 )
 def test_positions_times_and_serial_numbers_are_named(columns):
     with warned(*map(repr, columns), "but became features, beside 'area', 'glow'"):
         assert dc.read_bags(CELLS.assign(**columns)).n_features == 2 + len(columns)
     dc.read_bags(CELLS.assign(**columns), feature_columns=list(columns))
+
+
+def test_instances_may_be_sorted_by_a_measurement():
+    assert dc.read_bags(CELLS.sort_values(["bag", "area"])).n_features == 2
 
 
 def test_a_code_among_the_features_is_named():
