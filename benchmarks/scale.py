@@ -110,7 +110,7 @@ def table_pass(options):
     for blobs, n_bags in ((Blobs(), 100_000), (SLIDES, 40)):
         bags = collection(options.scratch, blobs, n_bags, seed=1)
         prototypes = fitted_of(dc.MIMLCausal(64, sample_instances=5_000).fit(bags[:20])).predictor.prototypes
-        blocks, centres = view_of(bags).blocks()[:8], np.ascontiguousarray(prototypes.centres.T)
+        blocks, centres = view_of(bags).blocks()[:8], prototypes.in_users_units().T.astype(np.float32, "C")
         chunks = [block.read() for block in blocks]
         single = [chunk.astype(np.float32) for chunk in chunks]
         ours = bare = 0
