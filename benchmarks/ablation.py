@@ -43,7 +43,7 @@ PARTS = {
     "the correction for attenuation": ("effects.estimates._LEAST_ATTENUATION", 1),
     "rival labels": ("effects.analysis.rivalled", lambda correlations, _: np.zeros(correlations.shape, bool)),
     "sparing kinds that set the size": ("discovery.size_setting_kinds", lambda c: np.zeros(len(c.T), bool)),
-    "permutations": ("effects.analysis._NEARLY_NORMAL", np.inf),
+    "permutations": ("effects.p_values._NEARLY_NORMAL", np.inf),
 }  # fmt: skip
 _SHAPING_PROTOTYPES = ("mixture", "building", "clouds", "gaps")
 

@@ -7,14 +7,13 @@ import pandas as pd
 
 from daskcaus.bags import Bags, BagWriter
 
-N_BLOBS = 40
 NOISE = 0.02
 _BATCH_NUMBERS = 2**22
 
 
 @dataclass(frozen=True)
 class Blobs:
-    """Instances come from 40 Gaussian blobs, and label j means that blob j is present, but for 2% of noise.
+    """Instances come from Gaussian blobs, and label j means that blob j is present, but for 2% of noise.
 
     With `causal_share`, a causal blob is in half of the bags and fills that share of them. With `n_factors`,
     the features are noisy mixtures of that many factors, as an encoder's are.
@@ -26,11 +25,17 @@ class Blobs:
     causal_share: float | None = None
     n_factors: int | None = None
     dtype: str = "float32"
+    n_blobs: int = 40
+
+    @property
+    def causes(self):
+        """Each label's blob. Beyond the number of blobs, labels share them."""
+        return np.arange(self.n_labels) % self.n_blobs
 
     def _geometry(self):
         rng, n_factors = np.random.default_rng(0), self.n_factors or self.n_features
         mixing = rng.standard_normal((n_factors, self.n_features), np.float32) / np.float32(n_factors**0.5)
-        return 1.5 * rng.standard_normal((N_BLOBS, n_factors), np.float32), mixing
+        return 1.5 * rng.standard_normal((self.n_blobs, n_factors), np.float32), mixing
 
     def nearest_blob(self, points):
         centres, mixing = self._geometry()
@@ -39,8 +44,8 @@ class Blobs:
 
     def _kinds(self, n_bags, rng):
         if self.causal_share is None:
-            return rng.integers(N_BLOBS, size=(n_bags, self.bag_size))
-        kinds = rng.integers(self.n_labels, N_BLOBS, size=(n_bags, self.bag_size))
+            return rng.integers(self.n_blobs, size=(n_bags, self.bag_size))
+        kinds = rng.integers(self.n_labels, self.n_blobs, size=(n_bags, self.bag_size))
         for label in range(self.n_labels):
             kinds[(rng.random((n_bags, 1)) < 0.5) & (rng.random(kinds.shape) < self.causal_share)] = label
         return kinds
@@ -51,7 +56,7 @@ class Blobs:
         with BagWriter(path) as writer:
             for start in range(0, n_bags, batch):
                 kinds = self._kinds(min(batch, n_bags - start), rng)
-                present.append((kinds[:, :, None] == np.arange(self.n_labels)).any(axis=1))
+                present.append((kinds[:, :, None] == self.causes).any(axis=1))
                 rows = centres[kinds.ravel()]
                 rows += rng.standard_normal(rows.shape, np.float32)
                 if self.n_factors:
@@ -66,7 +71,8 @@ class Blobs:
         """How many labels have their own blob among their causes, and how many causes are another blob."""
         blobs = self.nearest_blob(model.prototypes_)[model.causes_["prototype"]]
         labels = pd.Index(model.label_names_).get_indexer(model.causes_["label"])
-        return len(set(labels[blobs == labels])), int(np.sum(blobs != labels))
+        right = blobs == self.causes[labels]
+        return len(set(labels[right])), int(np.sum(~right))
 
 
 SLIDES = Blobs(10_000, 1024, 1, causal_share=0.01, n_factors=48, dtype="float16")

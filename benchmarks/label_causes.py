@@ -30,7 +30,7 @@ def table_1(draws: int, method: str = "default", first_seed: int = FIRST_SEED) -
         if method == "unpruned":
             values = system.variables.to_numpy()
             order, matrix = learn_graph(values, alpha=ALPHA, seed=0)
-            found = screen(Study(values, system.labels.to_numpy()), order, matrix, ALPHA, paper=False)
+            found = screen(Study(values, system.labels.to_numpy()), order, matrix, ALPHA, paper=False, seed=0)
             for label, selection in enumerate(found):
                 table.iloc[label, list(selection)] = 1
         else:

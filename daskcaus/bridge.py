@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .bags import Bags
+from .bags import Bags, view_of
 from .crosscat.estimator import CrossCat
 from .errors import InputError
 from .miml.estimator import MIMLCausal, with_model_labels
-from .miml.sample.bags import label_matrix
 from .miml.sample.plan import plan_sample, shuffled_units
 from .validation import as_seed
 
@@ -66,7 +65,7 @@ def second_opinion(
     seed = as_seed(random_state) % 2**32
     groups = None if bags.groups is None else pd.factorize(bags.groups)[0]
     order = np.unique(shuffled_units(len(bags), groups, np.random.default_rng(seed)), return_index=True)[1]
-    labels = label_matrix(bags)[order]
+    labels = view_of(bags).label_codes[order]
     plan = plan_sample(np.ones(len(order), int), labels, _MOST_BAGS, _MOST_BAGS, np.arange(len(order)))
     some = bags[order[plan.positions]]
     has_kinds = hasattr(model, "kinds_")

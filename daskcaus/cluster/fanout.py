@@ -20,6 +20,8 @@ T = TypeVar("T")
 
 # Enough waiting tasks to fill any cluster and make an adaptive one grow, without flooding the scheduler.
 _MOST_IN_FLIGHT = 10_000
+# With this many tasks each, the slots finish at about the same time.
+_TASKS_PER_SLOT = 3
 
 
 def n_slots() -> int:
@@ -30,6 +32,18 @@ def n_slots() -> int:
     if inside_task() or dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
         return 1
     return dask.config.get("num_workers", None) or CPU_COUNT
+
+
+def lanes_of(items: list[T], n_jobs: int = 1) -> list[list[T]]:
+    """Deal one job's items into as many lists as fill the slots, given that there are `n_jobs` such jobs."""
+    n_lanes = min(len(items), max(1, n_slots() // n_jobs))
+    return [items[lane::n_lanes] for lane in range(n_lanes)]
+
+
+def batches_for_tasks(items: list[T], most: int, n_jobs: int = 1) -> list[list[T]]:
+    """Cut one job's items into runs of up to `most`: shorter ones, if a slot would get under a few tasks."""
+    size = max(1, min(most, len(items) * n_jobs // (_TASKS_PER_SLOT * n_slots())))
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def fan_out(function: Callable[..., T], jobs: Iterable[Sequence[Any]], *, stage: str) -> list[T]:

@@ -167,7 +167,7 @@ def _factorise(information: NDArray) -> tuple[NDArray, bool]:
     return cho_factor(information, lower=True, overwrite_a=True, check_finite=False)
 
 
-def logistic_coefficients(basis: NDArray, label: NDArray, weights: NDArray) -> NDArray:
+def logistic_coefficients(basis: NDArray, label: NDArray, weights: NDArray, start: NDArray | None = None) -> NDArray:
     """A logistic regression under a unit normal prior, by Newton's method. The first column is the intercept.
 
     scikit-learn's solver gives the same answer, but its checks cost more than the fit at these sizes.
@@ -180,6 +180,7 @@ def logistic_coefficients(basis: NDArray, label: NDArray, weights: NDArray) -> N
 
     coefficients = np.zeros(basis.shape[1])
     coefficients[0] = logit(np.clip(weights @ label / weights.sum(), 1e-9, 1 - 1e-9)) / basis[0, 0]
+    coefficients = coefficients if start is None else start
     log_odds = basis @ coefficients
     current = loss(coefficients, log_odds)
     for _ in range(50):

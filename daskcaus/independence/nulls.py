@@ -4,29 +4,43 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtrc
+from scipy.special import bdtr, bdtrc, chdtrc
 
 # Numbers held at once while drawing: 16 MB.
 _BUFFER = 2_000_000
 N_BLOCKS = 8
+# A permutation that only swaps equal rows must count as a tie in spite of rounding.
+_TIE = 1 - 1e-6
+# A sequential test stops once a p-value on the other side of alpha would give its count this seldom. It
+# gives up when a p-value of alpha would have been reached by `_MOST_EXPECTED` draws, which fixes it to 14%.
+_RISK, _SEQUENTIAL_BATCH, _MOST_EXPECTED, _MOST_SEQUENTIAL = 1e-3, 50, 50, 5_000
 
 
-def mixture_tail(statistic: float, weights: NDArray) -> float:
-    """P(sum of weights times chi-square(1) variables >= statistic).
+def _mixture_tails(statistics: NDArray | float, weights: NDArray) -> NDArray:
+    """P(sum of weights times chi-square(1) variables >= statistic), with the weights along the last axis.
 
     A shifted chi-square with the same mean, variance and kurtosis stands in for the mixture.
     """
-    if weights.size == 0 or weights.max() <= 1e-18:
-        return 1.0
-    statistic, weights = statistic / weights.max(), weights / weights.max()
-    second = np.sum(weights**2)
-    freedom = second**2 / np.sum(weights**4)
-    return float(chdtrc(freedom, max(0.0, freedom + (statistic - weights.sum()) * np.sqrt(freedom / second))))
+    largest = weights.max(axis=-1, initial=0)
+    with np.errstate(all="ignore"):
+        statistics, weights = statistics / largest, weights / largest[..., None]
+        second = (weights**2).sum(axis=-1)
+        freedom = second**2 / (weights**4).sum(axis=-1)
+        shifted = freedom + (statistics - weights.sum(axis=-1)) * np.sqrt(freedom / second)
+    return np.where(largest > 1e-18, chdtrc(freedom, np.maximum(0.0, shifted)), 1.0)
+
+
+def mixture_tail(statistic: float, weights: NDArray) -> float:
+    return float(_mixture_tails(statistic, weights.ravel()))
+
+
+def normal_tails(totals: NDArray, covariances: NDArray) -> NDArray:
+    """The chance that a centred normal vector with each covariance (..., d, d) is as long as its total."""
+    return _mixture_tails((totals**2).sum(axis=-1), np.linalg.eigvalsh(covariances))
 
 
 def normal_tail(total: NDArray, covariance: NDArray) -> float:
-    """The chance that a centred normal vector with this covariance is at least as long as `total`."""
-    return mixture_tail(float(np.sum(total**2)), np.linalg.eigvalsh(covariance))
+    return float(normal_tails(total, covariance))
 
 
 def hsic_tail(left: NDArray, right: NDArray) -> float:
@@ -108,8 +122,7 @@ def _flipped_sums(terms: NDArray, count: int, rng: np.random.Generator) -> NDArr
 
 def counted_p_value(statistic: float, draws: NDArray) -> float:
     """The share of draws that reach the statistic, which itself counts as one."""
-    # A permutation that only swaps equal rows must count as a tie in spite of rounding.
-    return float((np.count_nonzero(draws >= statistic * (1 - 1e-6) - 1e-18) + 1) / (len(draws) + 1))
+    return float((np.count_nonzero(draws >= statistic * _TIE - 1e-18) + 1) / (len(draws) + 1))
 
 
 def extrapolated_p_value(statistic: float, draws: NDArray) -> float:
@@ -123,3 +136,14 @@ def extrapolated_p_value(statistic: float, draws: NDArray) -> float:
     norms = np.sqrt(np.sort(draws)[::-1])
     scale = max(norms[: top + 1].mean() - norms[top] for top in (len(norms) // 100, len(norms) // 4))
     return counted * float(np.exp((norms[0] - np.sqrt(statistic)) / scale)) if scale > 0 else counted
+
+
+def is_significant(score: Score, alpha: float, rng: np.random.Generator) -> bool:
+    """Whether the permutation p-value is at most `alpha`. Permuting stops as soon as that is plain."""
+    threshold, n_draws, n_reached = score.statistic * _TIE, 0, 0
+    while n_draws < min(_MOST_EXPECTED / alpha, _MOST_SEQUENTIAL):
+        n_reached += int(np.sum(score.draw(_SEQUENTIAL_BATCH, rng) >= threshold))
+        n_draws += _SEQUENTIAL_BATCH
+        if min(bdtr(n_reached, n_draws, alpha), bdtrc(n_reached - 1, n_draws, alpha)) < _RISK:
+            break
+    return n_reached <= alpha * n_draws

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from daskcaus.kernels import pieces
 
 from ..bags import Bags
+from ..bags.blocks import split_bags
 from ..cluster import fan_out_iter, share
 from ..tables.names import warn
 from ..validation import listed
@@ -23,6 +24,9 @@ from .wild_values import WILD_BAGS, Bounds
 
 T = TypeVar("T")
 
+# A task's instances times its labels or prototypes. A block is cut if its results could be more than this.
+_MOST_RESULTS = 2**23
+
 
 @dataclass(frozen=True)
 class AlignedBags:
@@ -34,14 +38,21 @@ class AlignedBags:
     from_metadata: NDArray | None = None
 
     def each_block(
-        self, function: Callable[..., T], model: Any, *arguments: Any, stage: str
+        self, function: Callable[..., T], model: Predictor | Prototypes, *arguments: Any, stage: str
     ) -> Iterator[tuple[NDArray, T]]:
         """The positions of each block's bags, and ``function(its bags, model, *arguments)``."""
-        blocks, shared = blocks_of(self.bags, self.bounds, self.columns, self.from_metadata), share(model)
-        jobs, wild = [(function, block, shared, *arguments) for block in blocks], set()
-        for (result, found), block in zip(fan_out_iter(_on_block, jobs, stage=stage), blocks, strict=True):
+        width = len(model) if isinstance(model, Prototypes) else len(model.thresholds)
+        stretches = [
+            (block, stretch)
+            for block in blocks_of(self.bags, self.bounds, self.columns, self.from_metadata)
+            for stretch in split_bags(np.diff(block.stored.offsets), _MOST_RESULTS // width)
+        ]
+        shared, wild = share(model), set()
+        jobs = [(function, block, stretch, shared, *arguments) for block, stretch in stretches]
+        results = fan_out_iter(_on_stretch, jobs, stage=stage)
+        for (result, found), (block, stretch) in zip(results, stretches, strict=True):
             wild |= found
-            yield block.positions, result
+            yield block.positions[stretch], result
         if wild:
             warn(f"{WILD_BAGS}: {listed(self.bags.ids[sorted(wild)])}.")
 
@@ -53,9 +64,11 @@ class AlignedBags:
         return out
 
 
-def _on_block(function: Callable[..., T], block: ModelBlock, *arguments: Any) -> tuple[T, set[int]]:
+def _on_stretch(
+    function: Callable[..., T], block: ModelBlock, stretch: slice, *arguments: Any
+) -> tuple[T, set[int]]:
     wild: set[int] = set()
-    return function(bags_of(block, wild=wild), *arguments), wild
+    return function(bags_of(block, stretch, wild), *arguments), wild
 
 
 def pooled(bags: Ragged, prototypes: Prototypes, pooling: str) -> NDArray:

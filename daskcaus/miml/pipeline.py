@@ -14,8 +14,9 @@ from .classify.insertion import insertion_effects, usual_counts
 from .classify.predictor import Predictor
 from .classify.training import train_predictors
 from .classify.tuning import TunedModel, candidate_settings, choose_scaling, tune
-from .discovery import Discovery, discover, gather_evidence
+from .discovery import Discovery, discover
 from .effects.findings import findings_of
+from .evidence import gather_evidence
 from .fit import Exemplars, KindResults, MIMLFit, SampleSizes
 from .notes import notes_on
 from .prototypes.bag_table import Prototypes
@@ -71,16 +72,10 @@ def fit(
         tuned = staged(checkpoint, "classifier", TunedModel, classify_instances)
         job = (sample.bags, sample.targets, prototypes, built.clouds, tuned, recipe.alpha)
         (kinds,) = fan_out(choose_kinds, [job], stage="kinds")
-    evidence, wild = gather_evidence(bags, blocks, given, sample, (kinds, prototypes, tuned), seed)
+    evidence, census = gather_evidence(bags, blocks, given, sample, (kinds, prototypes, tuned), seed)
     found = staged(checkpoint, "selection", Discovery, lambda: discover(evidence, kinds, recipe))
-    counts = evidence.table.counts
-    results = KindResults(
-        kinds,
-        counts.sum(axis=0, dtype=float) / bags.n_instances,
-        np.bincount(counts.indices, minlength=len(kinds)) / len(bags),
-        found.in_size,
-        found.effects,
-    )
+    shares = census.n_instances / bags.n_instances, census.n_holders / len(bags)
+    results = KindResults(kinds, *shares, found.in_size, found.effects)
 
     with_causes, with_all, short = train_predictors(sample, prototypes, tuned, results, seed)
     (insertions,) = fan_out(
@@ -101,4 +96,4 @@ def fit(
         SampleSizes(len(sample.table.sizes), n_instances, int(choosing(bags, recipe).sum()), n_tested),
         results,
     )
-    return fitted, with_all, notes_on(bags, fitted, recipe, short, wild)
+    return fitted, with_all, notes_on(bags, fitted, recipe, short, census.wild)

@@ -1,6 +1,7 @@
 """How often each cause is found again in half of the bags."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +10,10 @@ from scipy.sparse.csgraph import connected_components
 from ..bags import Bags
 from ..cluster import fan_out, share
 from .classify.tuning import tune
-from .discovery import Evidence, discover, gather_evidence
+from .discovery import discover
+from .effects.table import CHUNK_BAGS, BlockCounts
 from .effects.verdicts import CAUSE
+from .evidence import Evidence, gather_evidence
 from .fit import MIMLFit
 from .prototypes.kinds import Kinds
 from .recipe import Recipe
@@ -37,16 +40,27 @@ def _signs_found(evidence: Evidence, kinds: Kinds, recipe: Recipe, refit: int) -
     return np.where(effects.verdict == CAUSE, np.sign(effects.effect), 0)
 
 
+def _signs_in_one_task(blocks: list[BlockCounts], evidence: Evidence, *arguments: Any) -> NDArray:
+    return _signs_found(replace(evidence, table=evidence.table.with_blocks(blocks)), *arguments)
+
+
 def stability_of(bags: Bags, given: NDArray, fitted: MIMLFit, recipe: Recipe, n_refits: int) -> NDArray:
-    """The share of refits that find each row of the findings, with the same sign. Each refit is one task."""
+    """The share of refits that find each row of the findings, with the same sign.
+
+    A refit on a single chunk of bags is one task. A larger one fans out as a fit does.
+    """
     kinds, prototypes, findings = _kinds_of(fitted), fitted.predictor.prototypes, fitted.findings
     blocks = blocks_of(bags, Bounds.of_bags(bags))
     sample, tuned = sample_of(bags, blocks, prototypes, recipe), None
     if kinds.guided and fitted.classifier:  # The classifiers that each left a fold out are not stored.
         tuned = tune(sample.bags, sample.targets, [fitted.classifier], recipe.seed)
-    evidence = share(gather_evidence(bags, blocks, given, sample, (kinds, prototypes, tuned), recipe.seed)[0])
-    jobs = [(evidence, kinds, recipe, refit) for refit in range(n_refits)]
-    signs = np.array(fan_out(_signs_found, jobs, stage="stability"))
+    evidence, _ = gather_evidence(bags, blocks, given, sample, (kinds, prototypes, tuned), recipe.seed)
+    if len(bags) <= 2 * CHUNK_BAGS:
+        bare = share(replace(evidence, table=replace(evidence.table, blocks=[])))
+        jobs = [(evidence.table.blocks, bare, kinds, recipe, refit) for refit in range(n_refits)]
+        signs = np.array(fan_out(_signs_in_one_task, jobs, stage="stability"))
+    else:
+        signs = np.array([_signs_found(evidence, kinds, recipe, refit) for refit in range(n_refits)])
     return np.mean(
         signs[:, findings.label, kinds.of_prototype[findings.prototype]] == np.sign(findings.effect), axis=0
     )

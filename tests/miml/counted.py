@@ -5,8 +5,11 @@ from types import SimpleNamespace
 import numpy as np
 from scipy import sparse
 
-from daskcaus.miml.discovery import Evidence, discover
-from daskcaus.miml.effects.table import KindTable
+from daskcaus.cluster import share
+from daskcaus.miml.discovery import discover
+from daskcaus.miml.effects.spread import SpreadTable
+from daskcaus.miml.effects.table import BlockCounts
+from daskcaus.miml.evidence import Evidence
 from daskcaus.miml.prototypes.kinds import Kinds
 
 
@@ -28,8 +31,10 @@ def analysed(columns, labels, given=None, groups=None, redrawn=None, **settings)
     """
     counts, labels = np.column_stack(columns).astype(np.float32), np.column_stack([labels]).astype(np.float32)
     given = np.zeros((len(counts), 0)) if given is None else np.column_stack([given]).astype(float)
-    table = KindTable(sparse.csr_array(counts), labels, given, groups)
-    retest = (counts, counts if redrawn is None else np.column_stack(redrawn))
+    positions, codes = np.arange(len(counts)), np.nan_to_num(labels, nan=-1).astype(np.int8)
+    blocks = [share(BlockCounts(positions, sparse.csr_array(counts)))]
+    table = SpreadTable(blocks, positions, codes, given, groups)
+    retest = tuple(map(sparse.csr_array, (counts, counts if redrawn is None else np.column_stack(redrawn))))
     usual = {"alpha": 0.001, "seed": 0, "method": "default", "min_effect": 0, "adjust_for_size": False}
     recipe = SimpleNamespace(rng=np.random.default_rng, **usual | settings)
     kinds = Kinds.of_cells(np.arange(counts.shape[1]), labels.shape[1])

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit
 from scipy.stats import norm
 
-from daskcaus.miml.effects import table
+from daskcaus.miml.effects import spread
 from daskcaus.miml.effects.estimates import Estimates, OutcomeModel, effect_sums
 
 from .counted import analysed, held
@@ -109,7 +109,7 @@ def test_chunks_of_bags_add_up_to_the_whole(monkeypatch):
     kinds = [held(rng, 4000) for _ in range(3)]
     label = rng.random(4000) < 0.2 + 0.3 * (kinds[0] > 0)
     whole = analysed(kinds, label)
-    monkeypatch.setattr(table, "CHUNK_BAGS", 1000)
+    monkeypatch.setattr(spread, "CHUNK_BAGS", 1000)
     parts = analysed(kinds, label)
     assert (np.abs(parts.effect - whole.effect) > 0).all()
     assert (np.abs(parts.effect - whole.effect) < whole.error / 3).all()

@@ -27,7 +27,9 @@ class OutcomeModel:
     """Logistic regressions on a basis whose first column is the intercept. Each leaves one fold out."""
 
     def __init__(self, basis: NDArray, outcome: NDArray, folds: NDArray) -> None:
-        fits = [logistic_coefficients(basis, outcome, (folds != fold) + 1e-9) for fold in range(N_FOLDS)]
+        fits: list[NDArray] = []
+        for fold in range(N_FOLDS):  # The optimum is unique, so starting from another fold's only saves steps.
+            fits.append(logistic_coefficients(basis, outcome, (folds != fold) + 1e-9, *fits[-1:]))
         self._coefficients = np.array(fits)[folds]
 
     def predict(self, basis: NDArray) -> NDArray:
@@ -59,7 +61,7 @@ def effect_sums(
     inverse = np.linalg.inv(gram + _RIDGE * np.eye(len(gram)))
     weights, mend = observed @ (inverse @ wanted), inverse @ (errors @ observed)
     # A fitted residual is too small by its bag's leverage, which matters where few bags lack the kind.
-    leverage = np.einsum("ij,ij->i", observed @ inverse, observed)
+    leverage = np.einsum("ji,ji->i", inverse @ observed.T, observed.T)
     left = errors - observed @ mend
     falls = holds * (outcome - predicted[1] - edited @ mend)
     total = falls.sum() - weights @ left

@@ -45,17 +45,27 @@ class Measures:
         # Twice the spread gives an amount the variance of a presence that is as likely as not.
         return cls(halved, centre, np.where(halved, np.maximum(2 * spread, 0.1), np.maximum(spread, 1)))
 
-    def features(self, counts: NDArray, kinds: NDArray | slice = slice(None)) -> NDArray:
-        """Of shape (bags, kinds, 2), from those kinds' counts (bags, kinds). Each column is contiguous."""
-        counts = np.asfortranarray(counts)
-        halved, holds = self.halved[kinds], counts > 0
-        amounts = (log_amounts(counts) - self.centre[kinds]) / self.spread[kinds]
-        second = np.where(halved, _CURVE_WEIGHT * np.minimum(amounts**2, 4), _AMOUNT_WEIGHT * amounts * holds)
-        return np.stack([np.where(halved, amounts, holds).T, second.T], axis=1).transpose(2, 0, 1)
+    def features(self, counts: NDArray) -> NDArray:
+        """Of shape (bags, kinds, 2), from the counts (bags, kinds). Each column is contiguous."""
+        features = np.empty((counts.shape[1], 2, len(counts))).transpose(2, 0, 1)
+        for kind, column in enumerate(np.asfortranarray(counts).T):
+            features[:, kind] = self.features_of(kind, column)
+        return features
 
-    def edited(self, counts: NDArray, kind: int) -> NDArray:
-        """One kind's counts after its contrast."""
-        return counts / 2 * self.halved[kind]
+    def features_of(self, kind: int, counts: NDArray) -> NDArray:
+        """Of shape (bags, 2), from one kind's counts (bags,)."""
+        features = np.zeros((2, len(counts)))
+        rows = slice(None) if self.halved[kind] else np.flatnonzero(counts > 0)
+        amounts = (log_amounts(counts[rows]) - self.centre[kind]) / self.spread[kind]
+        if self.halved[kind]:
+            features[:] = amounts, _CURVE_WEIGHT * np.minimum(amounts**2, 4)
+        else:
+            features[0, rows], features[1, rows] = 1, _AMOUNT_WEIGHT * amounts
+        return features.T
+
+    def edited_features(self, kind: int, counts: NDArray) -> NDArray:
+        """One kind's features after its contrast."""
+        return self.features_of(kind, counts / 2) if self.halved[kind] else np.zeros((len(counts), 2))
 
 
 def confounder_features(given: NDArray) -> NDArray:

@@ -1,5 +1,6 @@
 """One label's tests and effects on one chunk of bags, as sums that add up over the chunks."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import combinations
@@ -66,54 +67,82 @@ def with_size(given: NDArray, counts: NDArray, in_size: NDArray) -> NDArray:
     return np.column_stack([given, np.log1p(counts @ in_size)])
 
 
+class ChunkFeatures:
+    """What the regressions on some bags have in common, whatever the label."""
+
+    def __init__(self, bags: KindTable, design: Design) -> None:
+        self.counts = bags.counts.toarray(order="F")
+        self.groups = None if bags.groups is None else Groups(bags.groups)
+        self.units = np.arange(len(bags)) if self.groups is None else self.groups.codes
+        self.given = confounder_features(bags.given)
+        size = confounder_features(with_size(bags.given[:, :0], self.counts, design.in_size))
+        self.confounders = np.asfortranarray(np.hstack([self.given, size]))
+        self.features, self._seed = design.measures.features(self.counts), design.seed
+
+    @cached_property
+    def residuals(self) -> NDArray:
+        """What the confounders leave of each kind's first feature."""
+        return residuals(self.features[:, :, 0], self.confounders)
+
+    @cached_property
+    def size_ratios(self) -> NDArray:
+        sizes = np.maximum(self.counts.sum(axis=1), 1)
+        return sizes.mean() / sizes
+
+    @cached_property
+    def folds(self) -> NDArray:
+        return shuffled_units(len(self.units), self.units, np.random.default_rng(self._seed)) % N_FOLDS
+
+
+def regressions_of(chunk: KindTable, labels: list[int], design: Design) -> Iterator["LabelRegressions"]:
+    """Each label's regressions, on the bags in which it is known."""
+    last_known = None
+    for label in labels:
+        known = np.flatnonzero(chunk.codes[:, label] >= 0)
+        if last_known is None or not np.array_equal(known, last_known):
+            bags, last_known = ChunkFeatures(chunk.take(known), design), known
+        yield LabelRegressions(bags, chunk.codes[known, label].astype(float), design, label)
+
+
 class LabelRegressions:
     """The regressions of one label on a chunk's bags."""
 
-    def __init__(self, chunk: KindTable, label: int, design: Design) -> None:
-        known = chunk.where_known(label)
+    def __init__(self, bags: ChunkFeatures, outcome: NDArray, design: Design, label: int) -> None:
+        self._bags, self._outcome = bags, outcome
         self._design, self._selected = design, design.selected[label]
-        self._outcome, self._counts = known.labels[:, 0].astype(float), known.counts.toarray(order="F")
-        self._groups = None if known.groups is None else Groups(known.groups)
-        self._units = np.arange(len(known)) if self._groups is None else self._groups.codes
-        self._given = known.given
-        self._confounders = confounder_features(with_size(known.given, self._counts, design.in_size))
-        self._features = design.measures.features(self._counts)
+        self._counts, self._features, self._confounders = bags.counts, bags.features, bags.confounders
 
     def sums(self) -> LabelSums:
         n_kinds = self._counts.shape[1]
-        tests = [[self.test(way, kind) for kind in range(n_kinds)] for way in (CONDITIONAL, MARGINAL)]
+        tests = ((self.test(way, kind) for kind in range(n_kinds)) for way in (CONDITIONAL, MARGINAL))
         moments = [[model.moments(features) for model, features in way] for way in tests]
         scores, covariances, cubes = (np.array([[m[i] for m in way] for way in moments]) for i in range(3))
-        left = residuals(np.column_stack([self._features[:, :, 0], self._outcome]), self._confounders)
         effects = np.array([self._effect_sums(kind) for kind in range(n_kinds)])
-        products, squares = left[:, [*self._selected, -1]].T @ left, np.einsum("ij,ij->j", left, left)
-        return LabelSums(scores, covariances, cubes, effects, products, squares, self._units.max() + 1.0)
+        kinds, outcome = self._bags.residuals, residuals(self._outcome, self._confounders)
+        rows = np.column_stack([kinds[:, self._selected], outcome]).T
+        products = np.column_stack([rows @ kinds, rows @ outcome])
+        squares = np.append(np.einsum("ij,ij->j", kinds, kinds), outcome @ outcome)
+        return LabelSums(scores, covariances, cubes, effects, products, squares, self._bags.units.max() + 1.0)
 
     def test(self, way: int, kind: int) -> tuple[LabelModel, NDArray]:
         """The model of the label under the null hypothesis, and the kind's features to test against it."""
         if way == MARGINAL:
             if not self._design.measures.halved[kind]:
                 return self._marginal_model, self._features[:, kind]
-            counts = (
-                self._counts[:, [kind]] * self._size_ratios
-            )  # An amount is compared as a share of its bag.
-            return self._marginal_model, self._design.measures.features(counts, np.array([kind]))[:, 0]
+            # An amount is compared as a share of its bag.
+            counts = self._counts[:, kind] * self._bags.size_ratios
+            return self._marginal_model, self._design.measures.features_of(kind, counts)
         others = [other for other in self._selected if other != kind]
         model = self._model(self._basis(others)) if kind in self._selected else self._selected_model
         near = [other for other in self._design.neighbours[kind] if other not in others]
         return model, model.without(self._features[:, kind], [self._features[:, other] for other in near])
 
     def _model(self, basis: NDArray) -> LabelModel:
-        return LabelModel(self._outcome, [Variable(basis, basis)], self._groups)
-
-    @cached_property
-    def _size_ratios(self) -> NDArray:
-        sizes = np.maximum(self._counts.sum(axis=1, keepdims=True), 1)
-        return sizes.mean() / sizes
+        return LabelModel(self._outcome, [Variable(basis, basis)], self._bags.groups)
 
     @cached_property
     def _marginal_model(self) -> LabelModel:
-        return self._model(confounder_features(self._given))
+        return self._model(self._bags.given)
 
     @cached_property
     def _selected_model(self) -> LabelModel:
@@ -132,23 +161,22 @@ class LabelRegressions:
     @cached_property
     def _outcome_model(self) -> tuple[OutcomeModel, NDArray]:
         """The model, and its predictions for the bags as they are."""
-        folds = (
-            shuffled_units(len(self._units), self._units, np.random.default_rng(self._design.seed)) % N_FOLDS
-        )
-        model = OutcomeModel(basis := self._outcome_basis(), self._outcome, folds)
+        model = OutcomeModel(basis := self._outcome_basis(), self._outcome, self._bags.folds)
         return model, model.predict(basis)
 
     def _effect_sums(self, kind: int) -> NDArray:
         measures, (model, predicted) = self._design.measures, self._outcome_model
-        counts, before = self._counts[:, [kind]], self._features[:, kind]
-        after = measures.features(measures.edited(counts, kind), np.array([kind]))[:, 0]
+        counts, before = self._counts[:, kind], self._features[:, kind]
+        after = measures.edited_features(kind, counts)
         edited = model.predict(self._outcome_basis((kind, after))) if kind in self._selected else predicted
-        near = self._design.neighbours[kind]
-        others = self._features[:, sorted({*self._selected, *near} - {kind}), 0]
+        near, holds = self._design.neighbours[kind], counts > 0
+        others = [self._features[:, other, 0] for other in sorted({*self._selected, *near} - {kind})]
         pairs = [self._features[:, a, 0] * self._features[:, b, 0] for a, b in combinations(near, 2)]
-        context = np.column_stack([np.ones(len(counts)), self._confounders, others, *pairs])
+        # Built by rows and transposed, so that each column is contiguous.
+        context = [np.ones(len(counts)), *self._confounders.T, *others, *pairs]
         if measures.halved[kind]:
-            bases = (np.hstack([context, before]), np.hstack([context, after]))
+            bases = (np.array([*context, *before.T]).T, np.array([*context, *after.T]).T)
         else:  # Only the bags without the kind can stand for those that it is removed from.
-            bases = (context * (counts == 0), context)
-        return effect_sums(self._outcome, 1.0 * (counts[:, 0] > 0), (predicted, edited), bases, self._units)
+            columns = np.array(context)
+            bases = ((columns * (1.0 - holds)).T, columns.T)
+        return effect_sums(self._outcome, 1.0 * holds, (predicted, edited), bases, self._bags.units)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ...bags import Bags, view_of
 from ...cluster import Shared
-from ..prevalence import prevalence_of
+from ..prevalence import as_labels, prevalence_of
 from ..prototypes.bag_table import BagTable, Prototypes
 from ..ragged import Ragged
 from ..recipe import Recipe
@@ -30,12 +30,6 @@ class BagSample:
     targets: Targets
 
 
-def label_matrix(bags: Bags) -> NDArray:
-    """Bags by labels, with NaN for unknown."""
-    codes = view_of(bags).label_codes
-    return np.where(codes < 0, np.float32(np.nan), codes.astype(np.float32))
-
-
 def group_codes(bags: Bags) -> NDArray | None:
     return None if (groups := bags.groups) is None else pd.factorize(groups)[0]
 
@@ -49,19 +43,19 @@ def choosing(bags: Bags, recipe: Recipe) -> NDArray:
 
 def pilot_of(bags: Bags, blocks: list[ModelBlock], recipe: Recipe) -> tuple[Shared[Ragged], NDArray]:
     """The pilot, and its labels with NaN for every bag that will be tested."""
-    chooses, sizes, labels = choosing(bags, recipe), bags.sizes, label_matrix(bags)
+    chooses, sizes, labels = choosing(bags, recipe), bags.sizes, view_of(bags).label_codes
     room = min(recipe.max_instances, max(int(_PILOT_SHARE * recipe.max_instances), _FEWEST_PILOT_INSTANCES))
     # The pilot favours no label, since the prototypes must owe nothing to the labels that are tested.
     keys = recipe.rng(1).random(len(bags)) - chooses + 2 * (sizes == 0)
     plan = plan_sample(sizes, labels[:, :0], recipe.max_bags, room, np.argsort(keys))
-    usable = np.where(chooses[plan.positions, None], labels[plan.positions], np.nan)
+    usable = np.where(chooses[plan.positions, None], as_labels(labels[plan.positions]), np.nan)
     return draw_pilot(blocks, plan, recipe.seed), usable
 
 
 def sample_of(bags: Bags, blocks: list[ModelBlock], prototypes: Prototypes, recipe: Recipe) -> BagSample:
     """Sample the collection, and give each sampled bag its part in the fit."""
-    rng, labels, groups, sizes = recipe.rng(2), label_matrix(bags), group_codes(bags), bags.sizes
-    order = np.argsort(rng.random(len(bags)) + np.isnan(labels).all(axis=1))
+    rng, labels, groups, sizes = recipe.rng(2), view_of(bags).label_codes, group_codes(bags), bags.sizes
+    order = np.argsort(rng.random(len(bags)) + (labels < 0).all(axis=1))
     plan = plan_sample(sizes, labels, recipe.max_bags, recipe.max_instances, order)
     at = plan.positions
     targets = assign_roles(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from daskcaus.miml.prevalence import prevalence_of
+from daskcaus.miml.prevalence import as_labels, prevalence_of
 from daskcaus.miml.ragged import Ragged
 
 N_FOLDS = 3
@@ -53,6 +53,16 @@ def fair_share(sizes: NDArray, budget: int) -> int:
     return max(1, int(caps[binding[0]] if len(binding) else ascending.max(initial=1)))
 
 
+def _first_of_each_class(column: NDArray, order: NDArray, count: int) -> NDArray:
+    """The ranks in `order` of a label's first negatives and positives. It reads no further than it must."""
+    n_read = 16 * count
+    while True:
+        firsts = [np.flatnonzero(column[order[:n_read]] == value)[:count] for value in (0, 1)]
+        if n_read >= len(order) or min(map(len, firsts)) == count:
+            return np.concatenate(firsts)
+        n_read *= 8
+
+
 def plan_sample(
     sizes: NDArray, labels: NDArray, max_bags: int, max_instances: int, order: NDArray
 ) -> SamplePlan:
@@ -62,12 +72,9 @@ def plan_sample(
     """
     costs = np.maximum(np.minimum(sizes[order], _FEWEST_KEPT), max_instances / max_bags)
     if len(sizes) <= max_bags and np.minimum(sizes, _FEWEST_KEPT).sum() <= max_instances:
-        return SamplePlan(np.arange(len(sizes)), fair_share(sizes, max_instances), labels)
+        return SamplePlan(np.arange(len(sizes)), fair_share(sizes, max_instances), as_labels(labels))
     per_class = int(np.clip(max_instances / costs.mean() / (4 * labels.shape[1] + 1), 1, _RARE_BAGS_KEPT))
-    wanted = [
-        np.concatenate([np.flatnonzero(column == value)[:per_class] for value in (0, 1)])
-        for column in (labels[order, label] for label in range(labels.shape[1]))
-    ]
+    wanted = [_first_of_each_class(column, order, per_class) for column in labels.T]
     reserved = np.unique(np.concatenate([[0], *wanted]))
     budget = max_instances - costs[reserved].sum()
     costs[reserved] = 0
@@ -78,7 +85,7 @@ def plan_sample(
         usable[:, label] = (ranks < n_random) | np.isin(ranks, own)
     ascending = np.argsort(order[ranks])
     positions = order[ranks][ascending]
-    sampled_labels = np.where(usable[ascending], labels[positions], np.nan)
+    sampled_labels = np.where(usable[ascending], as_labels(labels[positions]), np.nan)
     return SamplePlan(positions, fair_share(sizes[positions], max_instances), sampled_labels)
 
 

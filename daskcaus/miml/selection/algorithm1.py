@@ -1,24 +1,32 @@
-"""Algorithm 1 of the MIMLcaus paper: each label's candidate causes, from asymptotic tests."""
+"""Algorithm 1 of the MIMLcaus paper: each label's candidate causes."""
 
 from math import ceil
 
 import numpy as np
 from numpy.typing import NDArray
 
-from daskcaus.cluster import fan_out, n_slots, share
+from daskcaus.cluster import Shared, fan_out, n_slots, share
+from daskcaus.independence.nulls import is_significant
 
-from .study import LabelTests, Study
+from .forward import search_forward
+from .study import Candidates, LabelTests, Study
 
-# The selected variables of one label, each with the p-value that let it in.
-Candidates = dict[int, float]
-
-_MOST_FORWARD_STEPS = 20
 # Rows times tests in a speculative task: about a tenth of a second.
 _BLOCK_WORK = 200_000
+# The paper's walk waits for permutations after this many selections, since a refused one outdates the rest.
+_MOST_UNCONFIRMED = 4
+
+# What a walk selected, in order, and how many variables it tested.
+_Walked = tuple[Candidates, int]
 
 
-def screen(study: Study, order: NDArray, matrix: NDArray, alpha: float, paper: bool) -> list[Candidates]:
-    """Run Algorithm 1 for every label, as one task each. Unless `paper`, it starts from a forward search.
+def screen(
+    study: Study, order: NDArray, matrix: NDArray, alpha: float, paper: bool, seed: int
+) -> list[Candidates]:
+    """Run Algorithm 1 for every label, as one task each.
+
+    The default starts from a forward search, and its tests are asymptotic. With `paper`, each selection must
+    also pass a permutation test of HSIC, which is a task of its own.
 
     With fewer labels than slots, a label's next blocks of variables are tested at once, on the guess that
     none will be selected. Blocks after a selection are redone, so the answer is that of the plain loop.
@@ -28,28 +36,28 @@ def screen(study: Study, order: NDArray, matrix: NDArray, alpha: float, paper: b
     selections: list[Candidates] = [{} for _ in range(study.n_labels)]
     testable = [label for label in range(study.n_labels) if study.varies(label)]
     if not paper:
-        searches = [(shared, label, alpha / study.n_variables) for label in testable]
-        for label, found in zip(testable, fan_out(search_forward, searches, stage="label-loop"), strict=True):
+        for label, found in search_forward(shared, testable, len(parents), alpha / len(parents)).items():
             selections[label] = found
     waiting = {label: [v for v in order[::-1].tolist() if v not in selections[label]] for label in testable}
     while waiting := {label: variables for label, variables in waiting.items() if variables}:
         n_lanes = max(1, n_slots() // len(waiting))
-        blocks = [
-            (label, block)
+        jobs = [
+            (shared, label, {v: parents[v] for v in block}, list(selections[label]), alpha, paper)
             for label, variables in waiting.items()
             for block in _next_blocks(variables, n_lanes, study.n_rows)
         ]
-        jobs = [
-            (shared, label, {v: parents[v] for v in block}, list(selections[label]), alpha, paper)
-            for label, block in blocks
-        ]
-        outdated = set()
-        for (label, block), found in zip(blocks, fan_out(walk, jobs, stage="label-loop"), strict=True):
-            if label not in outdated:
-                selections[label] |= found
-                waiting[label] = waiting[label][len(block) :]
-            if found:
-                outdated.add(label)
+        walks: dict[int, _Walked] = {label: ({}, 0) for label in waiting}
+        for job, (found, n_tested) in zip(jobs, fan_out(walk, jobs, stage="label-loop"), strict=True):
+            if not walks[label := job[1]][0]:
+                walks[label] = found, walks[label][1] + n_tested
+        refused = _first_refused(shared, walks, selections, parents, alpha, seed) if paper else {}
+        for label, (found, n_tested) in walks.items():
+            if label in refused:
+                n_tested = waiting[label].index(refused[label]) + 1
+            selections[label] |= {
+                v: found[v] for v in waiting[label][:n_tested] if v in found and v != refused.get(label)
+            }
+            waiting[label] = waiting[label][n_tested:]
     return selections
 
 
@@ -62,11 +70,13 @@ def _next_blocks(variables: list[int], n_lanes: int, n_rows: int) -> list[list[i
 
 def walk(
     study: Study, label: int, parents: dict[int, list[int]], selected: list[int], alpha: float, paper: bool
-) -> Candidates:
+) -> _Walked:
     """Test each key of `parents` in turn, given its parents and all that has been selected so far."""
     tests = LabelTests(study, label)
     found: Candidates = {}
-    for variable, own_parents in parents.items():
+    for place, (variable, own_parents) in enumerate(parents.items()):
+        if paper and len(found) == _MOST_UNCONFIRMED:
+            return found, place
         given = sorted({*selected, *found})
         if paper:
             p_value = tests.residual_p_value(variable, sorted({*own_parents, *given}))
@@ -74,27 +84,39 @@ def walk(
             p_value = tests.p_value(variable, given, sorted({*own_parents} - {*given}))
         if p_value <= alpha:
             found[variable] = p_value
-    return found
+    return found, len(parents)
 
 
-def search_forward(study: Study, label: int, threshold: float) -> Candidates:
-    """Add the most telling variable until none is significant, without regard to the causal graph.
+def _permutations_agree(
+    study: Study, label: int, variable: int, given: list[int], alpha: float, seed: int
+) -> bool:
+    score = LabelTests(study, label).residual_score(variable, given)
+    return is_significant(score, alpha, np.random.default_rng([seed, label, variable]))
 
-    Algorithm 1 misses a cause when the learned graph gives it parents that cover for it. This search does
-    not, and with the plain causes known, Algorithm 1 selects few of their companions. After the first
-    variable it takes only strong evidence, for in a close call the graph is the better guide to the proxy.
-    """
-    tests = LabelTests(study, label)
-    found: Candidates = {}
-    candidates = list(range(study.n_variables))
-    separating = {
-        variable: p_value
-        for variable in candidates
-        if tests.separates(variable) and (p_value := tests.p_value(variable, [])) <= threshold
-    }
-    while candidates and not separating and len(found) < _MOST_FORWARD_STEPS:
-        p_values = [tests.p_value(variable, sorted(found)) for variable in candidates]
-        if min(p_values) > (threshold**2 if found else threshold):
-            break
-        found[candidates.pop(int(np.argmin(p_values)))] = min(p_values)
-    return separating | found
+
+def _first_refused(
+    study: Shared[Study],
+    walks: dict[int, _Walked],
+    selections: list[Candidates],
+    parents: list[list[int]],
+    alpha: float,
+    seed: int,
+) -> dict[int, int]:
+    """For each label that has one, the first of its walk's selections that permutations do not bear out."""
+    jobs = [
+        (
+            study,
+            label,
+            variable,
+            sorted({*parents[variable], *selections[label], *list(found)[:place]}),
+            alpha,
+            seed,
+        )
+        for label, (found, _) in walks.items()
+        for place, variable in enumerate(found)
+    ]
+    refused: dict[int, int] = {}
+    for job, agrees in zip(jobs, fan_out(_permutations_agree, jobs, stage="permutations"), strict=True):
+        if not agrees:
+            refused.setdefault(job[1], job[2])
+    return refused

@@ -31,7 +31,7 @@ class Selection:
 def select_kinds(study: Study, paper: bool, alpha: float, seed: int) -> Selection:
     """The paper's method prunes nothing."""
     order, matrix = learn_graph(study.variables, alpha=alpha, seed=seed)
-    found = screen(study, order, matrix, alpha, paper)
+    found = screen(study, order, matrix, alpha, paper, seed)
     states = [Pruning(list(own), own) for own in found] if paper else prune(study, found, alpha / len(order))
     rows = [
         (label, kind, p_value, kind in state.kept)

@@ -74,7 +74,7 @@ def label_causes(
 
     study = Study(values, outcomes, conditions, codes)
     with single_threaded():
-        found = screen(study, *learn_graph(values, alpha=alpha, seed=seed), alpha, method == "paper")
+        found = screen(study, *learn_graph(values, alpha=alpha, seed=seed), alpha, method == "paper", seed)
         if method != "paper":
             threshold = alpha / study.n_variables
             states = confirm(study, prune(study, found, threshold), threshold, seed)

@@ -7,9 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daskcaus.independence.binary import Groups, LabelModel, Variable, describe
-from daskcaus.independence.nulls import hsic_tail
+from daskcaus.independence.nulls import Score, hsic_tail
 from daskcaus.independence.regression import Smoother
 from daskcaus.kernels import gaussian_features, is_constant, leading_components, standardise
+
+# The selected variables of one label, each with the p-value that let it in.
+Candidates = dict[int, float]
 
 
 class Study:
@@ -83,6 +86,14 @@ class LabelTests:
 
     def residual_p_value(self, variable: int, given: list[int]) -> float:
         """The paper's test: HSIC between the residuals of the variable and of the label."""
+        return hsic_tail(*self._residual_features(variable, given))
+
+    def residual_score(self, variable: int, given: list[int]) -> Score:
+        """The same statistic, ready to be permuted among the rows or groups."""
+        left, right = self._residual_features(variable, given)
+        return Score([(left, right)], np.zeros((0, left.shape[1] * right.shape[1])))
+
+    def _residual_features(self, variable: int, given: list[int]) -> tuple[NDArray, NDArray]:
         sides = [standardise(self._values(variable)[:, None]), standardise(self._label[:, None])]
         if conditions := self._conditions(given):
             points = np.hstack([condition.points for condition in conditions])
@@ -91,7 +102,7 @@ class LabelTests:
         left, right = (leading_components(gaussian_features(side, 24).values, 10) for side in sides)
         if self._groups is not None:
             left, right = self._groups.mean(left), self._groups.mean(right)
-        return hsic_tail(left - left.mean(axis=0), right - right.mean(axis=0))
+        return left - left.mean(axis=0), right - right.mean(axis=0)
 
     def separates(self, variable: int) -> bool:
         """Whether a threshold on the variable gives the label without a single error."""

@@ -1,0 +1,107 @@
+"""One pass over the collection, which counts the kinds in every bag."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from ..bags import Bags, view_of
+from ..cluster import fan_out, keep, share
+from .classify.tuning import TunedModel
+from .effects.spread import SpreadTable
+from .effects.table import CHUNK_BAGS, BlockCounts, count_kinds
+from .prototypes.bag_table import Prototypes
+from .prototypes.kinds import Kinds
+from .sample.bags import BagSample, group_codes
+from .streaming import ModelBlock, bags_of
+
+_NOT_SAMPLED = -1
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The table of every bag, and some sampled bags' counts as they are and under a second draw.
+
+    The paper's method selects by the `similarities` (bags, prototypes) of the bags at `tested` instead.
+    """
+
+    table: SpreadTable
+    retest: tuple[sparse.csr_array, sparse.csr_array]
+    similarities: NDArray
+    tested: NDArray
+
+    def take(self, bags: NDArray) -> "Evidence":
+        """The evidence of the bags at these positions, which ascend."""
+        stays = np.isin(self.tested, bags)
+        tested = np.searchsorted(bags, self.tested[stays])
+        return replace(
+            self, table=self.table.take(bags), similarities=self.similarities[stays], tested=tested
+        )
+
+
+@dataclass(frozen=True)
+class Census:
+    """Each kind's instances and holders in the collection, and the positions of the bags with wild values."""
+
+    n_instances: NDArray
+    n_holders: NDArray
+    wild: list[int]
+
+
+@dataclass(frozen=True)
+class _CountedBlock(BlockCounts):
+    retest: tuple[sparse.csr_array, sparse.csr_array]
+    wild: set[int]
+
+
+def _count_block(
+    block: ModelBlock,
+    folds: NDArray,
+    retested: NDArray,
+    models: tuple[Kinds, Prototypes, TunedModel | None],
+    seed: int,
+) -> _CountedBlock:
+    wild: set[int] = set()
+    bags, rng = bags_of(block, wild=wild), np.random.default_rng([seed, block.positions[0]])
+    # A bag that no classifier has seen may take any of them.
+    counts = count_kinds(bags, np.maximum(folds, 0), *models)
+    redrawn = count_kinds(bags.take(retested), folds[retested], *models, rng)
+    return _CountedBlock(block.positions, counts, (counts[retested], redrawn), wild)
+
+
+def _summary(block: _CountedBlock) -> tuple[NDArray, NDArray, set[int], sparse.csr_array, sparse.csr_array]:
+    holders = np.bincount(block.counts.indices, minlength=block.counts.shape[1])
+    return block.counts.sum(axis=0, dtype=float), holders, block.wild, *block.retest
+
+
+def gather_evidence(
+    bags: Bags,
+    blocks: list[ModelBlock],
+    given: NDArray,
+    sample: BagSample,
+    models: tuple[Kinds, Prototypes, TunedModel | None],
+    seed: int,
+) -> tuple[Evidence, Census]:
+    groups, at = group_codes(bags), sample.plan.positions
+    folds = np.full(len(bags), _NOT_SAMPLED, np.int8)
+    if groups is not None:  # A classifier that saw one bag of a group has as good as seen them all.
+        folds[groups[at]] = sample.targets.folds
+        folds = folds[groups]
+    folds[at] = sample.targets.folds
+    retested, shared = np.zeros(len(bags), bool), share(models)
+    retested[np.random.default_rng(seed).permutation(np.flatnonzero(folds != _NOT_SAMPLED))[:CHUNK_BAGS]] = (
+        True
+    )
+    jobs = [
+        (block, folds[block.positions], np.flatnonzero(retested[block.positions]), shared, seed)
+        for block in blocks
+    ]
+    counted: list = keep(_count_block, jobs, stage="kind-table")
+    summaries = fan_out(_summary, [(block,) for block in counted], stage="kind-table")
+    totals, holders, wild, counts, redrawn = zip(*summaries, strict=True)
+    table = SpreadTable(counted, np.arange(len(bags)), view_of(bags).label_codes, given, groups)
+    tested = sample.targets.for_testing
+    retest = (sparse.vstack(counts), sparse.vstack(redrawn))
+    census = Census(np.sum(totals, axis=0), np.sum(holders, axis=0), sorted(set().union(*wild)))
+    return Evidence(table, retest, sample.table.maxima[tested], at[tested]), census
