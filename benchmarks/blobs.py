@@ -1,6 +1,8 @@
 """Large collections with planted causes, written straight to Zarr."""
 
-from dataclasses import dataclass
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import astuple, dataclass
+from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,8 @@ class Blobs:
     """Instances come from Gaussian blobs, and label j means that blob j is present, but for 2% of noise.
 
     With `causal_share`, a causal blob is in half of the bags and fills that share of them. With `n_factors`,
-    the features are noisy mixtures of that many factors, as an encoder's are.
+    the features are noisy mixtures of that many factors, as an encoder's are. The first `n_merged` bags
+    become one.
     """
 
     bag_size: int = 10
@@ -26,6 +29,7 @@ class Blobs:
     n_factors: int | None = None
     dtype: str = "float32"
     n_blobs: int = 40
+    n_merged: int = 1
 
     @property
     def causes(self):
@@ -63,8 +67,10 @@ class Blobs:
                     rows = rows @ mixing
                     rows += rng.random(rows.shape, np.float32) - np.float32(0.5)
                 writer.append(rows.astype(self.dtype, copy=False))
-            labels = np.concatenate(present) ^ (rng.random((n_bags, self.n_labels)) < NOISE)
-            sizes = np.full(n_bags, self.bag_size)
+            starts = np.r_[0, self.n_merged : n_bags]
+            labels = np.logical_or.reduceat(np.concatenate(present), starts)
+            labels ^= rng.random(labels.shape) < NOISE
+            sizes = self.bag_size * np.diff(starts, append=n_bags)
             return Bags(writer.finish(sizes, labels=pd.DataFrame(labels.astype(np.int8))))
 
     def named(self, model):
@@ -75,4 +81,17 @@ class Blobs:
         return len(set(labels[right])), int(np.sum(~right))
 
 
-SLIDES = Blobs(10_000, 1024, 1, causal_share=0.01, n_factors=48, dtype="float16")
+SLIDES = Blobs(1_000, 1024, 1, causal_share=0.01, n_factors=48, dtype="float16")
+
+
+def collection(scratch, blobs, n_bags, seed=0):
+    """Written once, by another process, so that this one's memory is that of the fit."""
+    path = scratch / ("-".join(map(str, [n_bags, *astuple(blobs), seed])) + ".zarr")
+    if not path.exists():
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            pool.submit(_write, blobs, path, n_bags, seed).result()
+    return path
+
+
+def _write(blobs, path, n_bags, seed):
+    blobs.write(path, n_bags, seed)

@@ -1,151 +1,152 @@
-"""Time and memory of MIMLCausal on large collections. Give it the machine to itself.
+"""Time and memory of MIMLCausal on large collections, beside a release. Give it the machine to itself.
 
-python -m benchmarks.scale million --scratch FOLDER
+python -m benchmarks.scale million --scratch FOLDER --release 6489f7f
 """
 
 import argparse
-import time
-import warnings
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
-from multiprocessing import get_context
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-from threadpoolctl import threadpool_limits
+import pandas as pd
 
 import daskcaus as dc
-from daskcaus.bags import view_of
-from daskcaus.miml.estimator import fitted_of
-from daskcaus.miml.ragged import Ragged
 
 from . import public_sets
-from .blobs import SLIDES, Blobs
-from .stages import by_stage
+from .blobs import SLIDES, Blobs, collection
+
+_CHECKOUT = Path(__file__).parents[1]
 
 
-def _write(blobs, path, n_bags, seed):
-    blobs.write(path, n_bags, seed)
+def unpacked(commit, scratch):
+    """A folder that holds the package as it was at a commit."""
+    archive = scratch / f"{commit}.tar"
+    subprocess.run(
+        ["git", "archive", "--output", archive.resolve(), commit, "daskcaus"], cwd=_CHECKOUT, check=True
+    )
+    shutil.unpack_archive(archive, scratch / commit, filter="data")
+    return scratch / commit
 
 
-def collection(scratch, blobs, n_bags, seed=0):
-    """Written once, by another process, so that the client's memory is that of the fit."""
-    path = scratch / f"{n_bags}x{blobs.bag_size}x{blobs.n_features}-{seed}.zarr"
-    if not path.exists():
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            pool.submit(_write, blobs, path, n_bags, seed).result()
-    return dc.open_bags(path)
+def timed(path, *flags, package=_CHECKOUT):
+    """The figures of one fit in a new process, with the package in that folder."""
+    command = [sys.executable, "-P", Path(__file__).with_name("timed_fit.py"), path, *map(str, flags)]
+    environment = os.environ | {"PYTHONPATH": str(package.resolve())}
+    output = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout
+    return json.loads(output.splitlines()[-1])
 
 
-@contextmanager
-def warm_cluster(n_workers):
-    """Workers of 2 GB that have imported everything and loaded the compiled kernels."""
-    with dc.connect(workers=n_workers, memory_limit="2GB") as client:
-        dc.MIMLCausal(8).fit(Blobs().write(None, 200, 0))
-        yield client
-
-
-def fit_by_stage(client, model, bags, title):
-    with by_stage(client) as stages:
-        model.fit(bags)
-    print(f"\n{title}\n{stages.table().to_string()}", flush=True)
-    return stages.seconds
-
-
-def report_answer(blobs, model, new):
+def timed_blobs(options, blobs, n_bags, *flags):
+    """The same for planted bags, with what the model found and how well it predicts."""
+    saved = options.scratch / "model"
+    figures = timed(collection(options.scratch, blobs, n_bags), "--save", saved, *flags)
+    new = dc.open_bags(
+        collection(options.scratch, replace(blobs, n_merged=1), min(n_bags // 10, 20_000), seed=1)
+    )
+    model = dc.load(saved)
     found, false = blobs.named(model)
-    right = (model.predict(new) == new.labels).to_numpy().mean()
-    print(f"{found} of {blobs.n_labels} causes found, {false} false; {right:.2%} of new labels right")
+    return figures | {
+        "bags tested": model.settings_["sample"]["bags_tested"],
+        "kinds": len(model.kinds_),
+        "causes found": found,
+        "false": false,
+        "% right": round(100 * (model.predict(new) == new.labels).to_numpy().mean(), 1),
+    }
 
 
-def seconds(call, *arguments, repeats=1):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        call(*arguments)
-        times.append(time.perf_counter() - start)
-    return float(np.median(times))
+def show(rows, ratio=None):
+    """`ratio` names two rows, to divide the first by the second."""
+    table = pd.DataFrame(rows)
+    if ratio:
+        table["ratio"] = table[ratio[0]] / table[ratio[1]]
+    print(table.round(2).to_string(), flush=True)
+
+
+def beside_release(options, figures, path, *flags):
+    if options.release is None:
+        return show({"now": figures})
+    release = timed(path, *flags, package=unpacked(options.release, options.scratch))
+    return show({"now": figures, "release": release}, ("now", "release"))
 
 
 def million(options):
-    """A million bags against 100,000."""
-    blobs, times = Blobs(), []
-    large, small = (collection(options.scratch, blobs, n) for n in (1_000_000, 100_000))
-    new = collection(options.scratch, blobs, 20_000, seed=1)
-    with warm_cluster(2) as client:
-        for bags in (large, small):
-            model = dc.MIMLCausal(64)
-            times.append(fit_by_stage(client, model, bags, f"{len(bags):,} bags"))
-            report_answer(blobs, model, new)
-            with by_stage(client) as stages:
-                model.predict_proba(bags)
-            print(f"predict_proba of them all: {stages.table().loc['total'].to_dict()}")
-    print(f"\nten times the bags take {times[0] / times[1]:.2f} times as long")
+    flags = ("--prototypes", 64, "--then", "transform", "predict_proba")
+    figures = timed_blobs(options, Blobs(), 1_000_000, *flags)
+    beside_release(options, figures, collection(options.scratch, Blobs(), 1_000_000), *flags)
+
+
+def five_million(options):
+    rows = {n: timed_blobs(options, Blobs(), n, "--prototypes", 64) for n in (1_000_000, 5_000_000)}
+    show(rows, (5_000_000, 1_000_000))
 
 
 def workers(options):
-    """Two workers against one."""
-    bags, fits, transforms = collection(options.scratch, Blobs(), 1_000_000), [], []
-    for n_workers in (1, 2):
-        with warm_cluster(n_workers):
-            model = dc.MIMLCausal(64)
-            fits.append(seconds(model.fit, bags))
-            transforms.append(seconds(model.transform, bags, repeats=5))
-    for name, (one, two) in {"fit": fits, "transform": transforms}.items():
-        print(f"{name}: {one:.2f} s and {two:.2f} s, {one / two:.2f} times; serial {2 * two / one - 1:.0%}")
+    """Two workers against one, by the median of three pairs of runs."""
+    path, flags = collection(options.scratch, Blobs(), 1_000_000), ("--prototypes", 64, "--then", "transform")
+    pairs = [[pd.Series(timed(path, "--workers", n, *flags)) for n in (1, 2)] for _ in range(3)]
+    ratios = pd.DataFrame([one / two for one, two in pairs])[["fit s", "transform s"]]
+    show(
+        {"one": pd.DataFrame(p[0] for p in pairs).median(), "two": pd.DataFrame(p[1] for p in pairs).median()}
+    )
+    print(f"one over two:\n{ratios.round(2).to_string()}\nmedian:\n{ratios.median().round(2).to_string()}")
 
 
 def slides(options):
-    """300 bags of 10,000 instances of 1,024 half-precision features."""
-    bags, new = collection(options.scratch, SLIDES, 300), collection(options.scratch, SLIDES, 40, seed=1)
-    with warm_cluster(2) as client:
-        model = dc.MIMLCausal()
-        fit_by_stage(client, model, bags, "slides")
-        report_answer(SLIDES, model, new)
-        print(f"transform: {seconds(model.transform, bags):.1f} s; {model.settings_}")
+    show({"slides": timed_blobs(options, SLIDES, 2_000, "--then", "transform")})
 
 
-def table_pass(options):
-    """The bag table against the bare product of the same chunks with the centres, on one thread."""
-    for blobs, n_bags in ((Blobs(), 100_000), (SLIDES, 40)):
-        bags = collection(options.scratch, blobs, n_bags, seed=1)
-        prototypes = fitted_of(dc.MIMLCausal(64, sample_instances=5_000).fit(bags[:20])).predictor.prototypes
-        blocks, centres = view_of(bags).blocks()[:8], prototypes.in_users_units().T.astype(np.float32, "C")
-        chunks = [block.read() for block in blocks]
-        single = [chunk.astype(np.float32) for chunk in chunks]
-        ours = bare = 0
-        with threadpool_limits(1):
-            for block, chunk, converted in zip(blocks, chunks, single, strict=True):
-                ours += seconds(_table, prototypes, chunk, block.offsets, repeats=5)
-                bare += seconds(np.matmul, converted, centres, repeats=5)
-        print(
-            f"{blobs.n_features} {blobs.dtype} features: {ours:.3f} s against {bare:.3f} s, {ours / bare:.2f}"
-        )
+def labels(options):
+    show({n: timed_blobs(options, Blobs(n_labels=n), 2_000) for n in (25, 100, 500)}, (500, 25))
 
 
-def _table(prototypes, instances, offsets):
-    return prototypes.maxima(Ragged.whole(instances, offsets))
+def digits(options):
+    rows = {}
+    for n_bags in (600, 6_000, 60_000):
+        path = options.scratch / "digits.zarr"
+        dc.datasets.digit_bags(n_bags).to_zarr(path, overwrite=True)
+        rows[n_bags] = timed(path)
+    show(rows)
 
 
 def birdsong(options):
-    """One fit, on a started cluster against threads."""
-    bags = public_sets.read(options.data, "birdsong").to_zarr(options.scratch / "birds.zarr", overwrite=True)
-    dc.MIMLCausal(8).fit(Blobs().write(None, 200, 0))
-    on_threads = fit_by_stage(None, dc.MIMLCausal(), bags, "threads")
-    with warm_cluster(2) as client:
-        on_cluster = fit_by_stage(client, dc.MIMLCausal(), bags, "two workers")
-    print(f"\nthe cluster takes {on_cluster / on_threads:.2f} times as long as threads")
+    path = options.scratch / "birds.zarr"
+    public_sets.read(options.data, "birdsong").to_zarr(path, overwrite=True)
+    beside_release(options, timed(path), path)
+
+
+def limits(options):
+    """Shapes at the stated limits, each of which must fit workers of 2 GB."""
+    singles = collection(options.scratch, Blobs(1, 8, 500), 270_000)
+    giant = Blobs(1_000, 128, 1, 0.01, 48, n_merged=2_000)
+    shapes = {
+        "512 prototypes": (Blobs(1_000, n_labels=1, causal_share=0.01), 200, "--prototypes", 512),
+        "16,384 features": (Blobs(100, 16_384, 1, 0.05, 48, "float16"), 200),
+        "a bag of 2 million x 128": (giant, 2_200, "--then", "what_if", "key_instances"),
+        "500 labels": (Blobs(3, 8, 500), 300, "--on", singles, "--then", "predict_proba", "instance_scores"),
+    }
+    for name, shape in shapes.items():
+        show({name: timed_blobs(options, *shape)})
 
 
 def main():
-    benchmarks = {each.__name__: each for each in (million, workers, slides, table_pass, birdsong)}
+    benchmarks = {
+        each.__name__: each
+        for each in (million, five_million, workers, slides, labels, digits, birdsong, limits)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("benchmark", choices=benchmarks)
-    parser.add_argument("--scratch", type=Path, required=True, help="keeps the collections, 9 GB in all")
+    parser.add_argument("benchmarks", nargs="+", choices=benchmarks)
+    parser.add_argument("--scratch", type=Path, required=True, help="keeps the collections, 15 GB in all")
+    parser.add_argument("--release", help="a commit to run beside this checkout, for million and birdsong")
     parser.add_argument("--data", type=Path, help="the folder of public sets, for birdsong")
     options = parser.parse_args()
-    warnings.simplefilter("ignore", dc.DaskcausWarning)
-    benchmarks[options.benchmark](options)
+    options.scratch.mkdir(parents=True, exist_ok=True)
+    for name in options.benchmarks:
+        print(f"\n{name}", flush=True)
+        benchmarks[name](options)
 
 
 if __name__ == "__main__":

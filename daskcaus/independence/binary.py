@@ -167,7 +167,9 @@ def _factorise(information: NDArray) -> tuple[NDArray, bool]:
     return cho_factor(information, lower=True, overwrite_a=True, check_finite=False)
 
 
-def logistic_coefficients(basis: NDArray, label: NDArray, weights: NDArray, start: NDArray | None = None) -> NDArray:
+def logistic_coefficients(
+    basis: NDArray, label: NDArray, weights: NDArray, start: NDArray | None = None
+) -> NDArray:
     """A logistic regression under a unit normal prior, by Newton's method. The first column is the intercept.
 
     scikit-learn's solver gives the same answer, but its checks cost more than the fit at these sizes.

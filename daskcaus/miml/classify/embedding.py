@@ -25,18 +25,24 @@ class FoldBatch:
     positions: NDArray
     bags: Ragged
 
+    def __sizeof__(self) -> int:
+        return self.bags.__sizeof__()
+
 
 @dataclass(frozen=True)
 class Embedding:
     """Features are ``(cauchy(...) - mean) @ basis``, with the scaler and landmarks of `template`."""
 
-    batches: list[FoldBatch]
     template: InstanceModel
     basis: NDArray
     mean: NDArray
 
-    def __sizeof__(self) -> int:
-        return sum(batch.bags.__sizeof__() for batch in self.batches)
+    def features(self, instances: NDArray) -> NDArray:
+        template, values = self.template, np.empty((len(instances), self.basis.shape[1]), np.float32)
+        for rows in pieces(len(values)):
+            kernel = cauchy(template.scaler(instances[rows]), template.landmarks, template.reach)
+            values[rows] = (kernel - self.mean) @ self.basis
+        return values
 
     def model(self, weights: NDArray, bias: NDArray, exclusive: bool) -> InstanceModel:
         """The model of raw instances that has these weights on the features."""
@@ -44,27 +50,30 @@ class Embedding:
         return replace(self.template, weights=dual, bias=bias - self.mean @ dual, exclusive=exclusive)
 
 
-def embed(bags: Ragged, folds: NDArray, scaling: str, n_landmarks: int, rank: int, seed: int) -> Embedding:
+def fit_embedding(instances: NDArray, scaling: str, n_landmarks: int, rank: int, seed: int) -> Embedding:
     """The `rank` leading components of the kernel: the penalty leaves little weight on the others."""
-    rng, scaler = np.random.default_rng(seed), fit_scaler(bags.instances, scaling)
-    scaled = scaler(bags.instances)
+    rng, scaler = np.random.default_rng(seed), fit_scaler(instances, scaling)
+    scaled = scaler(instances)
     chosen, reach = landmarks(scaled, n_landmarks, rng), reach_of(scaled)
     some = rng.permutation(len(scaled))[: _ROWS_PER_LANDMARK * n_landmarks]
     _, basis, mean = cauchy_features(scaled[some], chosen, reach)
-    basis = np.ascontiguousarray(basis[:, -rank:])
+    template = InstanceModel(scaler, chosen, reach, np.zeros(0), np.zeros(0), False)
+    return Embedding(template, np.ascontiguousarray(basis[:, -rank:]), mean)
 
-    def features(batch: Ragged) -> Ragged:
-        values = np.empty((len(batch.instances), basis.shape[1]), np.float32)
-        for rows in pieces(len(values)):
-            values[rows] = (cauchy(batch.instances[rows], chosen, reach) - mean) @ basis
-        return replace(batch, instances=values)
 
-    bags = replace(bags, instances=scaled)
-    batches = [
-        FoldBatch(int(fold), positions, features(bags.take(positions)))
-        for fold in np.unique(folds)
-        for positions in batches_of(bags, np.flatnonzero(folds == fold))
+def embed(
+    bags: Ragged, folds: NDArray, embedding: Embedding, part: int = 0, n_parts: int = 1
+) -> list[FoldBatch]:
+    """The bags as features, fold after fold. The parts, one after another, make up the whole."""
+    cuts = [
+        (fold, at)
+        for fold in np.unique(folds).tolist()
+        for at in batches_of(bags, np.flatnonzero(folds == fold))
     ]
-    return Embedding(
-        batches, InstanceModel(scaler, chosen, reach, np.zeros(0), np.zeros(0), False), basis, mean
-    )
+    batches = []
+    for fold, positions in cuts[len(cuts) * part // n_parts : len(cuts) * (part + 1) // n_parts]:
+        some = bags.take(positions)
+        batches.append(
+            FoldBatch(fold, positions, replace(some, instances=embedding.features(some.instances)))
+        )
+    return batches

@@ -1,15 +1,29 @@
 """What the classifiers predict when a prototype's instances are put into bags."""
 
+from math import ceil
+
 import numpy as np
 from numpy.typing import NDArray
 
-from ..prototypes.bag_table import BagTable
+from ..prototypes.bag_table import BagTable, Prototypes
 from ..ragged import Ragged
 from .batches import bag_totals
 from .predictor import Predictor
 
 # The hosts are scored once for each prototype, so there are few, and fewer still if they are large.
 _MOST_HOSTS, _FEWEST_HOSTS, _HOST_INSTANCES = 128, 8, 4_000
+# The classifiers cost much for each call and little for each bag.
+_PROTOTYPES_AT_ONCE = 8
+
+
+def _table_with(
+    old: BagTable, prototypes: Prototypes, prototype: int, donors: NDArray, count: int
+) -> BagTable:
+    """The table once each bag has `count` copies of its own donor, which is in the prototype's cell."""
+    fractions = old.fractions.copy()
+    fractions[:, prototype] = np.minimum(fractions[:, prototype] + count / np.maximum(old.sizes, 1), 1)
+    maxima = np.maximum(old.maxima, prototypes.similarities(prototypes.distances(donors)))
+    return BagTable(maxima, fractions, old.sizes)
 
 
 def insertion_effects(bags: Ragged, table: BagTable, predictor: Predictor, seed: int) -> NDArray:
@@ -25,17 +39,16 @@ def insertion_effects(bags: Ragged, table: BagTable, predictor: Predictor, seed:
     pooled_with = predictor.pooled_model.scores_with(hosts) if predictor.pooled_model else None
     before = predictor.combine(hosts, old, totals)
     rises = np.zeros((len(counts), before.shape[1]))
-    for prototype in np.unique(cells):
-        count, fractions = counts[prototype], old.fractions.copy()
-        donors = bags.instances[rng.choice(np.flatnonzero(cells == prototype), len(hosts))]
-        maxima = np.maximum(old.maxima, prototypes.similarities(prototypes.distances(donors)))
-        fractions[:, prototype] = np.minimum(fractions[:, prototype] + count / np.maximum(old.sizes, 1), 1)
-        new, pooled = (
-            BagTable(maxima, fractions, old.sizes),
-            pooled_with(donors, count) if pooled_with else None,
+    occupied = np.unique(cells)
+    for batch in np.array_split(occupied, ceil(len(occupied) / _PROTOTYPES_AT_ONCE)):
+        donors = [bags.instances[rng.choice(np.flatnonzero(cells == each), len(hosts))] for each in batch]
+        edits = list(zip(batch, donors, counts[batch], strict=True))
+        after = predictor.calibrated(
+            BagTable.joined([_table_with(old, prototypes, *edit) for edit in edits]),
+            np.vstack([totals + count * predictor.hazards(own) for _, own, count in edits]),
+            np.vstack([pooled_with(own, count) for _, own, count in edits]) if pooled_with else None,
         )
-        after = predictor.calibrated(new, totals + count * predictor.hazards(donors), pooled)
-        rises[prototype] = np.mean(after - before, axis=0)
+        rises[batch] = np.mean(after.reshape(len(batch), *before.shape) - before, axis=1)
     return rises
 
 

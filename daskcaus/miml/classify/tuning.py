@@ -1,16 +1,19 @@
 """Choosing the instance model's settings by cross-validation inside the training bags."""
 
 from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
 from numpy.typing import NDArray
 
-from daskcaus.cluster import Shared, fan_out, keep
+from daskcaus.cluster import Shared, fan_out, keep, n_slots
+from daskcaus.kernels import evenly_spaced
+from daskcaus.miml.prevalence import prevalence_of
 from daskcaus.miml.ragged import Ragged
 from daskcaus.miml.sample.plan import N_FOLDS, Targets
 
 from .calibration import calibrated_loss
-from .embedding import Embedding, embed
+from .embedding import Embedding, FoldBatch, embed, fit_embedding
 from .instance_model import LEAST_HAZARD, InstanceModel, fit_noisy_or, hazards_of
 
 _SCALINGS = ("none", "standard", "whiten", "rank")
@@ -21,6 +24,10 @@ _LANDMARKS, _RANK, _STEPS = 384, 256, 30
 _CHEAP_INSTANCES = 6_000
 # A much smaller model ranks the settings as the full one would.
 _TRIAL_LANDMARKS, _TRIAL_RANK, _TRIAL_STEPS = 160, 128, 12
+# This many labels rank the settings as all would. Labels that don't compete are fitted this many a task.
+_LABELS_AT_ONCE = 32
+# Each task that makes features fetches the whole sample, so more of them would gain nothing.
+_MOST_PARTS = 8
 # Candidates are listed simplest first, and each must beat those before it by this share of the loss.
 _MARGIN = 0.01
 
@@ -53,23 +60,32 @@ class TunedModel:
 
 
 def _train(
-    embedding: Embedding, labels: NDArray, left_out: int | None, settings: ClassifierSettings, n_steps: int
+    embedded: list[FoldBatch],
+    labels: NDArray,
+    left_out: int | None,
+    settings: ClassifierSettings,
+    n_steps: int,
 ) -> tuple[NDArray, NDArray]:
     """Weights and bias from all folds but one."""
-    batches = [(batch.bags, labels[batch.positions]) for batch in embedding.batches if batch.fold != left_out]
+    batches = [(batch.bags, labels[batch.positions]) for batch in embedded if batch.fold != left_out]
     # With bags in only one fold, leaving it out leaves a model that knows nothing.
-    batches = batches or [(embedding.batches[0].bags.take(np.arange(0)), labels[:0])]
+    batches = batches or [(embedded[0].bags.take(np.arange(0)), labels[:0])]
     return fit_noisy_or(batches, penalty=settings.penalty, exclusive=settings.exclusive, n_steps=n_steps)
 
 
 def _trial_loss(bags: Ragged, targets: Targets, settings: ClassifierSettings, seed: int) -> float:
     """The cross-validated loss of a small model with these settings."""
     some = np.flatnonzero(targets.for_tuning)
-    labels, folds = targets.labels[some], targets.folds[some]
-    embedding = embed(bags.take(some), folds, settings.scaling, _TRIAL_LANDMARKS, _TRIAL_RANK, seed)
-    fits = [_train(embedding, labels, fold, settings, _TRIAL_STEPS) for fold in range(N_FOLDS)]
+    by_prevalence = np.argsort(prevalence_of(targets.labels), kind="stable")
+    chosen = np.sort(evenly_spaced(by_prevalence, _LABELS_AT_ONCE))
+    labels, folds = targets.labels[np.ix_(some, chosen)], targets.folds[some]
+    bags = bags.take(some)
+    embedded = embed(
+        bags, folds, fit_embedding(bags.instances, settings.scaling, _TRIAL_LANDMARKS, _TRIAL_RANK, seed)
+    )
+    fits = [_train(embedded, labels, fold, settings, _TRIAL_STEPS) for fold in range(N_FOLDS)]
     totals = np.empty(labels.shape)
-    for batch in embedding.batches:
+    for batch in embedded:
         weights, bias = fits[batch.fold]
         hazards = hazards_of(batch.bags.instances @ weights + bias, settings.exclusive)
         totals[batch.positions] = batch.bags.summing @ hazards
@@ -104,15 +120,22 @@ def _effort(n_instances: int) -> float:
     return min(max(_CHEAP_INSTANCES / n_instances, 1), 2)
 
 
-def _embed_in_full(bags: Ragged, folds: NDArray, scaling: str, seed: int) -> Embedding:
-    return embed(bags, folds, scaling, _LANDMARKS, round(_RANK * _effort(len(bags.instances))), seed)
+def _full_embedding(bags: Ragged, scaling: str, seed: int) -> Embedding:
+    return fit_embedding(
+        bags.instances, scaling, _LANDMARKS, round(_RANK * _effort(len(bags.instances))), seed
+    )
 
 
 def _fit_model(
-    embedding: Embedding, labels: NDArray, left_out: int | None, settings: ClassifierSettings
+    embedding: Embedding,
+    parts: list[list[FoldBatch]],
+    labels: NDArray,
+    left_out: int | None,
+    settings: ClassifierSettings,
 ) -> InstanceModel:
-    n_steps = round(_STEPS * _effort(sum(len(batch.bags.instances) for batch in embedding.batches)))
-    return embedding.model(*_train(embedding, labels, left_out, settings, n_steps), settings.exclusive)
+    embedded = [batch for part in parts for batch in part]
+    n_steps = round(_STEPS * _effort(sum(len(batch.bags.instances) for batch in embedded)))
+    return embedding.model(*_train(embedded, labels, left_out, settings, n_steps), settings.exclusive)
 
 
 def tune(
@@ -120,11 +143,20 @@ def tune(
 ) -> TunedModel:
     """Fit the best of some settings. Each trial is a task, and so is each fit of the winner."""
     settings = _best_of(candidates, bags, targets, seed, "classifier-settings")
-    (embedding,) = keep(
-        _embed_in_full, [(bags, targets.folds, settings.scaling, seed)], stage="kernel-features"
-    )
-    jobs = [(embedding, targets.labels, left_out, settings) for left_out in (None, *range(N_FOLDS))]
-    model, *folds = fan_out(_fit_model, jobs, stage="classifier")
+    (embedding,) = keep(_full_embedding, [(bags, settings.scaling, seed)], stage="kernel-features")
+    n_parts = min(n_slots(), _MOST_PARTS)
+    cuts = [(bags, targets.folds, embedding, part, n_parts) for part in range(n_parts)]
+    embedded = keep(embed, cuts, stage="kernel-features")
+    n_groups = 1 if settings.exclusive else ceil(targets.labels.shape[1] / _LABELS_AT_ONCE)
+    jobs = [
+        (embedding, embedded, labels, left_out, settings)
+        for left_out in (None, *range(N_FOLDS))
+        for labels in np.array_split(targets.labels, n_groups, axis=1)
+    ]
+    parts = fan_out(_fit_model, jobs, stage="classifier")
+    fits = [parts[start : start + n_groups] for start in range(0, len(parts), n_groups)]
+    weights = np.stack([np.hstack([part.weights for part in fit]) for fit in fits])
+    biases = np.stack([np.concatenate([part.bias for part in fit]) for fit in fits])
     return TunedModel(
-        settings, model, np.stack([f.weights for f in folds]), np.stack([f.bias for f in folds])
+        settings, replace(parts[0], weights=weights[0], bias=biases[0]), weights[1:], biases[1:]
     )

@@ -28,7 +28,9 @@ class OutcomeModel:
 
     def __init__(self, basis: NDArray, outcome: NDArray, folds: NDArray) -> None:
         fits: list[NDArray] = []
-        for fold in range(N_FOLDS):  # The optimum is unique, so starting from another fold's only saves steps.
+        for fold in range(
+            N_FOLDS
+        ):  # The optimum is unique, so starting from another fold's only saves steps.
             fits.append(logistic_coefficients(basis, outcome, (folds != fold) + 1e-9, *fits[-1:]))
         self._coefficients = np.array(fits)[folds]
 

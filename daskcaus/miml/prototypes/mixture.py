@@ -48,10 +48,13 @@ def log_densities(distances: NDArray, log_weights: NDArray, n_dimensions: int) -
 
 
 def responsibilities(densities: NDArray) -> tuple[NDArray, NDArray]:
-    """The chance that each point comes from each component, and the log of the point's total density."""
+    """The chance that each point comes from each component, and the log of the point's total density.
+
+    The chances overwrite the log `densities`.
+    """
     highest = densities.max(axis=1, keepdims=True)
+    shares = np.subtract(densities, highest, out=densities)
     # The floor keeps denormal numbers, which are very slow, out of later products.
-    shares = densities - highest
     np.exp(np.maximum(shares, -40, out=shares), out=shares)
     totals = shares.sum(axis=1, keepdims=True)
     shares *= 1 / totals
