@@ -25,8 +25,7 @@ from daskcaus.crosscat.sampler.moves import Sampler
 from daskcaus.crosscat.sampler.state import State
 from daskcaus.crosscat.sampler.sweep import Problem
 
-from .scale import seconds
-from .stages import by_stage
+from .stages import by_stage, seconds
 
 planted_table = dc.datasets.planted_table
 

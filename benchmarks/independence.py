@@ -16,7 +16,7 @@ from daskcaus.kernels import standardise
 from daskcaus.miml.graph.order import Columns, causal_order
 
 from .independence_peers import ask
-from .scale import seconds
+from .stages import seconds
 
 FIRST_SEED = 80_000
 RELATIONS = {

@@ -1,6 +1,7 @@
 """Wall time and peak memory by stage, sampled from outside while the work runs."""
 
 import os
+import statistics
 import threading
 import time
 from contextlib import contextmanager
@@ -53,3 +54,13 @@ def by_stage(client=None):
         finished.set()
         sampler.join()
         watcher.reset(token)
+
+
+def seconds(call, *arguments, repeats=1):
+    """The median wall time of some calls."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        call(*arguments)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)

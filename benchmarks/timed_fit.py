@@ -29,22 +29,24 @@ def main():
     parser.add_argument("bags")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--prototypes", type=int)
-    parser.add_argument(
-        "--then", nargs="*", default=[], help="methods to time on the same bags, after the fit"
-    )
+    parser.add_argument("--then", nargs="*", default=[], help="methods to time after the fit")
+    parser.add_argument("--on", help="other bags for those methods")
     parser.add_argument("--save", help="where to keep the model")
     options = parser.parse_args()
     warnings.simplefilter("ignore", dc.DaskcausWarning)
     bags, model = dc.open_bags(options.bags), dc.MIMLCausal(options.prototypes or "auto")
+    asked = dc.open_bags(options.on) if options.on else bags
     with dc.connect(workers=options.workers, memory_limit="2GB") as client:
         # A small fit has the workers import everything and load the compiled kernels.
-        dc.MIMLCausal(8).fit(dc.datasets.document_bags(100))
+        dc.MIMLCausal(8).fit(dc.datasets.digit_bags(100))
         pids = set(client.run(os.getpid).values())
         own, *workers = processes = [psutil.Process(), *map(psutil.Process, pids)]
         figures = {}
         for method in ["fit", *options.then]:
             before = _usage(processes)
-            getattr(model, method)(bags, **{"remove": 0} if method == "what_if" else {})
+            getattr(model, method)(
+                bags if method == "fit" else asked, **{"remove": 0} if method == "what_if" else {}
+            )
             wall, cpu = (round(end - start, 2) for start, end in zip(before, _usage(processes), strict=True))
             figures[f"{method} s"] = wall
             if method == "fit":

@@ -56,3 +56,17 @@ def test_killed_workers_change_nothing(model, birds, tmp_path):
             wait_until(lambda stage=["k-means", "classifier"][place]: stage in job.progress().stage)
             os.kill(pid, signal.SIGKILL)
         assert_same_answer(job.result(), model, birds)
+
+
+def test_the_papers_method_permutes_on_both_workers(client):
+    system = dc.datasets.paper_system(300)
+    with get_task_stream(client) as record:
+        dc.label_causes(system.variables, system.labels, method="paper")
+    assert len({task["worker"] for task in record.data if "permutations" in str(task["key"])}) == 2
+
+
+@pytest.mark.slow
+def test_stability_on_workers_is_that_on_threads(model, birds, client):
+    on_workers = model.stability(birds, n_refits=2)
+    client.close()
+    pd.testing.assert_frame_equal(on_workers, model.stability(birds, n_refits=2))
