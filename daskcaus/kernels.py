@@ -115,6 +115,12 @@ def pieces(n_rows: int) -> Iterator[slice]:
     return (slice(start, start + _PIECE) for start in range(0, n_rows, _PIECE))
 
 
+def column_pieces(table: NDArray) -> Iterator[slice]:
+    """Slices of a table's columns, each small enough to be copied in double precision."""
+    step = max(1, 2**20 // max(1, len(table)))
+    return (slice(start, start + step) for start in range(0, table.shape[1], step))
+
+
 def squared_distances(points: NDArray, centres: NDArray) -> NDArray:
     """Shape (points, centres). scikit-learn's goes through double precision, at several times the cost."""
     distances = points @ (-2 * centres.T)
@@ -125,7 +131,9 @@ def squared_distances(points: NDArray, centres: NDArray) -> NDArray:
 
 def reach_of(points: NDArray) -> float:
     """The mean squared distance between two points, or 1 if they are all the same."""
-    return float(2 * points.var(axis=0, dtype=np.float64).sum()) or 1.0
+    # Pieces of a thousand columns, since narrower ones are several times slower.
+    variances = [points[:, columns].var(axis=0, dtype=np.float64) for columns in pieces(points.shape[1])]
+    return float(2 * np.concatenate([[], *variances]).sum()) or 1.0
 
 
 def cauchy(points: NDArray, landmarks: NDArray, reach: float) -> NDArray:

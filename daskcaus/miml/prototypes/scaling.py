@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ...kernels import column_pieces
+
 _MOST_ROWS = 10_000
 _N_KNOTS = 33
 # Whitening in full would blow noise up; these leave the leading directions somewhat ahead.
@@ -50,14 +52,14 @@ class Scaler:
         return self.centre + np.divide(scaled, self.factor, out=np.zeros(scaled.shape), where=self.factor > 0)
 
 
-def _thinned(instances: NDArray) -> NDArray:
-    return instances[:: -(-len(instances) // _MOST_ROWS)].astype(np.float64)
+def _standardised(instances: NDArray, centre: NDArray, factor: NDArray, columns: slice) -> NDArray:
+    """Some columns of evenly spaced rows, in double precision."""
+    return (instances[:: -(-len(instances) // _MOST_ROWS), columns] - centre[columns]) * factor[columns]
 
 
 def _spreads(instances: NDArray) -> NDArray:
     """Standard deviations over all rows, since a rare kind may be all that varies in a feature."""
-    step = max(1, 2**20 // len(instances))
-    parts = (instances[:, start : start + step] for start in range(0, instances.shape[1], step))
+    parts = (instances[:, columns] for columns in column_pieces(instances))
     return np.concatenate(
         [np.where(np.ptp(p, axis=0) > 0, p.std(axis=0, dtype=np.float64), 0) for p in parts]
     )
@@ -81,12 +83,14 @@ def fit_scaler(instances: NDArray, kind: str) -> Scaler:
         spreads = np.where(spreads > 0, np.sqrt(np.mean(spreads[spreads > 0] ** 2)), 0)
     factor = np.divide(1, spreads, out=np.zeros(len(spreads)), where=spreads > 0)
     centre = instances.mean(axis=0, dtype=np.float64)
-    standard = (_thinned(instances) - centre) * factor
     knots = levels = rotation = np.zeros((0, 0), np.float32)
     if kind == "rank":
-        knots, levels = _quantile_map(standard.astype(np.float32))
+        parts = (_standardised(instances, centre, factor, columns) for columns in column_pieces(instances))
+        knots, levels = map(
+            np.vstack, zip(*(_quantile_map(p.astype(np.float32)) for p in parts), strict=True)
+        )
     if kind == "whiten":
-        rotation = _partial_whitening(np.arcsinh(standard))
+        rotation = _partial_whitening(np.arcsinh(_standardised(instances, centre, factor, slice(None))))
     return Scaler(kind, centre, factor, knots, levels, rotation)
 
 
