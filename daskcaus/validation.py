@@ -1,6 +1,7 @@
 """Checks of arguments that several parts share, and the wording of values in their messages."""
 
 from collections.abc import Callable, Iterable, Sequence
+from importlib.util import find_spec
 from numbers import Integral
 from typing import Any
 
@@ -46,6 +47,14 @@ def whole_number(name: str, value: Any, least: int = 1, most: float = np.inf) ->
         bounds = f"of {least} or more" if most == np.inf else f"from {least} to {most:,}"
         raise InputError(f"{name} is {value!r}, but must be a whole number {bounds}.")
     return int(value)
+
+
+def require_extra(module: str, extra: str, needed_by: str) -> None:
+    if find_spec(module) is None:
+        raise InputError(
+            f"{needed_by} needs the {extra!r} extra, which brings {module}: run pip install '.[{extra}]' in "
+            "daskcaus's folder, here and on any workers."
+        )
 
 
 def as_seed(random_state: Any) -> int:

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from daskcaus.storage import PathLike, ShardedRows, StoreReader
+from daskcaus.storage import PathLike, StoreReader
 
-from .blocks import MemoryRows
+from .blocks import MemoryRows, RowArray, SparseRows
 
 KIND = "bags"
-FORMAT_VERSION = 1
+# Version 2 adds sparse instances and instances with no features. Any others are still written as version 1.
+FORMAT_VERSION = 2
+SPARSE_ARRAYS = ("instances_data", "instances_indices", "instances_indptr")
 
 
 class MemoryArrays:
@@ -50,8 +52,17 @@ class BagArrays:
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return BagArrays, (self.arrays, self.attributes)  # without what is cached
 
+    @property
+    def is_sparse(self) -> bool:
+        return self.attributes.get("sparse", False)
+
     @cached_property
-    def instances(self) -> MemoryRows | ShardedRows:
+    def instances(self) -> RowArray:
+        if self.is_sparse:
+            data, indices, indptr = (self.arrays.sharded(name) for name in SPARSE_ARRAYS)
+            return SparseRows(data, indices, indptr, self.attributes["n_features"])
+        if not self.attributes["n_features"]:
+            return MemoryRows(np.empty((self.attributes["n_instances"], 0), np.float32))
         return self.arrays.sharded("instances")
 
     @cached_property

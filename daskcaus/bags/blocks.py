@@ -2,11 +2,15 @@
 
 import itertools
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from daskcaus.storage import ShardedRows
+
+from .matrices import Matrix
 
 BLOCK_BYTES = 32 * 2**20
 # Narrow instances still cost a row of distances each, so bytes alone would make their blocks too slow.
@@ -87,10 +91,57 @@ class MemoryRows:
 
 
 @dataclass(frozen=True)
+class SparseRows:
+    """Instances as the three arrays of a CSR matrix, in memory or in a store. They are read as dense rows."""
+
+    data: MemoryRows | ShardedRows
+    indices: MemoryRows | ShardedRows
+    indptr: MemoryRows | ShardedRows
+    n_features: int
+
+    @property
+    def rows_per_file(self) -> int:
+        return block_rows(self.n_features)
+
+    def read(self, start: int, stop: int) -> NDArray:
+        return self.take(np.arange(start, stop))
+
+    def take(self, rows: NDArray) -> NDArray:
+        return self.take_sparse(rows).toarray()
+
+    def take_sparse(self, rows: NDArray) -> sparse.csr_array:
+        starts, stops = self._extents(rows, rows + 1)
+        runs = Runs.merged(starts, stops - starts)
+        data, indices = (InstanceRows(array, runs).read() for array in (self.data, self.indices))
+        indptr = offsets_of(stops - starts).astype(sparse.get_index_dtype(maxval=len(data)))
+        # Copies, since SciPy sorts in place and what is in memory is read-only.
+        parts = (data.copy(), indices.astype(indptr.dtype), indptr)
+        return sparse.csr_array(parts, shape=(len(rows), self.n_features))
+
+    def narrowed(self, starts: NDArray, stops: NDArray) -> "SparseRows":
+        """A lighter copy of stored rows that can read only these runs of them."""
+        data, indices, indptr = (cast(ShardedRows, each) for each in (self.data, self.indices, self.indptr))
+        extents = self._extents(starts, stops)
+        return SparseRows(
+            data.narrowed(*extents),
+            indices.narrowed(*extents),
+            indptr.narrowed(starts, stops + 1),
+            self.n_features,
+        )
+
+    def _extents(self, starts: NDArray, stops: NDArray) -> list[NDArray]:
+        """Where the values of each run of rows start, and where they stop."""
+        return np.split(self.indptr.take(np.concatenate([starts, stops])), 2)
+
+
+RowArray = MemoryRows | ShardedRows | SparseRows
+
+
+@dataclass(frozen=True)
 class InstanceRows:
     """Some of a collection's instances."""
 
-    array: MemoryRows | ShardedRows
+    array: RowArray
     runs: Runs
 
     def read(self, start: int = 0, stop: int | None = None) -> NDArray:
@@ -104,10 +155,21 @@ class InstanceRows:
             return self.array.read(first, first + stop - start)
         return self.array.take(runs.indices())
 
-    def __reduce__(self) -> tuple[type, tuple[MemoryRows | ShardedRows, Runs]]:
+    def as_stored(self) -> Matrix:
+        """All these rows, sparse if the collection is."""
+        if isinstance(self.array, SparseRows):
+            return self.array.take_sparse(self.runs.indices())
+        return self.read()
+
+    def __reduce__(self) -> tuple[type, tuple[RowArray, Runs]]:
         """Travel with these rows alone, or with the checksums of their chunks alone."""
+        whole = Runs(np.array([0]), np.array([len(self.runs)]))
         if isinstance(self.array, MemoryRows):
-            return InstanceRows, (MemoryRows(self.read()), Runs(np.array([0]), np.array([len(self.runs)])))
+            return InstanceRows, (MemoryRows(self.read()), whole)
+        if isinstance(self.array, SparseRows) and isinstance(self.array.data, MemoryRows):
+            own = self.array.take_sparse(self.runs.indices())
+            data, indices, indptr = map(MemoryRows, (own.data, own.indices, own.indptr))
+            return InstanceRows, (SparseRows(data, indices, indptr, own.shape[1]), whole)
         starts = self.runs.starts.astype(np.int64)
         return InstanceRows, (
             self.array.narrowed(starts, starts + self.runs.sizes.astype(np.int64)),
@@ -134,5 +196,5 @@ class Block:
         return offsets_of(self._sizes)
 
     def read(self, start: int = 0, stop: int | None = None) -> NDArray:
-        """Some or all of its rows, in their stored type. The result may be read-only."""
+        """Some or all of its rows, dense and in their stored type. The result may be read-only."""
         return self._rows.read(start, stop)

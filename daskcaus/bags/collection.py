@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from daskcaus.errors import InputError
 from daskcaus.storage import PathLike, digest
+from daskcaus.validation import require_extra
 
 from . import per_bag, summary
+from .annotated import annotated_instances
 from .arrays import BagArrays
 from .blocks import InstanceRows, Runs, block_rows, split_bags
 from .indexing import ById, positions_of
@@ -20,6 +22,7 @@ from .view import BagView
 from .writer import BagWriter
 
 if TYPE_CHECKING:
+    import anndata
     import dask.array
 
 
@@ -29,6 +32,7 @@ class Bags:
     Make one with `from_arrays`, `from_iterable`, `daskcaus.read_bags` or `daskcaus.open_bags`. It never
     changes. ``bags[3]`` and ``bags.loc["007"]`` give one bag as an array. A slice, a list or a mask gives
     a subset that reads nothing until it is used, so scikit-learn's splitters and searches work on it.
+    Sparse instances are held and stored sparse, and made dense only as they are read.
     """
 
     def __init__(
@@ -59,7 +63,8 @@ class Bags:
         Parameters
         ----------
         arrays : list of 2-D arrays or DataFrames, or a dict of them by id
-            Each bag's instances by features. A bag may be empty.
+            Each bag's instances by features. A bag may be empty. If the first bag with instances is a
+            SciPy sparse matrix, the collection stays sparse.
         labels : DataFrame, Series or array, optional
             A row per bag and a 0/1 column per label; a blank is unknown. A table that is indexed by bag
             id is joined by id, and any other by position. So are ``groups`` and ``metadata``.
@@ -126,7 +131,7 @@ class Bags:
             for runs in self._view.row_runs(block_rows(self.n_features)):
                 names = source.attributes["instance_columns"]
                 columns = {name: source.instance_column(name, runs.indices()) for name in names}
-                writer.append(InstanceRows(source.instances, runs).read(), columns)
+                writer.append(InstanceRows(source.instances, runs).as_stored(), columns)
             written = writer.finish(
                 self.sizes,
                 ids=self.ids,
@@ -138,6 +143,39 @@ class Bags:
                 feature_names=self.feature_names,
             )
         return Bags(written)
+
+    def to_anndata(self, model: Any = None) -> "anndata.AnnData":
+        """The instances as an AnnData in memory, for scanpy. It needs the ``anndata`` extra.
+
+        Parameters
+        ----------
+        model : fitted MIMLCausal, optional
+            Adds each instance's kind and scores.
+
+        Returns
+        -------
+        AnnData
+            ``X`` has the features, and is sparse if the bags are. ``obs`` has each instance's ``bag`` and
+            ``position``, its own columns, and its bag's metadata and labels. With a model, it also has
+            the name of its ``kind``, its ``prototype``, and a ``<label>_score`` from
+            `MIMLCausal.instance_scores`. Cells that came from an AnnData keep their names, so
+            ``adata.obs["kind"] = bags.to_anndata(model).obs["kind"]`` lines up.
+
+        Examples
+        --------
+        >>> cells = bags.to_anndata(model)  # doctest: +SKIP
+        >>> scanpy.tl.rank_genes_groups(cells, "kind")  # doctest: +SKIP
+        """
+        per_bag_columns = [self.metadata, self.labels]
+        if model is None:
+            return annotated_instances(self._view, per_bag_columns, pd.DataFrame())
+        if not hasattr(model, "assign"):
+            raise InputError(f"to_anndata takes a fitted MIMLCausal, not a {type(model).__name__}.")
+        require_extra("anndata", "anndata", "to_anndata")  # before the passes over the instances
+        assigned, scores = model.assign(self), model.instance_scores(self).add_suffix("_score")
+        kinds = pd.Categorical.from_codes(assigned["kind"], model.kinds_["name"])
+        findings = scores.assign(kind=kinds, prototype=assigned["prototype"].to_numpy())
+        return annotated_instances(self._view, per_bag_columns, findings[["kind", "prototype", *scores]])
 
     def __len__(self) -> int:
         return len(self._view)

@@ -6,15 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from daskcaus.errors import InputError
 
+from .matrices import Matrix, as_csr, held_values, place_of
+
 INSTANCE_LABEL = "instance_label"
 COORDS = "coords"
+OBS_NAME = "obs_name"  # a cell's name in the AnnData that it came from
 
 
-def as_features(values: Any, owner: str) -> NDArray:
+def as_features(values: Any, owner: str) -> Matrix:
     """A 2-D array of floats. Floats keep their precision; other numbers get one that holds them."""
+    if sparse.issparse(values) and values.ndim == 2 and values.shape[1] and values.dtype.kind in "biuf":
+        return as_csr(values.astype(f"f{min(np.result_type(values.dtype, 'f4').itemsize, 8)}", copy=False))
     try:
         if isinstance(values, pd.DataFrame) and values.to_numpy().dtype == object:
             values = values.to_numpy(np.float64, na_value=np.nan)
@@ -30,7 +36,7 @@ def as_features(values: Any, owner: str) -> NDArray:
         raise InputError(f"{owner} holds {array.dtype} values. Features must be real numbers.")
     if array.shape == (0,):
         return np.empty((0, 0), np.float32)
-    if array.ndim != 2 or (len(array) and not array.shape[1]):
+    if array.ndim != 2:
         raise InputError(
             f"{owner} has shape {array.shape}, but a bag is a 2-D array of instances by features. "
             "Use .reshape(1, -1) for a single instance, or .reshape(-1, 1) for a single feature."
@@ -40,11 +46,12 @@ def as_features(values: Any, owner: str) -> NDArray:
     return array.astype(f"<f{min(array.itemsize, 8)}", copy=False)
 
 
-def first_not_finite(rows: NDArray) -> tuple[int, int] | None:
+def first_not_finite(rows: Matrix) -> tuple[int, int] | None:
     """The row and column of the first NaN or infinity."""
     # NumPy tests half precision one value at a time, which would take longer than writing it.
-    finite = rows.view(np.uint16) & 0x7C00 != 0x7C00 if rows.dtype == np.float16 else np.isfinite(rows)
-    return None if finite.all() else divmod(int(finite.argmin()), rows.shape[1])
+    values = held_values(rows)
+    finite = values.view(np.uint16) & 0x7C00 != 0x7C00 if rows.dtype == np.float16 else np.isfinite(values)
+    return None if finite.all() else place_of(rows, int(finite.argmin()))
 
 
 def as_column(values: Any, name: str, n_rows: int, owner: str) -> NDArray:

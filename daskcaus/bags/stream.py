@@ -15,6 +15,7 @@ from daskcaus.validation import listed
 from . import per_instance
 from .arrays import BagArrays
 from .blocks import offsets_of
+from .matrices import Matrix, bytes_of, stacked
 from .per_bag import check_ids, named_frame
 from .per_instance import INSTANCE_LABEL
 from .writer import BagWriter
@@ -27,9 +28,13 @@ _KEYS = ["instances", "id", "labels", "instance_labels", "instance_columns"]
 @dataclass(slots=True)
 class _Bag:
     name: Any
-    rows: NDArray
+    rows: Matrix
     labels: Any
     columns: dict[str, NDArray] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        return self.rows.shape[0]
 
 
 class BagStream:
@@ -73,16 +78,16 @@ class BagStream:
         if isinstance(values, pd.DataFrame) and len(values):
             values = self._in_column_order(values, owner)
         rows = per_instance.as_features(values, owner)
-        if len(rows):
+        if rows.shape[0]:
             self._check_width(rows, owner)
         # Copies, because a generator may hand over the same buffers again and again.
         bag = _Bag(name, rows.copy(), labels.copy() if hasattr(labels, "copy") else labels)
         for column, given in (columns or {}).items():
             if given is not None:
-                bag.columns[column] = per_instance.as_column(given, column, len(rows), owner).copy()
+                bag.columns[column] = per_instance.as_column(given, column, bag.size, owner).copy()
         self._batch.append(bag)
-        self._sizes.append(len(rows))
-        self._batch_bytes += rows.nbytes
+        self._sizes.append(bag.size)
+        self._batch_bytes += bytes_of(rows)
         if self._batch_bytes >= _BATCH_BYTES or len(self._batch) >= _BATCH_BAGS:
             self._flush()
 
@@ -111,7 +116,7 @@ class BagStream:
             )
         return frame[self._frame_columns]
 
-    def _check_width(self, rows: NDArray, owner: str) -> None:
+    def _check_width(self, rows: Matrix, owner: str) -> None:
         first, width = self._first_filled = self._first_filled or (owner, rows.shape[1])
         if rows.shape[1] != width:
             raise InputError(
@@ -130,11 +135,11 @@ class BagStream:
                 bag.labels.to_dict() if isinstance(bag.labels, pd.Series) else bag.labels for bag in batch
             ]
             self._labels.append(named_frame(rows, "labels"))
-        filled = [bag for bag in batch if len(bag.rows)]
+        filled = [bag for bag in batch if bag.size]
         if not filled:
             self._writer.append(batch[0].rows)
             return
-        offsets, first = offsets_of(np.array([len(bag.rows) for bag in batch])), len(self._sizes) - len(batch)
+        offsets, first = offsets_of(np.array([bag.size for bag in batch])), len(self._sizes) - len(batch)
 
         def place(row: int) -> str:
             at = int(np.searchsorted(offsets, row, "right")) - 1
@@ -142,7 +147,7 @@ class BagStream:
             return f"row {row - offsets[at]} of the bag {name}"
 
         names = dict.fromkeys(name for bag in filled for name in bag.columns)
-        values = filled[0].rows if len(filled) == 1 else np.concatenate([bag.rows for bag in filled])
+        values = stacked([bag.rows for bag in filled])
         self._writer.append(values, {name: _joined_column(filled, name) for name in names}, place=place)
 
 
@@ -183,8 +188,7 @@ def _per_bag(given: Any, name: str, arrays: list[Any]) -> list[Any]:
 def _joined_column(bags: list[_Bag], name: str) -> NDArray:
     like = next(bag.columns[name] for bag in bags if name in bag.columns)
     parts = [
-        bag.columns[name] if name in bag.columns else per_instance.unknowns(len(bag.rows), like)
-        for bag in bags
+        bag.columns[name] if name in bag.columns else per_instance.unknowns(bag.size, like) for bag in bags
     ]
     if len(shapes := {part.shape[1:] for part in parts}) > 1:
         raise InputError(

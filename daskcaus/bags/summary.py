@@ -20,7 +20,8 @@ def one_line(bags: BagView) -> str:
     }
     sizes = ", ".join(f"{n:,} {noun}{'' if n == 1 else 's'}" for noun, n in counts.items())
     location = bags.source.location
-    return f"{sizes}; {'in memory' if location is None else f'stored at {location}'}"
+    where = "in memory" if location is None else f"stored at {location}"
+    return f"{sizes}; {'sparse, ' * bags.source.is_sparse}{where}"
 
 
 def as_html(bags: BagView) -> str:

@@ -7,13 +7,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 
 from daskcaus.errors import InputError
 from daskcaus.storage import Appender, PathLike, StoreWriter, checksum, digest
 
 from . import per_bag, per_instance
-from .arrays import FORMAT_VERSION, KIND, BagArrays, MemoryArrays, encode_column
+from .arrays import FORMAT_VERSION, KIND, SPARSE_ARRAYS, BagArrays, MemoryArrays, encode_column
 from .blocks import offsets_of
+from .matrices import Matrix, as_csr, as_dense, held_values, place_of, with_values
 from .per_instance import COORDS, INSTANCE_LABEL
 
 
@@ -42,7 +44,7 @@ class BagWriter:
     """A context in which to `append` rows, bag after bag, and then `finish`.
 
     With a path, it holds one shard of rows at a time, and nothing changes at the path unless `finish`
-    succeeds. Without one, the collection is built in memory.
+    succeeds. Without one, the collection is built in memory. It is sparse if its first rows are.
     """
 
     def __init__(self, path: PathLike | None = None, *, overwrite: bool = False) -> None:
@@ -53,7 +55,10 @@ class BagWriter:
         self._like: dict[str, NDArray] = {}  # no rows, but the width and type of each array
         self._columns: dict[str, str] = {}
         self._n_rows = 0
+        self._is_sparse = False
+        self._n_sparse_values = 0
         self._checksum = 0
+        self._sparse_checksums = dict.fromkeys(SPARSE_ARRAYS, 0)
 
     def __enter__(self) -> Self:
         if self._store is not None:
@@ -68,7 +73,7 @@ class BagWriter:
 
     def append(
         self,
-        rows: ArrayLike,
+        rows: ArrayLike | Matrix,
         columns: Mapping[str, ArrayLike] | None = None,
         *,
         place: Callable[[int], str] | None = None,
@@ -76,20 +81,24 @@ class BagWriter:
         """Add instances, with their per-instance columns. ``place`` words a row's position for errors."""
         place = place or (lambda row: f"instance {self._n_rows + row:,}")
         features = per_instance.as_features(rows, "A batch of instances")
-        if not len(features):
+        if not (n_rows := features.shape[0]):
             if features.shape[1]:
-                self._like.setdefault("empty", features)
+                self._like.setdefault("empty", as_dense(features))
             return
         if (found := per_instance.first_not_finite(features)) is not None:
             raise InputError(
                 f"Feature {found[1]} of {place(found[0])} is {features[found]}. Features must be finite: "
                 "fill it in, or leave that instance out."
             )
-        features = np.ascontiguousarray(self._like_earlier(features, place))
-        self._appenders["instances"].append(features)
-        self._checksum = checksum(features, self._checksum)
-        self._append_columns({} if columns is None else columns, len(features), f"The batch from {place(0)}")
-        self._n_rows += len(features)
+        features = self._like_earlier(features, place)
+        if isinstance(features, np.ndarray):
+            features = np.ascontiguousarray(features)
+            self._appenders["instances"].append(features)
+            self._checksum = checksum(features, self._checksum)
+        else:
+            self._append_sparse(features)
+        self._append_columns({} if columns is None else columns, n_rows, f"The batch from {place(0)}")
+        self._n_rows += n_rows
 
     def finish(
         self,
@@ -105,7 +114,7 @@ class BagWriter:
         offsets = offsets_of(np.asarray(sizes, np.int64))
         if offsets[-1] != self._n_rows or (np.diff(offsets) < 0).any():
             raise ValueError(f"The sizes must be counts that add up to the {self._n_rows} rows appended.")
-        if "instances" not in self._appenders:
+        if "instances" not in self._like:
             self._start("instances", self._like.get("empty", np.empty((0, 0), np.float32)))
         attributes, arrays = _describe_bags(len(offsets) - 1, ids, labels, groups, metadata)
         self._check_instance_labels(attributes["label_names"])
@@ -117,7 +126,15 @@ class BagWriter:
             "feature_names": _check_feature_names(feature_names, like.shape[1]),
             "instance_columns": self._columns,
         }
-        attributes["fingerprint"] = digest(self._checksum, attributes, arrays)
+        if self._n_rows and not like.shape[1] and not self._columns:
+            raise InputError(
+                "The instances have neither features nor columns of their own. Give each bag as a 2-D array "
+                "of instances by features, or add instance_columns such as a cell type."
+            )
+        if self._is_sparse:
+            attributes["sparse"] = True
+        checksums = self._sparse_checksums if self._is_sparse else self._checksum
+        attributes["fingerprint"] = digest(checksums, attributes, arrays)
         if self._store is None:
             for name, appender in self._appenders.items():
                 assert isinstance(appender, _MemoryAppender)
@@ -125,7 +142,7 @@ class BagWriter:
             return BagArrays(MemoryArrays(arrays), attributes)
         for name, values in arrays.items():
             self._store.write(name, values)
-        self._store.commit(attributes)
+        self._store.commit(attributes, 2 if self._is_sparse or not like.shape[1] else 1)
         return BagArrays.open(self._store.location.name)
 
     def _start(self, array: str, like: NDArray) -> None:
@@ -133,30 +150,52 @@ class BagWriter:
         if self._store is None:
             self._appenders[array] = _MemoryAppender()
         else:
-            self._appenders[array] = self._store.appender(array, like, sharded=array == "instances")
+            sharded = array in ("instances", *SPARSE_ARRAYS) and all(like.shape[1:])
+            self._appenders[array] = self._store.appender(array, like, sharded=sharded)
         self._appenders[array].append(like)
 
-    def _like_earlier(self, features: NDArray, place: Callable[[int], str]) -> NDArray:
-        if "instances" not in self._appenders:
-            self._start("instances", features)
+    def _start_sparse(self, like: NDArray) -> None:
+        self._is_sparse, self._like["instances"] = True, like
+        types = (like.dtype, np.min_scalar_type(like.shape[1] - 1), np.dtype(np.int64))
+        for array, dtype in zip(SPARSE_ARRAYS, types, strict=True):
+            self._start(array, np.zeros(0, dtype))
+        self._appenders[SPARSE_ARRAYS[-1]].append(np.zeros(1, np.int64))
+
+    def _append_sparse(self, rows: sparse.csr_array) -> None:
+        indices = rows.indices.astype(self._like[SPARSE_ARRAYS[1]].dtype)
+        parts = (np.ascontiguousarray(rows.data), indices, rows.indptr[1:] + np.int64(self._n_sparse_values))
+        for array, values in zip(SPARSE_ARRAYS, parts, strict=True):
+            self._appenders[array].append(values)
+            self._sparse_checksums[array] = checksum(values, self._sparse_checksums[array])
+        self._n_sparse_values += rows.nnz
+
+    def _like_earlier(self, features: Matrix, place: Callable[[int], str]) -> Matrix:
+        if "instances" not in self._like:
+            if isinstance(features, np.ndarray):
+                self._start("instances", features)
+            else:
+                self._start_sparse(as_dense(features[:0]))
         like = self._like["instances"]
         if features.shape[1] != like.shape[1]:
             raise InputError(
                 f"There are {features.shape[1]} features in {place(0)}, but {like.shape[1]} in the instances "
                 "before it. Every instance needs the same features."
             )
+        features = as_csr(features) if self._is_sparse else as_dense(features)
         if self._store is None or features.dtype == like.dtype:
             return features
+        values = held_values(features)
         with np.errstate(over="ignore"):
-            cast = features.astype(like.dtype)
+            cast = values.astype(like.dtype)
         # Rounding to single precision is harmless, since distances are computed in it.
-        lost = cast != features if like.dtype == np.float16 else np.isinf(cast)
+        lost = cast != values if like.dtype == np.float16 else np.isinf(cast)
         if lost.any():
             raise InputError(
                 f"The store holds {like.dtype}, as its first instances do, but "
-                f"{place(int(lost.any(axis=1).argmax()))} needs {features.dtype}. Give every bag one type."
+                f"{place(place_of(features, int(lost.argmax()))[0])} needs {features.dtype}. "
+                "Give every bag one type."
             )
-        return cast
+        return with_values(features, cast)
 
     def _append_columns(self, columns: Mapping[str, ArrayLike], n_rows: int, owner: str) -> None:
         given = {str(name): per_instance.as_column(v, name, n_rows, owner) for name, v in columns.items()}

@@ -29,8 +29,9 @@ def ingest(
 ) -> None:
     """Read SOURCE into a store of bags, all or nothing, and describe it.
 
-    SOURCE is a table with a row per instance (CSV, TSV, Parquet, Excel), a folder with an .h5 or .npy file
-    per bag, or an ARFF, MATLAB or C4.5 file. It may be larger than memory. Workers read a folder's files.
+    SOURCE is a table with a row per instance (CSV, TSV, Parquet, Excel), an .h5ad file, a folder with an
+    .fcs, .h5 or .npy file per bag, or an ARFF, MATLAB or C4.5 file. It may be larger than memory. Workers
+    read a folder's files.
     """
     from ..bags.readers.checks import label_warnings
     from ..bags.readers.formats.detect import is_read_in_parallel
@@ -76,6 +77,7 @@ def _facts(bags: Bags) -> dict[str, Any]:
         "n_bags": len(bags),
         "n_instances": bags.n_instances,
         "n_features": bags.n_features,
+        "sparse": view.source.is_sparse,
         "bag_sizes": {"min": int(sizes.min()), "median": float(np.median(sizes)), "max": int(sizes.max())},
         "feature_names": bags.feature_names,
         "instance_columns": list(view.source.attributes["instance_columns"]),
@@ -98,7 +100,8 @@ def _as_text(title: str, facts: dict[str, Any]) -> str:
         "bags": f"{facts['n_bags']:,}" + (f" in {facts['n_groups']:,} groups" if facts["n_groups"] else ""),
         "instances": f"{facts['n_instances']:,}",
         "bag sizes": f"{sizes['min']:,} to {sizes['max']:,}, median {sizes['median']:,g}",
-        "features": f"{facts['n_features']:,}" + (f": {quoted(names, 6)}" if names else ""),
+        "features": f"{facts['n_features']:,}{', sparse' * facts['sparse']}"
+        + (f": {quoted(names, 6)}" if names else ""),
         "per instance": quoted(facts["instance_columns"], 12),
         "metadata": quoted(facts["metadata"], 12),
         "labels": str(len(facts["labels"]) or "none"),

@@ -124,7 +124,7 @@ def fit(
     from ..tables.writing import check_table_output, write_table
 
     if effects is not None:
-        check_spares_inputs(effects, data, open_data.labels_path)
+        check_spares_inputs(effects, data, *open_data.table_paths)
         check_table_output(effects, overwrite)
         if output is not None and Location(output).url == Location(effects).url:
             raise InputError(f"--output and --effects both name {output}. Give each a name of its own.")
@@ -195,7 +195,7 @@ def predict(
     from ..tables.writing import check_table_output, csv_text, write_table
 
     if output is not None:
-        check_spares_inputs(output, model_path, data, open_data.labels_path)
+        check_spares_inputs(output, model_path, data, *open_data.table_paths)
         check_table_output(output, overwrite)
     model = load_model(model_path)
     bags = open_data(data, labels_needed=False)

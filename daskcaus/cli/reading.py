@@ -29,10 +29,13 @@ _TABLE: dict[str, dict[str, Any]] = {
 }
 _BAGS: dict[str, dict[str, Any]] = {
     "labels": {"metavar": "FILE", "help": "A table with a row per bag, Mulan XML, or a folder of .npy."},
+    "metadata": {"metavar": "FILE", "help": "A table with a row per bag, such as each slide's patient."},
     "id_column": {"metavar": "NAME", "help": "The column that names each row's bag."},
     "label_columns": {"multiple": True, "metavar": "NAMES", "help": "The labels: a,b or a pattern, 'has_*'."},
     "positive": {"multiple": True, "metavar": "CLASS", "help": "The class that counts as 1."},
     "groups": {"metavar": "NAME", "help": "The column, such as a patient's id, that ties bags together."},
+    "features": {"metavar": "KEY", "help": "An AnnData's layer or obsm key, raw, or none.  [default: X]"},
+    "cofactor": {"type": float, "metavar": "C", "help": "Read features as asinh(x / C); 5 for CyTOF."},
     "feature_columns": {"multiple": True, "metavar": "NAMES", "help": "Take only these as features."},
     "drop_columns": {"multiple": True, "metavar": "NAMES", "help": "Leave these out; -1 is the last."},
     "instance_labels": {"metavar": "NAME", "help": "The column or folder with each instance's label."},
@@ -59,8 +62,8 @@ class DataOpener:
     settings: dict[str, Any]
 
     @property
-    def labels_path(self) -> str | None:
-        return self.settings.get("labels")
+    def table_paths(self) -> list[str | None]:
+        return [self.settings.get("labels"), self.settings.get("metadata")]
 
     def __call__(self, path: str, labels_needed: bool = True, **more: Any) -> Bags:
         from ..bags import view_of

@@ -42,7 +42,7 @@ def report(
     from ..report import report as write_report
     from ..storage import check_file_writable, stored_kind
 
-    check_spares_inputs(output, model_path, data, open_data.labels_path)
+    check_spares_inputs(output, model_path, data, *open_data.table_paths)
     check_file_writable(output, overwrite)
     model = load(model_path)
     takes_bags = stored_kind(model_path) == "mimlcausal"

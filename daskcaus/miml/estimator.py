@@ -353,6 +353,11 @@ def check_fit(
     model: MIMLCausal, bags: Bags, adjust_for: str | Sequence[str] | None
 ) -> tuple[Recipe, list[str], NDArray]:
     """Refuse whatever can be refused before a task runs. Gives the recipe and the confounders."""
+    if bags.n_instances and not bags.n_features:
+        raise InputError(
+            "The bags have no features, from which a fit learns its kinds. Read them with columns of "
+            "numbers, or with a matrix of the AnnData."
+        )
     return inputs.recipe_for(model.get_params(), bags), *inputs.confounders(bags, adjust_for)
 
 

@@ -98,13 +98,13 @@ class StoreWriter:
         self._appenders.append(Appender(layout, self.location, self._put))
         return self._appenders[-1]
 
-    def commit(self, attributes: Mapping[str, Any]) -> None:
-        """Make what was written the store."""
+    def commit(self, attributes: Mapping[str, Any], format_version: int | None = None) -> None:
+        """Make what was written the store. It may have turned out to need only an earlier format."""
         while self._appenders:
             self._finish(self._appenders.pop(0))
         manifest = Manifest(
             self._kind,
-            self._format_version,
+            format_version or self._format_version,
             self._separator,
             dict(attributes),
             self._layouts,

@@ -21,6 +21,7 @@ from daskcaus.tables.reading import warn_of_codes
 from daskcaus.validation import quoted
 
 from ..collection import Bags, view_of
+from ..matrices import Matrix, bytes_of, held_values, with_values
 from ..writer import BagWriter
 from .base import BagReader, Piece
 from .constants import ConstantColumns, ConstantWatch
@@ -82,6 +83,7 @@ class _Tally:
 class Assembly:
     reader: BagReader
     given: BagAnnotations | None
+    described: BagAnnotations | None
     settings: ReadSettings
     _constants: ConstantColumns | None = None
 
@@ -106,7 +108,7 @@ class Assembly:
         n_bytes = 0
         while n_bytes <= IN_MEMORY_BYTES and (piece := next(pieces, None)) is not None:
             held.append(piece)
-            n_bytes += piece.rows.nbytes
+            n_bytes += sum(map(bytes_of, [piece.rows, *piece.columns.values()]))
         pieces = chain((held.popleft() for _ in range(len(held))), pieces)
         if n_bytes <= IN_MEMORY_BYTES:
             return self._write(pieces, None, False)
@@ -133,14 +135,14 @@ class Assembly:
                     watch.add(piece)
                 if wanted is not None:
                     piece = piece.only(pc.is_in(piece.ids, wanted).to_numpy(zero_copy_only=False))
-                writer.append(piece.rows, piece.columns)
+                writer.append(self._transformed(piece.rows), piece.columns)
             sizes = tally.result()
             if not sizes.any():
                 raise InputError(f"{self.reader.name} has no instances. Export it again with its data.")
             if names and len(positions := watch.found()):
                 self._constants = ConstantColumns(positions, names)
                 raise _ConstantFeatures
-            joined = join_labels(sizes, self.reader, self.given, self.settings)
+            joined = join_labels(sizes, self.reader, self.given, self.described, self.settings)
             written = writer.finish(
                 joined.sizes,
                 ids=joined.sizes.index,
@@ -151,13 +153,20 @@ class Assembly:
             )
         return Bags(written)
 
+    def _transformed(self, rows: Matrix) -> Matrix:
+        if self.settings.cofactor is None:
+            return rows
+        values = held_values(rows)
+        squeezed = np.arcsinh(values / np.float64(self.settings.cofactor))
+        return with_values(rows, squeezed.astype(np.promote_types(values.dtype, np.float32)))
+
     def _with_constants(self, metadata: pd.DataFrame) -> pd.DataFrame:
         if self._constants is None:
             return metadata
         warn(
             f"{self.reader.name}: {quoted(self._constants.names, 10)} went to the bags' metadata, ready for "
             f"{option('adjust_for')}, since the instances of a bag never differ there. The features are "
-            f"{quoted(self._constants.feature_names)}; {option('feature_columns')} chooses others."
+            f"{quoted(self._constants.feature_names) or 'none'}; {option('feature_columns')} chooses others."
         )
         values = self._constants.per_bag().drop(columns=metadata.columns, errors="ignore")
         warn_of_codes(values, self.reader.name)

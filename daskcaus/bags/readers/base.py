@@ -1,8 +1,8 @@
 """What every reader offers: instances piece by piece, and then what the file says about each bag."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from daskcaus.tables.cells import is_text, tidy_column
 from daskcaus.tables.names import option
 from daskcaus.validation import quoted
 
+from ..matrices import Matrix, held_values, place_of
 from .settings import ReadSettings, positions_matching
 
 PIECE_BYTES = 16 << 20
@@ -30,7 +31,7 @@ class Piece(NamedTuple):
 
     ids: pa.Array
     sizes: NDArray[np.int64]
-    rows: NDArray
+    rows: Matrix
     columns: Columns
     continues: bool = False  # whether the first bag goes on from the piece before
 
@@ -53,11 +54,20 @@ class BagReader(ABC):
     feature_names: list[str] | None = None
     own_labels: Sequence[str] = ()  # the columns of `per_bag_table` that the format declares to be labels
     own_groups: str | None = None
+    bag_columns: Sequence[
+        str
+    ] = ()  # columns that `per_bag_table` will have, as far as is known before reading
     rows_in_any_order = False
     unused_drops: Sequence[str] = ()  # what drop_columns names and only a label table can still hold
 
     @abstractmethod
     def pieces(self) -> Iterator[Piece]: ...
+
+    def survey(self) -> None:
+        """Make `known_ids` complete and `per_bag_table` ready, even if that takes a reading of the file."""
+        if not self.knows_all_ids:
+            ids = pa.chunked_array([piece.ids for piece in self.pieces()], pa.string())
+            self.known_ids, self.knows_all_ids = ids.unique().to_pylist(), True
 
     def guesses_features(self, settings: ReadSettings) -> bool:
         """Whether its features are whichever named columns hold numbers, and so may not be measurements."""
@@ -67,12 +77,22 @@ class BagReader(ABC):
         """What the source says about its bags, with their ids in the first column. Follows `pieces`."""
         return None
 
+    def steady_columns(self) -> TableReader | None:
+        """Likewise for the per-instance columns that never varied within a bag, which are never labels."""
+        return None
+
     def choose_features(
         self, names: Sequence[str] | None, width: int, settings: ReadSettings
     ) -> NDArray[np.intp]:
         """Apply feature_columns and drop_columns, by name or position, and give the positions left."""
         spelled = list(names or map(str, range(width)))
-        positions = partial(positions_matching, columns=spelled)
+        # Thousands of genes may be asked for by name, and each search goes through all the names.
+        counts = Counter(spelled)
+        exact = {name: [position] for position, name in enumerate(spelled) if counts[name] == 1}
+
+        def positions(pattern: str) -> list[int]:
+            return exact.get(pattern) or positions_matching(pattern, spelled)
+
         for pattern in settings.feature_columns:
             if not positions(pattern):
                 raise InputError(
@@ -82,7 +102,7 @@ class BagReader(ABC):
         dropped = {position for pattern in settings.drop_columns for position in positions(pattern)}
         asked = [position for pattern in settings.feature_columns for position in positions(pattern)]
         kept = [position for position in dict.fromkeys(asked or range(width)) if position not in dropped]
-        if not kept:
+        if width and not kept:
             raise InputError(f"{self.name} has no features left. Check {option('drop_columns')}.")
         self.unused_drops = [pattern for pattern in settings.drop_columns if not positions(pattern)]
         self.feature_names = None if names is None else [names[position] for position in kept]
@@ -95,27 +115,27 @@ def per_bag_table_of(
     """Values per bag as a table, in which errors point at the given lines or else count bags from 1."""
     arrays = [pa.array(values, from_pandas=True) for values in columns.values()]
     arrays = [pa.array(ids, pa.string()), *(tidy_column(a) if is_text(a.type) else a for a in arrays)]
-    id_name = "bag" if "bag" not in columns else "bag_id"
+    id_name = next(name for name in ("bag", "bag_id", "bag_id_") if name not in columns)
     cells = pa.table(arrays, names=[id_name, *map(str, columns)])
     places = np.arange(1, len(ids) + 1) if lines is None else np.array(lines)
     return MemoryTable(name, Batch(cells, places), "bag" if lines is None else "line")
 
 
-def take_columns(rows: NDArray, kept: NDArray[np.intp]) -> NDArray:
+def take_columns(rows: Matrix, kept: NDArray[np.intp]) -> Matrix:
     return rows if np.array_equal(kept, np.arange(rows.shape[1])) else rows[:, kept]
 
 
-def require_finite(rows: NDArray, place: Callable[[int, int], str]) -> None:
+def require_finite(rows: Matrix, place: Callable[[int, int], str]) -> None:
     """Refuse NaN, infinity and what single precision can't hold. `place` names a row and a column."""
-    if rows.dtype.kind != "f" or not rows.size:
+    values = held_values(rows)
+    if values.dtype.kind != "f" or not values.size:
         return
-    if rows.dtype == np.float16:  # NumPy's arithmetic on halves is slow, and the exponent bits tell.
-        if (rows.view(np.uint16) & 0x7FFF).max() < 0x7C00:
+    if values.dtype == np.float16:  # NumPy's arithmetic on halves is slow, and the exponent bits tell.
+        if (values.view(np.uint16) & 0x7FFF).max() < 0x7C00:
             return
-    elif rows.min() >= -_LARGEST and rows.max() <= _LARGEST:
+    elif values.min() >= -_LARGEST and values.max() <= _LARGEST:
         return
-    bad = ~(np.abs(rows, dtype=np.float64) <= _LARGEST)
-    row, column = map(int, np.unravel_index(bad.argmax(), bad.shape))
+    row, column = place_of(rows, int((np.abs(values, dtype=np.float64) <= _LARGEST).argmin()))
     value = rows[row, column]
     problem = (
         "missing or NaN" if np.isnan(value) else "infinite" if np.isinf(value) else f"too large ({value})"

@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daskcaus.tables.names import option
-from daskcaus.validation import quoted
+from daskcaus.validation import listed, quoted
 
-from ..blocks import InstanceRows, Runs, block_rows, offsets_of, split_bags
+from ..blocks import InstanceRows, Runs, block_rows, offsets_of
 from ..collection import Bags, view_of
 from . import column_names
 from .column_names import named
+from .giveaways import giveaway_features
 
 # With fewer bags of either kind, a 0/1 feature can match a label by chance.
 _FEWEST_BAGS = 2
@@ -32,7 +33,8 @@ def reading_warnings(bags: Bags) -> Iterator[str]:
                 )
                 break
     names = bags.feature_names
-    for feature, label in list(repeated_labels(bags).items())[:5]:
+    repeated = repeated_labels(bags)
+    for feature, label in list(repeated.items())[:5]:
         is_last = feature == bags.n_features - 1
         setting = names[feature] if names else -1 if is_last else feature
         called = (
@@ -43,6 +45,15 @@ def reading_warnings(bags: Bags) -> Iterator[str]:
             f"that label without fail. Unless it is a real measurement, leave it out with "
             f"drop_columns=[{setting!r}] (--drop-columns={setting})."
         )
+    for label, features in list(giveaway_features(bags).items())[:5]:
+        if called_features := [
+            names[feature] if names else feature for feature in features if feature not in repeated
+        ]:
+            yield (
+                f"These features each tell the label {label!r} by themselves, in nearly every instance: "
+                f"{listed(called_features, 12)}. That is usually the mark of a sample's barcode or a batch, "
+                f"and it hides any real finding. If so, leave them out with {option('drop_columns')}."
+            )
 
 
 def label_warnings(bags: Bags) -> Iterator[str]:
@@ -72,21 +83,27 @@ def repeated_labels(bags: Bags) -> dict[int, str]:
         return {}
     all_rows = InstanceRows(view_of(bags).source.instances, Runs.merged(view_of(bags).starts, sizes))
     low, high = np.full(bags.n_features, np.inf), np.full(bags.n_features, -np.inf)
-    alive &= _has_two_values(all_rows.read(0, _FIRST_LOOK_ROWS), low, high)
+    alive &= _has_two_values(all_rows.read(0, min(_FIRST_LOOK_ROWS, block_rows(bags.n_features))), low, high)
     # The least and the greatest of the bags' maxima, by the label's value.
     least, greatest = np.full(alive.shape, np.inf), np.full(alive.shape, -np.inf)
-    offsets = offsets_of(sizes)
-    for part in split_bags(sizes, block_rows(bags.n_features)):
+    offsets, n_rows = offsets_of(sizes), block_rows(bags.n_features)
+    unfinished = np.full(
+        bags.n_features, -np.inf
+    )  # the maxima so far of a bag that goes on in the next window
+    for start in range(0, bags.n_instances, n_rows):
         if not alive.any():
             return {}
-        rows, filled = all_rows.read(offsets[part.start], offsets[part.stop]), sizes[part] > 0
-        if not len(rows):
-            continue
+        rows = all_rows.read(start, start + n_rows)
         alive &= _has_two_values(rows, low, high)
         features = np.flatnonzero(alive.any(axis=(0, 1)))
-        maxima = np.maximum.reduceat(rows[:, features], offsets[part][filled] - offsets[part.start])
+        owners = np.searchsorted(offsets, start + np.arange(len(rows)), "right") - 1
+        owners, firsts = np.unique(owners, return_index=True)
+        maxima = np.maximum.reduceat(rows[:, features], firsts)
+        maxima[0] = np.maximum(maxima[0], unfinished[features])
+        finished = offsets[owners + 1] <= start + len(rows)
+        unfinished[features] = -np.inf if finished[-1] else maxima[-1]
         for value, label in np.ndindex(*alive.shape[:2]):
-            if len(chosen := maxima[codes[part, label][filled] == value]):
+            if len(chosen := maxima[finished & (codes[owners, label] == value)]):
                 at = (value, label, features)
                 least[at] = np.minimum(least[at], chosen.min(axis=0))
                 greatest[at] = np.maximum(greatest[at], chosen.max(axis=0))

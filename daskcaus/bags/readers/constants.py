@@ -28,6 +28,7 @@ class ConstantWatch:
         if self._last_row is None:
             width = rows.shape[1]
             self._steady, self._repeats = np.arange(width), np.zeros(width, int)
+            self._has_annotations = any(v.dtype == object for v in piece.columns.values())
             self._low, self._high, self._last_row = np.full(width, np.inf), np.full(width, -np.inf), rows[0]
         if len(self._steady):
             follows = np.ones(len(rows), bool)  # whether the row above is of the same bag
@@ -48,9 +49,10 @@ class ConstantWatch:
         self._steady, self._last_row = steady[(repeated == values[:-1][follows]).all(axis=0)], rows[-1].copy()
 
     def found(self) -> NDArray:
-        """The positions of those that differ between bags. None count if no other feature would be left."""
-        if self._last_row is None or len(steady := self._steady) == len(self._last_row):
+        """The positions of those that differ between bags. None count if nothing else describes instances."""
+        if self._last_row is None or (len(self._steady) == len(self._last_row) and not self._has_annotations):
             return np.zeros(0, np.intp)
+        steady = self._steady
         return steady[(self._repeats[steady] >= _FEWEST_REPEATS) & (self._low[steady] < self._high[steady])]
 
 

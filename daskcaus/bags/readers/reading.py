@@ -16,9 +16,10 @@ from ..collection import Bags, open_bags
 from .assemble import Assembly
 from .checks import reading_warnings
 from .feature_checks import feature_warnings
-from .formats.detect import is_store, open_reader
-from .labels.joining import require_matched
-from .labels.table import read_given_labels
+from .formats.detect import in_source_folder, is_store, open_reader
+from .labels.joining import require_described, require_matched
+from .labels.linking import read_labels
+from .labels.table import read_metadata
 from .settings import ReadSettings
 
 
@@ -49,6 +50,9 @@ def read_bags(
     label_sheet: str | None = None,
     missing_values: Any = None,
     variable: str | None = None,
+    metadata: Any = None,
+    features: str | None = None,
+    cofactor: float | None = None,
 ) -> Bags:
     """Read bags from the files that you already have.
 
@@ -57,13 +61,16 @@ def read_bags(
 
     Parameters
     ----------
-    source : path, s3:// address, or pandas or Dask DataFrame
+    source : path, s3:// address, pandas or Dask DataFrame, or AnnData
         A table with a row per instance (CSV, TSV, Parquet, Excel); a folder with an ``.h5`` or ``.npy``
-        file per bag (CLAM, TRIDENT, torchmil); an ARFF, MATLAB or C4.5 file; or a store of bags.
+        file per bag (CLAM, TRIDENT, torchmil); an ``.h5ad`` file (with the ``anndata`` extra); a folder of
+        FCS files (with the ``fcs`` extra); an ARFF, MATLAB or C4.5 file; or a store of bags.
         In a zip or tar archive of several files, name one as ``archive.zip/instances.csv``.
     labels : path, DataFrame, Series or dict, optional
         A table with a row per bag, joined by id; a Mulan XML file; or a folder of ``.npy`` labels.
-        Without it, the labels are those in `source`, if it has any.
+        Without it, the labels are those in `source`, if it has any. A table with a row per patient is
+        joined through a column that it shares with `source` or `metadata`, which becomes the `groups`.
+        A relative path that leads nowhere is looked for in the folder `source`.
     id_column : str, optional
         The column that names each row's bag. For a folder, that of the label table.
     label_columns : str or list of str, optional
@@ -96,6 +103,13 @@ def read_bags(
         Further codes, such as ``-999``, for a label that is unknown or metadata that is missing.
     variable : str, optional
         Which variable or struct of a MATLAB file has the bags, where several could.
+    metadata : path or DataFrame, optional
+        A table with a row per bag, such as each slide's patient and scanner. It becomes `Bags.metadata`.
+    features : str, optional
+        The matrix of an AnnData: "X" by default, "raw", or the key of a layer or of ``obsm``. "none" reads
+        an AnnData or a table with no features, and keeps its other columns with each instance.
+    cofactor : float, optional
+        Replace each feature ``x`` by ``asinh(x / cofactor)``: usually 5 for mass cytometry and 150 for flow.
 
     Returns
     -------
@@ -103,7 +117,10 @@ def read_bags(
         In order of first appearance, with ids as text.
     """
     settings = ReadSettings(
-        labels=labels,
+        labels=in_source_folder(labels, source),
+        metadata=in_source_folder(metadata, source),
+        features=features,
+        cofactor=cofactor,
         id_column=id_column,
         label_id_column=label_id_column,
         label_columns=as_names(label_columns),
@@ -122,15 +139,25 @@ def read_bags(
     )
     if store is not None:
         check_writable(store, overwrite, kind="bags")
-    if labels is None and store is None and settings == ReadSettings() and is_store(source):
+    if (
+        labels is None
+        and metadata is None
+        and store is None
+        and settings == ReadSettings()
+        and is_store(source)
+    ):
         return open_bags(source)
 
     reader, label_table = open_reader(source, settings)
-    given = None if label_table is None else read_given_labels(label_table, reader, settings)
+    about_bags = None if metadata is None else read_metadata(reader, settings)
+    described = about_bags.annotations if about_bags else None
+    if described is not None:
+        require_described(pd.Index(reader.known_ids), reader.name, described, unmatched)
+    given = None if label_table is None else read_labels(label_table, reader, about_bags, settings)
     if given is not None and unmatched == "error" and reader.knows_all_ids:
         # Before reading what may be terabytes.
         require_matched(pd.Index(reader.known_ids), reader.name, given)
-    bags = Assembly(reader, given, settings).build(store, overwrite)
+    bags = Assembly(reader, given, described, settings).build(store, overwrite)
     if bags.feature_names:
         logging.getLogger("daskcaus").info(
             "%s: took %s as features.", reader.name, quoted(bags.feature_names, 8)

@@ -74,11 +74,15 @@ def _collect(runs: list[Path], start: int, stop: int) -> tuple[NDArray, Columns]
 
 
 def _to_arrow(values: NDArray) -> pa.Array:
+    if 0 in values.shape[1:]:  # Arrow has no lists of size zero.
+        return pa.repeat(pa.scalar({}, pa.struct([])), len(values))
     flat = pa.array(values.ravel())
     return flat if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
 
 
 def _to_numpy(values: pa.Array) -> NDArray:
+    if pa.types.is_struct(values.type):
+        return np.empty((len(values), 0), np.float32)
     if pa.types.is_fixed_size_list(values.type):
         return values.flatten().to_numpy().reshape(-1, values.type.list_size)
     return values.to_numpy(zero_copy_only=False)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from numbers import Real
 from typing import Any
 
 from daskcaus.errors import InputError
@@ -10,6 +11,7 @@ from daskcaus.tables.base import TableOptions
 from daskcaus.tables.names import fold_name, match_column, option, require_column
 from daskcaus.validation import quoted
 
+NO_FEATURES = "none"
 _CHOICES = {
     "unmatched": ("error", "drop", "keep"),
     "instances_in": (None, "rows", "columns"),
@@ -20,6 +22,9 @@ _CHOICES = {
 @dataclass(frozen=True)
 class ReadSettings:
     labels: Any = None
+    metadata: Any = None
+    features: str | None = None
+    cofactor: float | None = None
     id_column: str | None = None
     label_id_column: str | None = None
     label_columns: Sequence[str] = ()
@@ -44,6 +49,19 @@ class ReadSettings:
         for name in ("id_column", "label_id_column", "groups"):
             if not isinstance(value := getattr(self, name), str | None):
                 raise InputError(f"{option(name)} must be a column's name, not a {type(value).__name__}.")
+        if not isinstance(self.features, str | None):
+            raise InputError(
+                f"{option('features')} names one matrix of an AnnData, such as 'X_pca', and can't be a "
+                f"{type(self.features).__name__}. To choose columns, use {option('feature_columns')}."
+            )
+        if self.features == NO_FEATURES and self.feature_columns:
+            raise InputError(f"{option('features')} is 'none', so leave out {option('feature_columns')}.")
+        is_number = isinstance(self.cofactor, Real) and not isinstance(self.cofactor, bool)
+        if self.cofactor is not None and not (is_number and 0 < self.cofactor < float("inf")):
+            raise InputError(
+                f"{option('cofactor')} must be a number above zero, not {self.cofactor!r}. The usual ones "
+                "are 5 for mass cytometry and 150 for flow."
+            )
 
 
 def matching(pattern: str, columns: Sequence[str]) -> list[str]:

@@ -1,4 +1,5 @@
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,11 @@ def columns_of(bags, bag):
     """The per-instance columns of one bag."""
     size = bags.sizes[bag]
     return view_of(bags).instance_columns([bag] * size, range(size)).to_dict("list")
+
+
+def without_module(monkeypatch, name):
+    """As if the package were not installed."""
+    monkeypatch.setitem(sys.modules, name, None)
 
 
 def _in_order(parts):

@@ -145,7 +145,7 @@ def test_a_file_name_that_is_not_utf_8(tmp_path):
         dc.read_bags(tmp_path)
 
 
-@pytest.mark.parametrize("name", ["a.h5ad", "a.fcs", "a.xyz"])
+@pytest.mark.parametrize("name", ["a.loom", "a.xyz"])
 def test_an_unknown_format_is_called_that(name, write):
     with refused(name, "that daskcaus reads"):
         dc.read_bags(write(name, b"\x89HDF\r\n\x1a\n\xff"))

@@ -145,7 +145,7 @@ def test_unmatched_ids_are_counted_on_both_sides(labelled):
 
 
 @pytest.mark.parametrize(
-    "other, cause", [("A", "letter case"), ("a.svs", "suffix"), ("00a", "leading zeros")]
+    "other, cause", [("A", "letter case"), ("a.svs,1\na.tif", "suffix"), ("00a", "leading zeros")]
 )
 def test_the_likely_cause_of_a_mismatch_is_named(other, cause, labelled):
     with refused("Unmatched", cause):

@@ -115,7 +115,7 @@ def test_a_bad_feature_is_named_by_file_line_and_column(cell, problem, write, tm
         ("", "is empty"),
         ("what,f0,f1\na,1,2\n", "id_column="),
         ("slide,image,f0\na,b,2\n", "any of 'slide', 'image'"),
-        ("bag,colour\na,red\nb,blue\n", "no columns of numbers"),
+        ("bag,label\na,1\nb,0\n", "no columns of numbers"),
         ("bag;f0;f1\na;1.234;2\nb;5.678;3\n", "decimal="),
         ("bag,f0,f1,f2\na,1,2,x\nb,3,4,y\n", "line 2, column 'f2' has 'x'"),
         ("bag,mass\na,3 kg\nb,4 g\n", "mixes the units"),

@@ -6,16 +6,20 @@ from typing import Any
 
 from daskcaus.bags.readers.base import BagReader
 from daskcaus.bags.readers.labels.table import open_label_table
-from daskcaus.bags.readers.settings import ReadSettings
+from daskcaus.bags.readers.settings import NO_FEATURES, ReadSettings
 from daskcaus.errors import InputError
 from daskcaus.storage import stored_kind
 from daskcaus.tables.base import TableReader
 from daskcaus.tables.files import entry_type, files_below, suffix_of, unpacked
+from daskcaus.tables.names import option
 from daskcaus.tables.parquet import parquet_parts
 from daskcaus.tables.reading import open_table
 
+from .annotated.opening import is_anndata
+from .annotated.reader import AnnotatedCells
 from .arff.reader import open_arff
 from .c45 import is_c45, open_c45
+from .fcs.reader import FcsFolder
 from .folders.reader import BAG_FILES, PICKLES, BagFiles, label_folder_table
 from .long_table.reader import LongTable
 from .matlab.reader import MatlabBags
@@ -33,6 +37,27 @@ def is_read_in_parallel(source: Any) -> bool:
 
 def open_reader(source: Any, settings: ReadSettings) -> tuple[BagReader, TableReader | None]:
     """The reader of the instances, and the table of labels that goes with it, if one was named."""
+    reader, label_table = _open_reader(source, settings)
+    takes_features = isinstance(reader, AnnotatedCells) or (
+        isinstance(reader, LongTable) and settings.features == NO_FEATURES
+    )
+    if settings.features is not None and not takes_features:
+        raise InputError(
+            f"{option('features')} names a matrix of an AnnData or, for a table too, is 'none'. To choose "
+            f"among the features of {reader.name}, use {option('feature_columns')}."
+        )
+    return reader, label_table
+
+
+def in_source_folder(table: Any, source: Any) -> Any:
+    """A table that is not where its relative path says may lie in the folder of bags."""
+    if not (_is_path(table) and _is_folder(source)) or "://" in (name := os.fspath(table)):
+        return table
+    inside = f"{os.fspath(source).rstrip('/')}/{name}"
+    return inside if entry_type(name) is None and entry_type(inside) is not None else table
+
+
+def _open_reader(source: Any, settings: ReadSettings) -> tuple[BagReader, TableReader | None]:
     path = unpacked(os.fspath(source)) if _is_path(source) else ""
     suffix = suffix_of(path)
     if _is_path(settings.labels) and suffix_of(os.fspath(settings.labels)) == ".xml":
@@ -44,6 +69,10 @@ def open_reader(source: Any, settings: ReadSettings) -> tuple[BagReader, TableRe
     reader: BagReader
     if is_store(source):
         reader = StoredBags(path, settings)
+    elif suffix == ".h5ad" or is_anndata(source):
+        reader = AnnotatedCells(path or source, settings, label_columns)
+    elif suffix == ".fcs" or (_is_folder(source) and _is_fcs(path)):
+        reader = FcsFolder(path, settings)
     elif suffix in (*BAG_FILES, *PICKLES) or is_read_in_parallel(source):
         reader = BagFiles(path, settings)
         if label_table is None and reader.label_folder is not None:
@@ -55,7 +84,9 @@ def open_reader(source: Any, settings: ReadSettings) -> tuple[BagReader, TableRe
     elif is_c45(path):
         reader = open_c45(path, settings)
     elif isinstance(source, list | tuple | dict):
-        raise InputError("read_bags takes a path or a DataFrame. For arrays, use Bags.from_arrays.")
+        raise InputError(
+            "read_bags takes a path, a DataFrame or an AnnData. For arrays, use Bags.from_arrays."
+        )
     else:
         reader = LongTable(open_table(source, settings.table), settings, label_columns)
     return reader, label_table
@@ -77,7 +108,12 @@ def _is_folder(value: Any) -> bool:
     return _is_path(value) and entry_type(os.fspath(value)) == "directory"
 
 
+def _is_fcs(folder: str) -> bool:
+    return any(suffix_of(file) == ".fcs" for file in files_below(folder))
+
+
 def _is_parquet(folder: Any) -> bool:
     """A folder of Parquet parts, rather than one of bags that has a Parquet table of labels in it."""
     path = os.fspath(folder)
-    return not any(suffix_of(file) in BAG_FILES for file in files_below(path)) and bool(parquet_parts(path))
+    has_bags = any(suffix_of(file) in (*BAG_FILES, ".fcs") for file in files_below(path))
+    return not has_bags and bool(parquet_parts(path))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from daskcaus.bags.blocks import block_rows, offsets_of, split_bags
+from daskcaus.bags.blocks import InstanceRows, Runs, block_rows, offsets_of, split_bags
 from daskcaus.bags.collection import open_bags, view_of
 from daskcaus.bags.readers.base import BagReader, Piece, per_bag_table_of, take_columns
 from daskcaus.bags.readers.settings import ReadSettings
@@ -21,6 +21,7 @@ class StoredBags(BagReader):
         self._kept = self.choose_features(bags.feature_names, bags.n_features, settings)
         if bags.groups is not None:
             self.own_groups = str(view_of(bags).source.attributes["groups"]["name"])
+        self.bag_columns = [*bags.metadata, *filter(None, [self.own_groups])]
 
     def guesses_features(self, settings: ReadSettings) -> bool:
         return False
@@ -32,7 +33,8 @@ class StoredBags(BagReader):
             start, stop = int(offsets[part.start]), int(offsets[part.stop])
             names = stored.attributes["instance_columns"]
             columns = {name: stored.instance_column(name, np.arange(start, stop)) for name in names}
-            rows = take_columns(stored.instances.read(start, stop), self._kept)
+            run = Runs(np.array([start]), np.array([stop - start]))
+            rows = take_columns(InstanceRows(stored.instances, run).as_stored(), self._kept)
             yield Piece(pa.array(self.known_ids[part], pa.string()), sizes[part], rows, columns)
 
     def per_bag_table(self) -> TableReader:

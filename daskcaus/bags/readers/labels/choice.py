@@ -1,19 +1,17 @@
 """Recognising which column of a label table has the ids, and which columns are labels."""
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from daskcaus.bags.readers import column_names
 from daskcaus.bags.readers.base import BagReader
 from daskcaus.bags.readers.column_names import named
 from daskcaus.bags.readers.settings import ReadSettings
 from daskcaus.errors import InputError
 from daskcaus.tables.base import Batch, TableReader
-from daskcaus.tables.cells import as_text, is_list
+from daskcaus.tables.cells import as_text
 from daskcaus.tables.layout import is_unnamed
 from daskcaus.tables.names import fold_name, match_column, option, require_column, warn
 from daskcaus.validation import quoted
 
+from .ids import count_matches
 from .values import LabelColumn
 
 
@@ -25,8 +23,7 @@ def find_id_column(table: TableReader, batch: Batch, reader: BagReader, settings
     if reader.id_column is not None and (same := match_column(reader.id_column, table.columns)):
         return same
 
-    known = pa.array(reader.known_ids, pa.string())
-    matches = {name: _n_matches(batch.cells[name], known) for name in table.columns}
+    matches = {name: count_matches(batch.cells[name], reader.known_ids) for name in table.columns}
     likely = [name for pattern in column_names.BAG_IDS for name in table.columns if named(pattern, name)]
     others = [name for name in table.columns if not is_unnamed(name)]
     for names in (likely, others):
@@ -44,16 +41,9 @@ def find_id_column(table: TableReader, batch: Batch, reader: BagReader, settings
     raise InputError(
         f"{table.name} has no column with the ids of the bags in {reader.name}, such as "
         f"{quoted(reader.known_ids[:3])}. Labels are joined by id, never by position: add such a column, "
-        f"or name it with {option('label_id_column')}."
+        f"or name it with {option('label_id_column')}. For labels per patient, give a table of each bag's "
+        f"patient as {option('metadata')}."
     )
-
-
-def _n_matches(column: pa.ChunkedArray, known: pa.Array) -> int:
-    if is_list(column.type):
-        return 0
-    values = as_text(column).unique()
-    is_flags = set(values[:4].to_pylist()) <= {"0", "1", None} and len(column) > 2
-    return 0 if is_flags else pc.is_in(known, values).true_count
 
 
 def recognise_labels(

@@ -13,7 +13,7 @@ from daskcaus.errors import InputError
 from daskcaus.tables.names import match_column, option, warn
 from daskcaus.validation import quoted
 
-from .table import BagAnnotations, read_own_labels
+from .table import BagAnnotations, read_own_labels, read_steady_columns
 
 _LIKELY_CAUSES: dict[str, Callable[[str], str]] = {
     "letter case": str.casefold,
@@ -30,8 +30,13 @@ class JoinedLabels(NamedTuple):
 
 
 def join_labels(
-    sizes: pd.Series, reader: BagReader, given: BagAnnotations | None, settings: ReadSettings
+    sizes: pd.Series,
+    reader: BagReader,
+    given: BagAnnotations | None,
+    described: BagAnnotations | None,
+    settings: ReadSettings,
 ) -> JoinedLabels:
+    """`given` is the table of labels, and `described` that of metadata."""
     own = read_own_labels(reader, settings, with_labels=given is None)
     if given is not None:
         sizes = _resolve_unmatched(sizes, reader.name, given, settings.unmatched)
@@ -42,6 +47,7 @@ def join_labels(
         )
     blank = pd.DataFrame(index=sizes.index)
     labels = tables[0].labels.reindex(sizes.index) if tables else blank
+    tables += filter(None, [described, read_steady_columns(reader, settings)])
     metadata = pd.concat([blank, *(each.metadata.reindex(sizes.index) for each in tables)], axis=1)
     metadata = metadata.loc[:, ~metadata.columns.duplicated()]
 
@@ -50,7 +56,8 @@ def join_labels(
             raise InputError(
                 f"{reader.name} has no column {pattern!r}, which {option('drop_columns')} asks for."
             )
-    groups = match_column(settings.groups, metadata.columns) if settings.groups else reader.own_groups
+    groups = reader.own_groups or (given.groups if given else None)
+    groups = match_column(settings.groups, metadata.columns) if settings.groups else groups
     if settings.groups and not groups:
         raise InputError(
             f"{option('groups')} asks for the column {settings.groups!r}, but beside their labels the bags "
@@ -67,6 +74,16 @@ def require_matched(ids: pd.Index, source: str, given: BagAnnotations) -> None:
             f"{_describe(no_row, no_bag, source, given)} Mend the ids, or set {option('unmatched')} to "
             "'drop' to go on without these, or to 'keep' for bags with unknown labels and empty bags."
         )
+
+
+def require_described(ids: pd.Index, source: str, described: BagAnnotations, policy: str) -> None:
+    """Every bag needs a row of metadata. Rows for other bags do no harm."""
+    no_row, no_bag = _unmatched(ids, described)
+    if len(no_row):
+        found = _describe(no_row, no_bag, source, described)
+        if policy == "error":
+            raise InputError(f"{found} Mend the ids, or set {option('unmatched')} to 'drop' or 'keep'.")
+        warn(f"{found} The metadata of those bags is blank.")
 
 
 def _resolve_unmatched(sizes: pd.Series, source: str, given: BagAnnotations, policy: str) -> pd.Series:

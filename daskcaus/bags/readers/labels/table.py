@@ -7,14 +7,13 @@ from functools import partial
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from daskcaus.bags.readers import column_names
 from daskcaus.bags.readers.base import BagReader
 from daskcaus.bags.readers.column_names import named
 from daskcaus.bags.readers.settings import ReadSettings, matching, select
 from daskcaus.errors import InputError
-from daskcaus.tables.base import Batch, TableReader
+from daskcaus.tables.base import Batch, TableOptions, TableReader
 from daskcaus.tables.cells import as_text
 from daskcaus.tables.layout import is_unnamed
 from daskcaus.tables.names import match_column, option, warn
@@ -24,6 +23,7 @@ from daskcaus.tables.typed import ColumnTyper
 from daskcaus.validation import quoted
 
 from .choice import find_id_column, recognise_labels
+from .ids import as_bag_ids, count_matches
 from .values import LabelColumn, label_frame
 
 logger = logging.getLogger("daskcaus")
@@ -37,6 +37,21 @@ class BagAnnotations:
     columns: list[str]
     labels: pd.DataFrame
     metadata: pd.DataFrame
+    groups: str | None = None  # the bags' column through which several of them share a row of labels
+
+
+@dataclass
+class BagMetadata:
+    """The table that `metadata=` names, as cells and as metadata."""
+
+    table: TableReader
+    batch: Batch
+    id_column: str
+    annotations: BagAnnotations
+
+    @property
+    def ids(self) -> pd.Series:
+        return self.batch.cells[self.id_column].to_pandas()
 
 
 def open_label_table(settings: ReadSettings) -> TableReader:
@@ -48,17 +63,48 @@ def open_label_table(settings: ReadSettings) -> TableReader:
     return open_table(labels, settings.label_table, "the label table")
 
 
-def read_given_labels(table: TableReader, reader: BagReader, settings: ReadSettings) -> BagAnnotations:
-    """Read the table that `labels=` names."""
+def read_metadata(reader: BagReader, settings: ReadSettings) -> BagMetadata:
+    """Read the table that `metadata=` names."""
+    options = TableOptions(decimal=settings.table.decimal, encoding=settings.table.encoding)
+    table = open_table(settings.metadata, options, "the metadata table")
     batch = table.read()
-    id_column = find_id_column(table, batch, reader, settings)
-    if (blank := batch.cells[id_column].is_null(nan_is_null=True).to_numpy()).any():
-        first = table.place(batch.lines[blank.argmax()], id_column)
-        if blank.all():
-            raise InputError(f"{first} is blank, as is every row below. Give each row its bag's id.")
-        warn(f"{first} is blank. Rows with no id were skipped: {blank.sum():,} in all.")
-        batch = batch.keep(~blank)
-    batch = _without_codes(_without_suffixes(batch, id_column, reader), id_column, settings)
+    reader.survey()
+    names = sorted(table.columns, key=lambda name: (is_unnamed(name), named(column_names.PATIENT, name)))
+    matches = {name: count_matches(batch.cells[name], reader.known_ids) for name in names}
+    id_column = match_column(reader.id_column or "", names) or max(names, key=matches.__getitem__)
+    if not matches[id_column]:
+        raise InputError(
+            f"{table.name} has no column with the ids of the bags in {reader.name}, such as "
+            f"{quoted(reader.known_ids[:3])}. Give it a row per bag, with the bag's id."
+        )
+    batch = _with_bag_ids(_with_ids(table, batch, id_column), id_column, reader)
+    batch = _without_codes(batch, id_column, settings)
+    texts = pa.table(
+        {name: as_text(batch.cells[name]) for name in names if not is_unnamed(name) or name == id_column}
+    )
+    distinct = texts.to_pandas().drop_duplicates()[id_column]
+    if len(repeated := distinct[distinct.duplicated()].unique()):
+        raise InputError(
+            f"{table.name} has rows that disagree about {quoted(repeated)}. Keep one row per bag."
+        )
+    columns = _columns(table, batch, id_column, settings)
+    annotations = _annotations(table, batch, id_column, columns, [], settings, rows_are_instances=False)
+    return BagMetadata(table, batch, id_column, annotations)
+
+
+def read_given_labels(
+    table: TableReader,
+    batch: Batch,
+    reader: BagReader,
+    settings: ReadSettings,
+    owner_column: str | None = None,
+) -> BagAnnotations:
+    """Read the table that `labels=` names. Its rows are bags, or else the patients in `owner_column`."""
+    id_column = owner_column or find_id_column(table, batch, reader, settings)
+    batch = _with_ids(table, batch, id_column)
+    if owner_column is None:
+        batch = _with_bag_ids(batch, id_column, reader)
+    batch = _without_codes(batch, id_column, settings)
     columns = _columns(table, batch, id_column, settings)
     chosen = select(settings.label_columns, list(columns), table.name, "label_columns")
     chosen = chosen or recognise_labels(table, columns, settings)
@@ -87,21 +133,37 @@ def read_own_labels(reader: BagReader, settings: ReadSettings, *, with_labels: b
     return _annotations(table, batch, id_column, columns, chosen, settings, reader.rows_in_any_order)
 
 
+def read_steady_columns(reader: BagReader, settings: ReadSettings) -> BagAnnotations | None:
+    if (table := reader.steady_columns()) is None:
+        return None
+    id_column = table.columns[0]
+    batch = _without_codes(table.read(), id_column, settings)
+    columns = _columns(table, batch, id_column, settings)
+    return _annotations(table, batch, id_column, columns, [], settings, rows_are_instances=False)
+
+
 def _without_codes(batch: Batch, id_column: str, settings: ReadSettings) -> Batch:
     return batch._replace(cells=without_codes(batch.cells, settings.missing_values, [id_column]))
 
 
-def _without_suffixes(batch: Batch, id_column: str, reader: BagReader) -> Batch:
-    """Ids such as a.svs stand for the bag a, if no id matches as it is and all stay distinct."""
-    ids, known = as_text(batch.cells[id_column]), pa.array(reader.known_ids, pa.string())
-    if pc.is_in(known, ids).true_count:
-        return batch
-    stems = pc.replace_substring_regex(ids, column_names.FILE_SUFFIX, "")
-    if not pc.is_in(known, stems).true_count or len(stems.unique()) < len(ids.unique()):
-        return batch
+def _with_bag_ids(batch: Batch, id_column: str, reader: BagReader) -> Batch:
+    """With ids such as a.svs respelled as the bags that they stand for."""
+    ids = as_text(batch.cells[id_column])
+    if not as_bag_ids(ids, reader.known_ids).equals(ids):
+        reader.survey()
+        ids = as_bag_ids(ids, reader.known_ids)
     return batch._replace(
-        cells=batch.cells.set_column(batch.cells.column_names.index(id_column), id_column, stems)
+        cells=batch.cells.set_column(batch.cells.column_names.index(id_column), id_column, ids)
     )
+
+
+def _with_ids(table: TableReader, batch: Batch, id_column: str) -> Batch:
+    if (blank := batch.cells[id_column].is_null(nan_is_null=True).to_numpy()).any():
+        first = table.place(batch.lines[blank.argmax()], id_column)
+        if blank.all():
+            raise InputError(f"{first} is blank, as is every row below. Give each row its bag's id.")
+        warn(f"{first} is blank. Rows with no id were skipped: {blank.sum():,} in all.")
+    return batch.keep(~blank)
 
 
 def _columns(

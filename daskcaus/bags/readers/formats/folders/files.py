@@ -59,7 +59,7 @@ def _describe(path: str) -> BagFile:
     with _opened(path) as (features, _):
         shape: tuple[int, ...] = features.shape or ()
         dtype = features.dtype
-        _check_declared_size(features, path)
+        check_declared_size(features, path)
     if dtype.kind not in "biuf":
         raise InputError(f"{path} holds {dtype} values. Features must be real numbers.")
     if len(shape) < 2 and shape != (0,):
@@ -71,7 +71,7 @@ def _describe(path: str) -> BagFile:
     return BagFile(path, shape, kept)
 
 
-def _check_declared_size(features: Any, path: str) -> None:
+def check_declared_size(features: Any, path: str) -> None:
     """HDF5 gives zeros for whatever was never written, so a small file can declare any size."""
     shape = features.shape or ()
     if shape[-1:] > (MAX_WIDTH,):

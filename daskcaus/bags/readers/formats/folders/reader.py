@@ -35,11 +35,11 @@ class BagFiles(BagReader):
     knows_all_ids = True
 
     def __init__(self, path: str, settings: ReadSettings) -> None:
-        self.name, paths = _find_bag_files(path)
+        self.name, paths = find_bag_files(path, BAG_FILES)
         self.known_ids = list(paths)
         _check_finished(self.name, paths)
         require_visible(next(iter(paths.values())))
-        jobs = [(batch,) for batch in _batches(list(paths.values()))]
+        jobs = [(batch,) for batch in in_batches(list(paths.values()))]
         self._files = [file for batch in fan_out(describe_files, jobs, stage="list files") for file in batch]
         self._files = _without_batch_axes(self._files)
         self._kept = self.choose_features(None, _common_width(self._files), settings)
@@ -101,7 +101,7 @@ class BagFiles(BagReader):
 def label_folder_table(folder: str) -> TableReader:
     """A folder with a .npy file of labels per bag, as a table."""
     paths = _npy_files(folder)
-    jobs = [(batch,) for batch in _batches(list(paths.values()))]
+    jobs = [(batch,) for batch in in_batches(list(paths.values()))]
     labels = [row for batch in fan_out(read_label_files, jobs, stage="read labels") for row in batch]
     for path, row in zip(paths.values(), labels, strict=True):
         if len(row) != len(labels[0]) or not len(row):
@@ -122,7 +122,7 @@ def _without_batch_axes(files: list[BagFile]) -> list[BagFile]:
     return [file.without_batch_axis() for file in files]
 
 
-def _batches(paths: list[str]) -> list[list[str]]:
+def in_batches(paths: list[str]) -> list[list[str]]:
     return [paths[start : start + _FILES_PER_TASK] for start in range(0, len(paths), _FILES_PER_TASK)]
 
 
@@ -141,7 +141,7 @@ def _files_by_id(folder: str, suffixes: Sequence[str]) -> dict[str, str]:
         if path.suffix.lower() in suffixes and not path.name.startswith("."):
             if re.search("[\ud800-\udfff]", path.stem):
                 raise InputError(f"{folder} has a file whose name is not UTF-8: {path.name!a}. Rename it.")
-            if (bag := tidy(path.stem)) in files and path.suffix.lower() in BAG_FILES:
+            if (bag := tidy(path.stem)) in files and path.suffix.lower() in (*BAG_FILES, ".fcs"):
                 raise InputError(f"{files[bag]} and {path.name} are both the bag {bag!r}. Move one away.")
             files[bag] = f"{_absolute(folder)}/{path.name}"
     return files
@@ -153,7 +153,7 @@ def _npy_files(folder: str) -> dict[str, str]:
     raise InputError(f"{folder} is not a folder with a .npy file per bag. Check the path.")
 
 
-def _find_bag_files(path: str) -> tuple[str, dict[str, str]]:
+def find_bag_files(path: str, suffixes: Sequence[str]) -> tuple[str, dict[str, str]]:
     """The folder that has the features, at or below the path, and its files by bag id."""
     filesystem, location = locate(path)
     if (found := entry_type(path)) is None:
@@ -164,23 +164,28 @@ def _find_bag_files(path: str) -> tuple[str, dict[str, str]]:
         if suffix_of(path) in PICKLES:
             raise _pickle_error(path, _absolute(path).rpartition("/")[0])
         return path, {tidy(PurePosixPath(location).stem): _absolute(path)}
-    if files := _files_by_id(path, BAG_FILES):
+    if files := _files_by_id(path, suffixes):
         return path, files
     below = [
         PurePosixPath(file.removeprefix(location).strip("/"))
         for file in filesystem.find(location, maxdepth=5)
     ]
-    folders = sorted({str(file.parent) for file in below if file.suffix.lower() in BAG_FILES})
+    folders = sorted({str(file.parent) for file in below if file.suffix.lower() in suffixes})
     folders = [name for name in folders if any(map(_FEATURE_FOLDER.fullmatch, name.split("/")))] or folders
     if len(folders) == 1:
         folder = f"{path.rstrip('/')}/{folders[0]}"
-        return folder, _files_by_id(folder, BAG_FILES)
+        return folder, _files_by_id(folder, suffixes)
     if folders:
         raise InputError(f"{path} has several folders of bags: {quoted(folders, 10)}. Name the one to read.")
+    if any(file.suffix.lower() == ".h5ad" for file in below):
+        raise InputError(
+            f"{path} holds .h5ad files. Name one, or join them with anndata.concat(..., label='sample')."
+        )
     if any(file.suffix.lower() in PICKLES for file in below):
         raise _pickle_error(path, _absolute(path))
     raise InputError(
-        f"{path} has no .h5, .npy or Parquet files; it has {quoted(sorted(map(str, below))) or 'nothing'}. "
+        f"{path} has no .h5, .npy, .fcs or Parquet files; "
+        f"it has {quoted(sorted(map(str, below))) or 'nothing'}. "
         "Name a folder with a file per bag, or the file that holds the instances."
     )
 

@@ -61,6 +61,8 @@ class FeatureReader:
         ]
 
     def read(self, batch: Batch) -> NDArray:
+        if not self._columns:
+            return np.empty((len(batch.lines), 0), np.float32)
         rows = _plain_matrix(batch.cells.select(self._columns))
         if rows is None:
             parts = [

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from daskcaus.bags.per_instance import COORDS, INSTANCE_LABEL
 from daskcaus.bags.readers import column_names
-from daskcaus.bags.readers.base import BagReader, Columns, Piece
+from daskcaus.bags.readers.base import BagReader, Columns, Piece, per_bag_table_of
 from daskcaus.bags.readers.column_names import named
 from daskcaus.bags.readers.settings import ReadSettings
 from daskcaus.errors import InputError
@@ -22,6 +22,7 @@ from daskcaus.validation import quoted
 
 from .features import FeatureReader, holds_vectors
 from .roles import Roles, find_roles, holds_numbers
+from .steady import SteadyColumns
 
 
 class LongTable(BagReader):
@@ -48,10 +49,11 @@ class LongTable(BagReader):
             if (named(column_names.POSITION, name) or named(column_names.MAYBE_POSITION, name))
             and holds_numbers(table.sample.cells[name])
         ]
+        self.bag_columns = roles.per_bag
         self._per_bag_rows: list[pa.Table] = []
 
     def pieces(self) -> Iterator[Piece]:
-        self._per_bag_rows = []
+        self._per_bag_rows, self._steady = [], SteadyColumns(self._roles.extras)
         numbers = [*self._features.scalars, *self._numeric_extras]
         last = None
         for batch in _read_ahead(self._table.batches(numbers, self._features.decimal or ".")):
@@ -60,7 +62,9 @@ class LongTable(BagReader):
             starts, ids = self._runs(batch)
             self._collect_per_bag_rows(batch)
             sizes = np.diff(starts, append=len(batch.lines))
-            yield Piece(ids, sizes, self._features.read(batch), self._extras(batch), ids[0].as_py() == last)
+            piece = Piece(ids, sizes, self._features.read(batch), self._extras(batch), ids[0].as_py() == last)
+            self._steady.add(piece)
+            yield piece
             last = ids[-1].as_py()
 
     def _runs(self, batch: Batch) -> tuple[NDArray[np.intp], pa.Array]:
@@ -104,6 +108,12 @@ class LongTable(BagReader):
             cells = pa.table([*columns, batch.lines], names=[*keys, "line"])
             distinct = cells.group_by(keys, use_threads=False).aggregate([("line", "min")])
             self._per_bag_rows.append(distinct.select([*keys, "line_min"]))
+
+    def steady_columns(self) -> TableReader | None:
+        values = self._steady.per_bag()
+        return (
+            per_bag_table_of(self.name, values.index.tolist(), dict(values.items())) if values.size else None
+        )
 
     def per_bag_table(self) -> TableReader | None:
         if not self._per_bag_rows:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from daskcaus.bags.readers import column_names
 from daskcaus.bags.readers.column_names import named
 from daskcaus.bags.readers.labels.values import as_binary
-from daskcaus.bags.readers.settings import ReadSettings, positions_matching, select
+from daskcaus.bags.readers.settings import NO_FEATURES, ReadSettings, positions_matching, select
 from daskcaus.errors import InputError
 from daskcaus.tables.base import TableReader
 from daskcaus.tables.cells import as_text, is_list, is_text
@@ -34,7 +34,7 @@ class Roles:
 
 
 def find_roles(table: TableReader, settings: ReadSettings, label_table_columns: Sequence[str] = ()) -> Roles:
-    bag_id = _id_column(table, settings, label_table_columns)
+    bag_id = bag_id_column(table.name, table.columns, settings, label_table_columns)
     drops = {pattern: positions_matching(pattern, table.columns) for pattern in settings.drop_columns}
     gone = {bag_id, *(table.columns[position] for found in drops.values() for position in found)}
     free = [column for column in table.columns if column not in gone]
@@ -59,14 +59,15 @@ def find_roles(table: TableReader, settings: ReadSettings, label_table_columns: 
         c for c in free if c == groups or named(column_names.PATIENT, c) or fold_name(c) in ("split", "fold")
     ]
     free = [column for column in free if column != instance_label and not is_unnamed(column)]
-    if not settings.feature_columns:
+    if not settings.feature_columns and settings.features != NO_FEATURES:
         features = _recognise_features(table, _without(free, per_bag), label_table_columns)
-    if not features:
-        raise InputError(
-            f"{table.name} has no columns of numbers for features; it has {quoted(table.columns, 12)}. "
-            f"Name them with {option('feature_columns')}, or check {table.options.option_name('separator')}."
-        )
     extras = _without(free, [*features, *per_bag])
+    if not features and not extras and instance_label is None:
+        raise InputError(
+            f"{table.name} has no columns of numbers for features, nor any other about its instances; it has "
+            f"{quoted(table.columns, 12)}. Name the features with {option('feature_columns')}, or check "
+            f"{table.options.option_name('separator')}."
+        )
     return Roles(
         bag_id, features, labels, per_bag, extras, instance_label, [p for p in drops if not drops[p]]
     )
@@ -87,12 +88,14 @@ def _without(columns: list[str], taken: Collection[str]) -> list[str]:
     return [column for column in columns if column not in taken]
 
 
-def _id_column(table: TableReader, settings: ReadSettings, label_table_columns: Sequence[str]) -> str:
+def bag_id_column(
+    source: str, columns: Sequence[str], settings: ReadSettings, label_table_columns: Sequence[str]
+) -> str:
     if settings.id_column is not None:
-        return require_column(settings.id_column, table.columns, table.name, "id_column")
+        return require_column(settings.id_column, columns, source, "id_column")
     in_labels = {fold_name(column) for column in label_table_columns if not is_unnamed(column)}
-    shared = [column for column in table.columns if fold_name(column) in in_labels]
-    ranked = [[column for column in table.columns if named(name, column)] for name in column_names.BAG_IDS]
+    shared = [column for column in columns if fold_name(column) in in_labels]
+    ranked = [[column for column in columns if named(name, column)] for name in column_names.BAG_IDS]
     # The column that both tables have is the one they are joined by.
     ranked_shared = [[column for column in rank if column in shared] for rank in ranked]
     others = [column for column in shared if not named(column_names.LABEL, column)]
@@ -100,12 +103,9 @@ def _id_column(table: TableReader, settings: ReadSettings, label_table_columns: 
     candidates = next(filter(None, [*tries, *ranked[3:]]), [])
     if len(candidates) == 1:
         return candidates[0]
-    doubt = (
-        f"it could be any of {quoted(candidates)}" if candidates else f"it has {quoted(table.columns, 12)}"
-    )
+    doubt = f"it could be any of {quoted(candidates)}" if candidates else f"it has {quoted(columns, 12)}"
     raise InputError(
-        f"{table.name}: which column says what bag a row belongs to? "
-        f"Name it with {option('id_column')}; {doubt}."
+        f"{source}: which column says what bag a row belongs to? Name it with {option('id_column')}; {doubt}."
     )
 
 

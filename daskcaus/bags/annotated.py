@@ -1,0 +1,68 @@
+"""A collection as an AnnData."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from daskcaus.validation import require_extra
+
+from .blocks import InstanceRows, Runs, offsets_of
+from .per_instance import COORDS, OBS_NAME, columns_frame
+from .view import BagView
+
+if TYPE_CHECKING:
+    import anndata
+
+
+def annotated_instances(
+    bags: BagView, per_bag_columns: Sequence[pd.DataFrame], findings: pd.DataFrame
+) -> "anndata.AnnData":
+    """`findings` has a row per instance. Its names stand, and another column that has one gains a suffix."""
+    require_extra("anndata", "anndata", "to_anndata")
+    import anndata
+
+    source, runs = bags.source, Runs.merged(bags.starts, bags.sizes)
+    owners = np.repeat(np.arange(len(bags)), bags.sizes)
+    positions = np.arange(len(owners)) - offsets_of(bags.sizes)[owners]
+    own = {
+        name: source.instance_column(name, runs.indices()) for name in source.attributes["instance_columns"]
+    }
+    names, coords = own.pop(OBS_NAME, None), own.pop(COORDS, None)
+    if names is None:
+        names = bags.ids[owners] + ":" + pd.Index(positions).astype(str)
+
+    columns = {"bag": _categories(bags.ids)[owners], "position": positions}
+    columns |= {name: _writable(values) for name, values in findings.items()}
+    others = [
+        (name, "_of_instance", _writable(values))
+        for name, values in columns_frame(own, source.attributes["label_names"], len(owners)).items()
+    ]
+    for frame in per_bag_columns:
+        others += [(name, "_of_bag", _writable(values)[owners]) for name, values in frame.items()]
+    for name, suffix, values in others:
+        while name in columns:
+            name += suffix
+        columns[name] = values
+
+    rows = InstanceRows(source.instances, runs).as_stored()
+    features = source.attributes["feature_names"] or map(str, range(rows.shape[1]))
+    return anndata.AnnData(
+        np.array(rows, np.promote_types(rows.dtype, np.float32)) if isinstance(rows, np.ndarray) else rows,
+        obs=pd.DataFrame(columns, index=pd.Index(list(names), dtype=object)),
+        var=pd.DataFrame(index=pd.Index(list(features), dtype=object)),
+        obsm={} if coords is None else {"spatial": coords},
+    )
+
+
+def _writable(column: pd.Series) -> np.ndarray | pd.Categorical:
+    """Numbers, or else categories of plain strings, which every release of anndata can write."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy(float, na_value=np.nan) if column.hasnans else column.to_numpy()
+    return _categories(column)
+
+
+def _categories(values: pd.Series | pd.Index) -> pd.Categorical:
+    found = pd.Categorical(values)
+    return pd.Categorical.from_codes(found.codes, pd.Index(list(map(str, found.categories)), dtype=object))

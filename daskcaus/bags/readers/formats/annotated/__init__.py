@@ -1,0 +1,1 @@
+"""AnnData objects and .h5ad files."""

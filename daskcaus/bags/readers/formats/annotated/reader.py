@@ -1,0 +1,141 @@
+"""The cells of an AnnData as bags. A column of ``obs`` describes the bags if it never varies within one."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from daskcaus.bags.blocks import offsets_of
+from daskcaus.bags.matrices import Matrix
+from daskcaus.bags.per_instance import COORDS, INSTANCE_LABEL, OBS_NAME, as_strings
+from daskcaus.bags.readers import column_names
+from daskcaus.bags.readers.base import BagReader, Piece, per_bag_table_of, require_finite, take_columns
+from daskcaus.bags.readers.column_names import named
+from daskcaus.bags.readers.formats.long_table.roles import bag_id_column
+from daskcaus.bags.readers.settings import NO_FEATURES, ReadSettings, matching, select
+from daskcaus.errors import InputError
+from daskcaus.tables.base import TableReader
+from daskcaus.tables.cells import tidy
+from daskcaus.tables.names import match_column, option, require_column
+from daskcaus.validation import quoted
+
+from .matrix import checked_width, rows_in_order
+from .opening import is_anndata, opened_contents
+
+
+class AnnotatedCells(BagReader):
+    knows_all_ids = rows_in_any_order = True
+
+    def __init__(self, source: Any, settings: ReadSettings, label_table_columns: Sequence[str] = ()) -> None:
+        self._source = source
+        self.name = "the AnnData" if is_anndata(source) else source
+        with opened_contents(source, self.name, settings.features) as contents:
+            obs, names, key = contents.obs.rename(columns=str), contents.feature_names, contents.key
+            width = checked_width(contents.matrix, len(obs), f"{key} of {self.name}")
+            self._columns = {} if contents.coords is None else {COORDS: contents.coords}
+        self._features = key or NO_FEATURES
+        if not len(obs):
+            raise InputError(f"{self.name} has no cells. Save it again with its data.")
+        if obs.columns.has_duplicates:
+            repeated = quoted(obs.columns[obs.columns.duplicated()])
+            raise InputError(f"The obs of {self.name} has several columns named {repeated}. Rename them.")
+        if names is None:
+            names = [f"{key.partition('/')[2]}[{place}]" for place in range(width)]
+        self._kept = self.choose_features(names, width, settings)
+        self._columns[OBS_NAME] = as_strings(obs.index.to_numpy(object))
+        self.id_column = bag_id_column(f"The obs of {self.name}", list(obs), settings, label_table_columns)
+        self._group_cells(obs[self.id_column])
+        dropped = {pattern: matching(pattern, list(obs)) for pattern in self.unused_drops}
+        self.unused_drops = [pattern for pattern, found in dropped.items() if not found]
+        gone = {column for found in dropped.values() for column in found} - {self.id_column}
+        self._share_out(obs.drop(columns=list(gone)), settings)
+
+    def _group_cells(self, column: pd.Series) -> None:
+        codes, levels = pd.factorize(column)
+        ids = np.array([*map(tidy, as_strings(np.asarray(levels, object))), ""], object)
+        if (blank := (ids == "")[codes]).any():
+            raise InputError(
+                f"{self.name}: {column.name!r} is blank for {blank.sum():,} cells, such as "
+                f"{quoted(column.index[blank], 3)}. Leave them out, or name another {option('id_column')}."
+            )
+        tidied, distinct = pd.factorize(ids[:-1])
+        self._bag_of, self.known_ids = tidied[codes], distinct.tolist()
+        self._order = np.argsort(self._bag_of, kind="stable")
+        self._offsets = offsets_of(np.bincount(self._bag_of))
+
+    def _share_out(self, obs: pd.DataFrame, settings: ReadSettings) -> None:
+        """Make each column one of the bags or one of the instances."""
+        columns, firsts = [name for name in obs if name != self.id_column], self._order[self._offsets[:-1]]
+        needs = {}
+        if settings.labels is None:
+            needs = dict.fromkeys(
+                select(settings.label_columns, list(obs), self.name, "label_columns"), "outcome"
+            )
+        if groups := settings.groups and match_column(settings.groups, obs):
+            needs[groups] = "group"
+        if settings.instance_labels is None:
+            truth = next((name for name in columns if named(column_names.INSTANCE_LABEL, name)), None)
+        else:
+            truth = require_column(settings.instance_labels, columns, self.name, "instance_labels")
+        self._per_bag = {}
+        for name in dict.fromkeys([*columns, *needs]):
+            codes = pd.factorize(obs[name])[0]
+            differs = codes != codes[firsts][self._bag_of]
+            if name in needs and differs.any():
+                raise self._varying_error(obs[name], needs[name], self._bag_of[differs])
+            if name == truth or differs.any():
+                self._columns[INSTANCE_LABEL if name == truth else name] = _per_cell(obs[name])
+            else:
+                self._per_bag[name] = _per_cell(obs[name].iloc[firsts])
+        self.bag_columns = list(self._per_bag)
+        self.own_labels = [name for name in self._per_bag if named(column_names.LABEL, name)]
+
+    def _varying_error(self, column: pd.Series, role: str, bags: NDArray) -> InputError:
+        values = column[self._bag_of == bags[0]].astype(object).fillna("").unique()
+        return InputError(
+            f"{self.name}: {column.name!r} varies within {len(np.unique(bags)):,} of the bags, but a bag has "
+            f"one {role}. The cells of {self.known_ids[bags[0]]!r} have {quoted(values)}. Name a finer "
+            f"{option('id_column')} than {self.id_column!r}, such as a column that joins the two."
+        )
+
+    def guesses_features(self, settings: ReadSettings) -> bool:
+        return False
+
+    def pieces(self) -> Iterator[Piece]:
+        ids, start = pa.array(self.known_ids, pa.string()), 0
+        with opened_contents(self._source, self.name, self._features) as contents:
+            for rows in rows_in_order(contents.matrix, self._order):
+                stop = start + rows.shape[0]
+                cells = self._order[start:stop]
+                first, last = self._bag_of[cells[[0, -1]]]
+                yield Piece(
+                    ids[first : last + 1],
+                    np.diff(np.clip(self._offsets[first : last + 2], start, stop)),
+                    self._checked(rows, cells),
+                    {name: values[cells] for name, values in self._columns.items()},
+                    continues=bool(self._offsets[first] < start),
+                )
+                start = stop
+
+    def _checked(self, rows: Matrix, cells: NDArray) -> Matrix:
+        rows, names = take_columns(rows, self._kept), self.feature_names or []
+        require_finite(
+            rows,
+            lambda i, j: f"{self.name}, cell {self._columns[OBS_NAME][cells[i]]!r}, feature {names[j]!r}",
+        )
+        # Single precision holds any count that a cell has, and distances are computed in it.
+        return rows if rows.dtype.kind == "f" else rows.astype(np.float32)
+
+    def per_bag_table(self) -> TableReader:
+        return per_bag_table_of(self.name, self.known_ids, self._per_bag)
+
+
+def _per_cell(column: pd.Series) -> NDArray:
+    """Numbers, or text with "" for unknown. Categories are text, since clusters are often numbered."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy(float, na_value=np.nan) if column.hasnans else column.to_numpy()
+    codes, levels = pd.factorize(column)
+    return np.append(as_strings(np.asarray(levels, object)), "")[codes]

@@ -1,0 +1,1 @@
+"""Folders of FCS files, from flow and mass cytometry."""
