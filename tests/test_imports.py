@@ -37,7 +37,8 @@ DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 PUBLIC = {
     "daskcaus": "Bags CrossCat DaskcausError DaskcausWarning MIMLCausal RESIT connect datasets evaluate "
     "hsic_test label_causes load open_bags plot read_bags read_table report second_opinion submit",
-    "daskcaus.plot": "causes coassignment exemplars graph instance_scores row_clusters traces",
+    "daskcaus.plot": "causes coassignment effects exemplars graph instance_scores kind_features row_clusters "
+    "shares traces",
     "daskcaus.datasets": "customer_table digit_bags document_bags paper_system planted_table",
 }
 

@@ -1,6 +1,6 @@
 """The MIMLCausal estimator."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any, Self
 
@@ -18,7 +18,9 @@ from ..errors import InputError, RefitError
 from ..storage import Checkpoint, PathLike
 from ..validation import whole_number
 from . import frames, inputs, passes, persistence, pipeline, results, summary
+from .describe.description import Description, describe_kinds
 from .fit import KindResults, MIMLFit
+from .kind_names import kind_numbers, renamed
 from .metrics import headline_score
 from .passes import AlignedBags
 from .persistence import Provenance
@@ -73,9 +75,9 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         marginal_q_value), the verdict (cause, bystander, undecided or no evidence), the companion,
         detectable_effect and e_value.
     causes_ : DataFrame
-        A row for each prototype of each cause: label, prototype, kind, the kind's leading prototype (group)
-        and all of them (members), and its figures from `effects_`. `insertion_effect` is read from the
-        classifier: the rise in its probability when bags are given the prototype's instances.
+        A row for each prototype of each cause: label, prototype, kind, the kind's name, its leading
+        prototype (group) and all of them (members), and its figures from `effects_`. `insertion_effect` is
+        read from the classifier: the rise in its probability when bags are given the prototype's instances.
     candidates_ : DataFrame
         Likewise for all that Algorithm 1 selected, with a verdict (cause, undecided, bystander or pruned) and
         the companion's leading prototype.
@@ -151,16 +153,74 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     @property
     def kinds_(self) -> pd.DataFrame:
-        return results.kinds_frame(_kind_results(self, "kinds_"), self.label_names_)
+        return results.kinds_frame(kind_results(self, "kinds_"), self.label_names_)
 
     @property
     def effects_(self) -> pd.DataFrame:
-        return results.effects_frame(_kind_results(self, "effects_"), self.label_names_)
+        return results.effects_frame(kind_results(self, "effects_"), self.label_names_)
 
     def assign(self, bags: Any) -> pd.DataFrame:
         """Each instance's kind, and the nearest of that kind's prototypes, indexed by bag and position."""
-        kinds = _kind_results(self, "assign").kinds
+        kinds = kind_results(self, "assign").kinds
         return frames.assignments(align(self, bags), self._fitted.predictor, kinds)
+
+    def describe(self, bags: Any, kind: Any = None, *, top: int = 8) -> Description:
+        """What sets each kind apart from all other instances: features, words and typical instances.
+
+        It takes one pass over the bags. Words are counted in a seeded sample of up to 5,000 instances of
+        each kind, in every per-instance column of text.
+
+        Parameters
+        ----------
+        bags : Bags
+            Any bags with the model's features. They need no labels.
+        kind : int, str or a list of them, optional
+            The kinds to describe, by number or name. By default, all.
+        top : int
+            How many features, words of each column, and examples to give for a kind.
+
+        Returns
+        -------
+        Description
+            It prints as a few lines on each kind, and has the tables ``kinds``, ``features``,
+            ``effect_sizes``, ``words`` and ``examples``.
+
+        Examples
+        --------
+        >>> print(model.describe(bags, model.causes_["kind"]))  # doctest: +SKIP
+        """
+        kinds, names = kind_results(self, "describe").kinds, self.kinds_["name"]
+        chosen, top, source = kind_numbers(kind, names), whole_number("top", top), align(self, bags)
+        if not source.bags.n_instances:
+            raise InputError("The bags are all empty, so there is nothing to describe. Give others.")
+        feature_names = self._provenance.feature_names or source.bags.feature_names
+        return describe_kinds(source, self._fitted.predictor, kinds, names[chosen], feature_names, top)
+
+    def name_kinds(self, names: Mapping[Any, str | None]) -> Self:
+        """Give kinds names of your own, which every table, plot and report then shows, and `save` keeps.
+
+        A new fit finds new kinds, and so forgets the names.
+
+        Parameters
+        ----------
+        names : dict
+            From a kind's number, or its present name, to its new name. None restores the default.
+            No two kinds may have one name.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> model.name_kinds({3: "activated B cells"}).save("study.model")  # doctest: +SKIP
+        """
+        found = kind_results(self, "name_kinds")
+        defaults = results.default_names(found, self.label_names_)
+        named = replace(found, names=renamed(names, self.kinds_["name"], defaults))
+        thresholds = self.thresholds_  # which a user may have set
+        self._adopt(replace(self._fitted, results=named), self._provenance).thresholds_ = thresholds
+        return self
 
     def transform(self, X: Any, pooling: str = "max") -> Any:
         """Bags by prototypes: the greatest similarity or, with ``pooling="fraction"``, the share."""
@@ -202,10 +262,11 @@ class MIMLCausal(ClassifierMixin, TransformerMixin, BaseEstimator):
         """For each bag and label, the `top` instances most likely to be responsible.
 
         The columns are bag, label, rank (from 1), position (from 0), score, probability (the bag's),
-        prototype, and the collection's per-instance columns. An empty bag has no row.
+        prototype, kind_name, and the collection's per-instance columns. An empty bag has no row.
         """
         source, top = align(self, bags), whole_number("top", top)
-        return frames.key_instances(source, self._fitted.predictor, _kinds_of(self), self.label_names_, top)
+        kinds, names = _kinds_of(self), None if self._fitted.results is None else self.kinds_["name"]
+        return frames.key_instances(source, self._fitted.predictor, kinds, names, self.label_names_, top)
 
     def instance_scores(self, bags: Any) -> pd.DataFrame:
         """The chance that each instance sets off each label, indexed by bag and position."""
@@ -316,7 +377,7 @@ def fitted_of(model: MIMLCausal) -> MIMLFit:
     return model._fitted
 
 
-def _kind_results(model: MIMLCausal, wanted: str) -> KindResults:
+def kind_results(model: MIMLCausal, wanted: str) -> KindResults:
     if (found := fitted_of(model).results) is None:
         raise RefitError(f"This model was saved by a release that had no `{wanted}`: refit to get this.")
     return found

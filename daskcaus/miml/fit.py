@@ -31,13 +31,17 @@ class SampleSizes:
 
 @dataclass(frozen=True)
 class KindResults:
-    """The kinds, how common each is, whether it counts in the bag size that is fixed, and its effects."""
+    """The kinds, how common each is, whether it counts in the bag size that is fixed, and its effects.
+
+    `names` has every kind's name as text, or is None while they all have their defaults.
+    """
 
     kinds: Kinds
     instance_shares: NDArray
     bag_shares: NDArray
     in_size: NDArray
     effects: Effects
+    names: NDArray | None = None
 
 
 @dataclass(frozen=True)

@@ -13,18 +13,24 @@ from . import passes
 from .classify.predictor import Predictor
 from .passes import AlignedBags
 from .prototypes.kinds import Kinds
+from .ragged import Ragged
 
 
-def _with_instance_columns(frame: pd.DataFrame, source: AlignedBags, bag_positions: NDArray) -> pd.DataFrame:
+def with_instance_columns(frame: pd.DataFrame, source: AlignedBags, bag_positions: NDArray) -> pd.DataFrame:
     columns = view_of(source.bags).instance_columns(bag_positions, frame["position"].to_numpy())
     clashing = {name: f"{name}_of_instance" for name in columns if name in frame}
     return frame.join(columns.rename(columns=clashing)) if columns.shape[1] else frame
 
 
 def key_instances(
-    source: AlignedBags, predictor: Predictor, kinds: Kinds | None, labels: list[str], top: int
+    source: AlignedBags,
+    predictor: Predictor,
+    kinds: Kinds | None,
+    names: pd.Series | None,
+    labels: list[str],
+    top: int,
 ) -> pd.DataFrame:
-    """By bag, then label, then rank."""
+    """By bag, then label, then rank. `names` are the kinds'."""
     n_labels, parts = len(labels), []
     for positions, keys in source.each_block(
         passes.key_instances, predictor, share(kinds), top, stage="key-instances"
@@ -42,7 +48,9 @@ def key_instances(
     frame = pd.concat(parts).sort_values(["bag", "label", "rank"], ignore_index=True)
     at = frame["bag"].to_numpy()
     frame = frame.assign(bag=source.bags.ids[at], label=pd.Index(labels)[frame["label"].to_numpy()])
-    return _with_instance_columns(frame, source, at)
+    if kinds is not None and names is not None:
+        frame["kind_name"] = names.array[kinds.of_prototype[frame["prototype"]]]
+    return with_instance_columns(frame, source, at)
 
 
 def predictions(source: AlignedBags, predictor: Predictor, labels: list[str]) -> Iterator[pd.DataFrame]:
@@ -80,6 +88,30 @@ def assignments(source: AlignedBags, predictor: Predictor, kinds: Kinds) -> pd.D
     return _per_instance(source.bags, blocks, ["prototype", "kind"], np.int64)
 
 
+def annotations(
+    source: AlignedBags, predictor: Predictor, kinds: Kinds, names: pd.Series, labels: list[str]
+) -> Iterator[pd.DataFrame]:
+    """Block by block, a row per instance with its kind, its scores and its own columns."""
+    sizes = source.bags.sizes
+    for positions, (assigned, scores) in source.each_block(
+        _annotated, predictor, share(kinds), stage="assign"
+    ):
+        at = np.repeat(positions, sizes[positions])
+        columns = {
+            "bag": source.bags.ids[at],
+            "position": np.arange(len(at)) - np.repeat(offsets_of(sizes[positions])[:-1], sizes[positions]),
+            "kind": assigned[:, 1],
+            "kind_name": names.array[assigned[:, 1]],
+            "prototype": assigned[:, 0],
+        }
+        columns |= {f"{label}_score": own for label, own in zip(labels, scores.T, strict=True)}
+        yield with_instance_columns(pd.DataFrame(columns), source, at)
+
+
+def _annotated(bags: Ragged, predictor: Predictor, kinds: Kinds) -> tuple[NDArray, NDArray]:
+    return passes.assignments(bags, predictor, kinds), passes.instance_scores(bags, predictor)
+
+
 def exemplars(source: AlignedBags, predictor: Predictor, prototype: int, n: int) -> pd.DataFrame:
     found = source.each_block(passes.nearest_instances, predictor.prototypes, prototype, n, stage="exemplars")
     parts = [
@@ -88,4 +120,4 @@ def exemplars(source: AlignedBags, predictor: Predictor, prototype: int, n: int)
     ]
     frame = pd.concat(parts).sort_values(["distance", "bag", "position"], ignore_index=True).head(n)
     positions = frame["bag"].to_numpy()
-    return _with_instance_columns(frame.assign(bag=source.bags.ids[positions]), source, positions)
+    return with_instance_columns(frame.assign(bag=source.bags.ids[positions]), source, positions)

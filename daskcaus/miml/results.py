@@ -23,14 +23,18 @@ def _contrasts(results: KindResults) -> NDArray:
     return np.where(results.effects.halved, "halving", "removal")
 
 
-def kinds_frame(results: KindResults, labels: list[str]) -> pd.DataFrame:
+def default_names(results: KindResults, labels: list[str]) -> list[str]:
     kinds = results.kinds
     own = {
         kind: label for label, kind in zip(labels, kinds.of_label.tolist(), strict=True) if kind != NO_KIND
     }
+    return [f"{own[kind]}-like" if kind in own else f"kind {kind}" for kind in range(len(kinds))]
+
+
+def kinds_frame(results: KindResults, labels: list[str]) -> pd.DataFrame:
     columns = {
-        "name": [f"{own[kind]}-like" if kind in own else f"kind {kind}" for kind in range(len(kinds))],
-        "prototypes": _tuples(kinds.members()),
+        "name": default_names(results, labels) if results.names is None else results.names.tolist(),
+        "prototypes": _tuples(results.kinds.members()),
         "instance_share": results.instance_shares,
         "bag_share": results.bag_shares,
     }
@@ -82,6 +86,7 @@ def candidates_frame(fitted: MIMLFit, labels: list[str], **extra: NDArray) -> pd
         kind = results.kinds.of_prototype[findings.prototype]
         columns |= {
             "kind": kind,
+            "name": kinds_frame(results, labels)["name"].array[kind],
             "contrast": _contrasts(results)[kind],
             "effect_low": results.effects.low[findings.label, kind],
             "effect_high": results.effects.high[findings.label, kind],

@@ -200,6 +200,7 @@ _RESULTS = Record(
     bag_shares="bag_shares",
     in_size="in_size",
     effects=Entry("effects", _EFFECTS),
+    names=Entry("names", optional=True),
 )
 _VERSION_2 = _VERSION_1.extended(
     predictor=Entry("predictor", _PREDICTOR_2), results=Entry("results", _RESULTS, optional=True)

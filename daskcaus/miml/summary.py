@@ -27,6 +27,8 @@ def _size_adjustment(fitted: MIMLFit, provenance: Provenance) -> str:
     left_out = np.flatnonzero(~fitted.results.in_size).tolist()
     if len(left_out) == len(fitted.results.in_size):
         return "no"
+    if left_out and fitted.results.names is not None:
+        return f"yes, without the instances of {listed(fitted.results.names[left_out].tolist())}"
     return f"yes, without the instances of kind {listed(left_out)}" if left_out else "yes"
 
 
@@ -167,5 +169,5 @@ def as_html(overview: pd.DataFrame, chosen: dict[str, Any], notes: list[str]) ->
     # The classes keep a notebook from typesetting a label that has dollar signs in it.
     return (
         '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<p><b>MIMLCausal</b>: {headline(chosen)}</p>{table}{remarks}</div>"
+        f"<p><b>MIMLCausal</b>: {escape(headline(chosen))}</p>{table}{remarks}</div>"
     )

@@ -55,7 +55,7 @@ def chosen_labels(model: MIMLCausal, labels: Any) -> list[str]:
     return chosen
 
 
-def _first_labels(model: MIMLCausal, labels: Any) -> tuple[list[str], str]:
+def first_labels(model: MIMLCausal, labels: Any) -> tuple[list[str], str]:
     """As many labels as one figure can hold, and a remark on the rest."""
     chosen = chosen_labels(model, labels)
     if labels is not None or len(chosen) <= _MOST_LABELS:
@@ -88,7 +88,7 @@ def causes(
     in ``kinds_`` or by the number of one of its prototypes: ``{"kind 3": "coughs", 17: "sneezes"}``.
     """
     require(model, "MIMLCausal", "causes")
-    shown, remark = _first_labels(model, labels)
+    shown, remark = first_labels(model, labels)
     judged = _judged(model, shown)
     found = judged[judged["verdict"].isin(["cause", "undecided", "bystander"] if bystanders else ["cause"])]
     own_names, most = _own_names(found, names), max(2, _MOST_BARS // len(shown))
@@ -169,7 +169,7 @@ def graph(
     ``labels`` and ``names`` are as in `causes`. Kinds that cause no label are left out.
     """
     require(model, "MIMLCausal", "graph")
-    shown, remark = _first_labels(model, labels)
+    shown, remark = first_labels(model, labels)
     edges = _judged(model, shown).query("verdict == 'cause'")
     texts = edges["name"].set_axis(edges["group"]).to_dict()
     edges = edges.assign(row=pd.Index(shown).get_indexer(edges["label"]))

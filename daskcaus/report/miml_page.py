@@ -14,13 +14,14 @@ from daskcaus.miml.estimator import MIMLCausal, align, fitted_of, provenance_of
 from daskcaus.miml.evaluation import Evaluation, held_out
 from daskcaus.miml.summary import in_words, judged_kinds
 
-from . import cause_plots
+from . import cause_plots, kind_plots
 from .instance_plots import Draw, instance_scores
 from .parts import Table, call_text, picture
 from .portraits import instance_table, portraits
 
 _N_KEY_BAGS = 3
 _MOST_MAPS = 6
+_MOST_SHARES = 8
 _METRICS = {
     "average_precision": "How far a bag's true labels are ranked above its others. Best: 1.",
     "roc_auc": "The chance that a positive bag scores above a negative one. Chance: 0.5; best: 1.",
@@ -50,6 +51,10 @@ def miml_contents(model: MIMLCausal, data: Any, evaluation: Any, draw: Draw | No
     if shown is not None and COORDS in view_of(shown).source.attributes["instance_columns"]:
         for label in [label for label in labels if label["surest_bag"] is not None][:_MOST_MAPS]:
             label["map"] = picture(instance_scores(model, shown, label["surest_bag"], label["name"]))
+    has_kinds = hasattr(model, "kinds_")
+    if shown is not None and has_kinds:
+        _add_share_pictures(model, shown, labels)
+    has_heat_map = shown is not None and has_kinds and draw is None and provenance.feature_names is not None
     parameters = provenance.parameters | {"predictors": model.predictors}
     fit = f"bags, adjust_for={chosen['adjust_for']!r}" if chosen["adjust_for"] else "bags"
     is_training = bags is not None and _is_training(model, bags)
@@ -59,10 +64,13 @@ def miml_contents(model: MIMLCausal, data: Any, evaluation: Any, draw: Draw | No
         "parameters": parameters,
         "notes": model.notes_,
         "labels": labels,
-        "n_kinds": len(model.kinds_) if hasattr(model, "kinds_") else None,
+        "n_kinds": len(model.kinds_) if has_kinds else None,
         "has_own_kinds": judged["name"].str.endswith("-like").any(),
         "kinds": portraits(model, judged[judged["verdict"] != "no evidence"], shown, draw),
         "causes_picture": picture(cause_plots.causes(model)),
+        "features_picture": picture(kind_plots.kind_features(model, shown))
+        if shown and has_heat_map
+        else None,
         "graph_picture": picture(cause_plots.graph(model)) if _is_a_web(model, judged) else None,
         "n_given": None if bags is None else len(bags),
         "n_shown": None if shown is None else len(shown),
@@ -113,13 +121,26 @@ def _label(model: MIMLCausal, name: str, own: pd.DataFrame, keys: pd.DataFrame |
     detectable = own["detectable_effect"].dropna()
     found |= {"name": name, "positives": model.settings_["positives"][name]}
     found["detectable"] = detectable.agg(["median", "max"]).to_dict() if len(detectable) else None
-    found |= dict.fromkeys(["key_instances", "surest_bag", "map"])
+    found |= dict.fromkeys(["key_instances", "surest_bag", "map", "shares"])
     if keys is not None:
         likely = keys[(keys["label"] == name) & (keys["probability"] > model.thresholds_[name])]
         surest = likely.nlargest(_N_KEY_BAGS, ["probability", "score"]).drop(columns=["label", "rank"])
+        if "kind_name" in surest:
+            surest = surest.assign(prototype=surest.pop("kind_name"))
+            surest = surest.rename(columns={"prototype": "kind of instance"})
         found["key_instances"] = instance_table(surest, {"score": "{:.2f}", "probability": "{:.2f}"})
         found["surest_bag"] = next(iter(surest["bag"]), None)
     return found
+
+
+def _add_share_pictures(model: MIMLCausal, bags: Bags, labels: list[dict[str, Any]]) -> None:
+    """For the first few labels that have findings, if the bags have the labels too."""
+    if not set(view_of(bags).label_names) >= set(model.label_names_):
+        return
+    known = bags.labels[bags.sizes > 0].notna().any()
+    for label in [label for label in labels if label["cause"] and known[label["name"]]][:_MOST_MAPS]:
+        kinds = [row["kind"] for row in [*label["cause"], *label["undecided"], *label["bystander"]]]
+        label["shares"] = picture(kind_plots.shares(model, bags, label["name"], kinds=kinds[:_MOST_SHARES]))
 
 
 def _metric_table(scores: pd.DataFrame) -> Table:

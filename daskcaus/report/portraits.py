@@ -7,7 +7,9 @@ import pandas as pd
 
 from daskcaus.bags import Bags
 from daskcaus.bags.per_instance import INSTANCE_LABEL
+from daskcaus.miml.describe.description import Description, phrases
 from daskcaus.miml.estimator import MIMLCausal
+from daskcaus.validation import shorten
 
 from .instance_plots import Draw, draw_tiles, instances_at
 from .parts import Table, cell, picture
@@ -15,7 +17,7 @@ from .style import axes_or_new
 
 _MOST_ILLUSTRATED = 80
 _N_EXEMPLARS = 8
-_N_NEIGHBOURS = 200
+_LONGEST_GIST = 90
 
 
 def portraits(
@@ -24,29 +26,29 @@ def portraits(
     """The kinds of these rows of `judged_kinds`, by leading prototype."""
     # Causes come first, in case there are too many to draw.
     found = found.sort_values("verdict", key=lambda verdicts: verdicts != "cause", kind="stable")
-    has_kinds = hasattr(model, "kinds_")
-    assigned = model.assign(bags)["kind"] if bags is not None and has_kinds else None
+    found, has_kinds, description = found.drop_duplicates("group"), hasattr(model, "kinds_"), None
+    if bags is not None and has_kinds and len(found):
+        description = model.describe(bags, found["kind"], top=_N_EXEMPLARS)
     kinds: dict[int, dict[str, Any]] = {}
-    for place, row in enumerate(found.drop_duplicates("group").itertuples()):
+    for place, row in enumerate(found.itertuples()):
         nearest = model.exemplars_[model.exemplars_["prototype"] == row.group].drop(columns="prototype")
-        instances = model.prototypes_[[row.group]]
-        if bags is not None and place < _MOST_ILLUSTRATED:
-            members = None if assigned is None else assigned.index[assigned == row.kind]
-            if len(typical := _typical(model, bags, row.group, members)):
-                nearest, instances = typical, instances_at(bags, typical)
-        kinds[row.group] = _portrait(
-            model, row.group, nearest, instances, draw if place < _MOST_ILLUSTRATED else None
+        instances, is_drawn = model.prototypes_[[row.group]], place < _MOST_ILLUSTRATED
+        if bags is not None and is_drawn and len(typical := _typical(model, bags, row, description)):
+            nearest, instances = typical, instances_at(bags, typical)
+        portrait = kinds[row.group] = _portrait(
+            model, row.group, nearest, instances, draw if is_drawn else None
         )
-        kinds[row.group]["shares"] = model.kinds_.loc[row.kind].to_dict() if has_kinds else None
+        portrait["shares"] = model.kinds_.loc[row.kind].to_dict() if has_kinds else None
+        if description is not None and description.kinds.at[row.kind, "n_instances"]:
+            portrait |= _described(description, row.kind, portrait, with_features=draw is None)
     return kinds
 
 
-def _typical(model: MIMLCausal, bags: Bags, prototype: int, members: pd.Index | None) -> pd.DataFrame:
-    """The `members` that are nearest to a prototype. Nearness alone doesn't decide an instance's kind."""
-    nearest = model.exemplars(bags, prototype, _N_NEIGHBOURS)
-    if members is not None:
-        nearest = nearest[pd.MultiIndex.from_frame(nearest[["bag", "position"]]).isin(members)]
-    return nearest.head(_N_EXEMPLARS)
+def _typical(model: MIMLCausal, bags: Bags, row: Any, description: Description | None) -> pd.DataFrame:
+    """A model in format 1 has no description, and goes by nearness to a prototype alone."""
+    if description is None:
+        return model.exemplars(bags, row.group, _N_EXEMPLARS)
+    return description.examples[description.examples["kind"] == row.kind].drop(columns=["kind", "name"])
 
 
 def _portrait(
@@ -57,11 +59,31 @@ def _portrait(
     return {
         "gist": f"typically {cell(mark)}" if mark else ", ".join(list(traits)[:2]),
         "traits": [f"{trait} ({values})" for trait, values in traits.items()],
+        "phrases": {},
         "known_as": mark and f"{n_marked} of its {len(nearest)} most typical instances are marked {mark}",
         "nearest": instance_table(nearest.head(3), {}),
         "strip": _strip(instances, draw) if draw else None,
         "thumbnail": _strip(instances[:1], draw) if draw else None,
     }
+
+
+def _described(
+    description: Description, kind: int, portrait: dict[str, Any], *, with_features: bool
+) -> dict[str, Any]:
+    """What the kind's instances show, in place of what its prototype alone does."""
+    said = phrases(description, kind)
+    said = {what: text for what, text in said.items() if with_features or what not in ("high", "low")}
+    gist = portrait["gist"]
+    if "typical" in said:
+        examples = description.examples[description.examples["kind"] == kind]
+        gist = f"“{shorten(examples[description.text_column].dropna().iloc[0], _LONGEST_GIST)}”"
+    elif not portrait["known_as"] and said.keys() & {"high", "low"}:
+        features = description.features[description.features["kind"] == kind]
+        strong = features[features["effect_size"].abs() > features["effect_size"].abs().max() / 3].head(3)
+        gist = ", ".join(
+            f"{'high' if row.effect_size > 0 else 'low'} {row.feature}" for row in strong.itertuples()
+        )
+    return {"gist": gist, "traits": [], "phrases": said}
 
 
 def instance_table(frame: pd.DataFrame, formats: dict[str, str]) -> Table:

@@ -1,0 +1,110 @@
+"""The commands describe, name-kinds and assign."""
+
+from __future__ import annotations
+
+import json
+
+import click
+
+from ..errors import InputError
+from .options import Cluster, compute_options
+from .outputs import check_spares_inputs
+from .printing import aligned
+from .reading import DataOpener, reading_options
+
+
+@click.command()
+@click.argument("model_path", metavar="MODEL")
+@click.argument("data")
+@click.option("--kind", "kinds", multiple=True, metavar="KIND", help="A number or a name. May be repeated.")
+@click.option("--top", type=click.IntRange(min=1), default=8, show_default=True, help="Features and words.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print the kinds, features, words and examples as JSON."
+)
+@reading_options
+@compute_options
+def describe(
+    model_path: str,
+    data: str,
+    kinds: tuple[str, ...],
+    top: int,
+    as_json: bool,
+    open_data: DataOpener,
+    seed: int,
+    cluster: Cluster,
+) -> None:
+    """Say what sets each kind of MODEL apart in DATA: its features, its words and its typical sentences.
+
+    SD is the difference between the kind's mean and that of all other instances, in standard deviations.
+    A percentage is the share of the kind's instances that have the word.
+    """
+    from ..miml.estimator import load_model
+    from ..miml.kind_names import kind_numbers
+
+    model = load_model(model_path)
+    chosen = kind_numbers(kinds or None, model.kinds_["name"])
+    bags = open_data(data, labels_needed=False)
+    with cluster():
+        found = model.describe(bags, chosen, top=top)
+    if not as_json:
+        click.echo(found)
+        return
+    tables = {"kinds": found.kinds.reset_index(), "features": found.features, "words": found.words}
+    tables["examples"] = found.examples
+    # Through pandas, which writes NaN as null.
+    records = {name: json.loads(table.to_json(orient="records")) for name, table in tables.items()}
+    click.echo(json.dumps(records, indent=2))
+
+
+@click.command("name-kinds")
+@click.argument("model_path", metavar="MODEL")
+@click.argument("names", nargs=-1, metavar="[KIND=NAME]...")
+def name_kinds(model_path: str, names: tuple[str, ...]) -> None:
+    """Name kinds in the saved MODEL, as in 3="activated B cells", and list them all.
+
+    KIND is a number or the present name. With nothing after the equals sign, a kind gets its default name
+    again. Nothing else in the model changes.
+    """
+    from ..miml.estimator import load_model
+
+    if bad := [text for text in names if "=" not in text]:
+        raise InputError(f'{bad[0]!r} is not KIND=NAME. Write it as 3="activated B cells", with the quotes.')
+    model = load_model(model_path)
+    if names:
+        model.name_kinds(dict(text.split("=", 1) for text in names)).save(model_path, overwrite=True)
+    click.echo(aligned(model.kinds_.drop(columns="prototypes").reset_index()))
+
+
+@click.command()
+@click.argument("model_path", metavar="MODEL")
+@click.argument("data")
+@click.option("-o", "--output", required=True, metavar="FILE", help="A .csv, .tsv or .parquet.")
+@click.option("--overwrite", is_flag=True, help="Replace a file that is already there.")
+@reading_options
+@compute_options
+def assign(
+    model_path: str,
+    data: str,
+    output: str,
+    overwrite: bool,
+    open_data: DataOpener,
+    seed: int,
+    cluster: Cluster,
+) -> None:
+    """Write a row for each instance of DATA: its bag, position, kind, scores and own columns.
+
+    The cells of an .h5ad file have their names in obs_name, by which the table joins its obs.
+    """
+    from ..miml.estimator import align, fitted_of, kind_results, load_model
+    from ..miml.frames import annotations
+    from ..tables.writing import check_table_output, write_table
+
+    check_spares_inputs(output, model_path, data, *open_data.table_paths)
+    check_table_output(output, overwrite)
+    model = load_model(model_path)
+    kinds, names = kind_results(model, "assign").kinds, model.kinds_["name"]
+    bags = open_data(data, labels_needed=False)
+    frames = annotations(align(model, bags), fitted_of(model).predictor, kinds, names, model.label_names_)
+    with cluster():
+        write_table(frames, output, overwrite=overwrite)
+    click.echo(f"Wrote the kinds of {bags.n_instances:,} instances to {output}")

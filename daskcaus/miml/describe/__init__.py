@@ -1,0 +1,1 @@
+"""What sets each kind apart, in terms that a person can recognise."""

@@ -1,0 +1,290 @@
+"""Plots of a MIMLCausal model's kinds: what they are like, their effects, and how much of each a bag has."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter
+from numpy.typing import NDArray
+
+from daskcaus.bags import Bags
+from daskcaus.errors import InputError
+from daskcaus.miml.describe.census import kind_counts
+from daskcaus.miml.estimator import MIMLCausal, align, fitted_of, kind_results, with_model_labels
+from daskcaus.miml.kind_names import kind_numbers
+from daskcaus.miml.summary import in_words, judged_kinds
+from daskcaus.validation import as_names, listed
+
+from .cause_plots import chosen_labels, first_labels
+from .style import (
+    AS_TYPED,
+    BLUE,
+    GREY,
+    INK,
+    PALE,
+    VERMILION,
+    axes_or_new,
+    fitting_size,
+    name_ticks,
+    open_frame,
+    require,
+    short,
+)
+
+_MOST_KINDS = 40
+_MOST_FEATURES = 40
+_MOST_EFFECTS = 60
+_MOST_SHARES = 12
+_MOST_DOTS = 300
+# Beyond this many standard deviations, a kind and the rest hardly overlap, and darker would say no more.
+_DARKEST = 3
+_MARKS: dict[str, dict[str, Any]] = {
+    "cause": {"color": BLUE, "marker": "s"},
+    "suppresses": {"color": VERMILION, "marker": "s"},
+    "undecided": {"color": BLUE, "marker": "o", "markerfacecolor": "white"},
+    "bystander": {"color": GREY, "marker": "D", "markerfacecolor": "white"},
+    "no evidence": {"color": GREY, "marker": "."},
+}
+
+
+def _chosen_kinds(model: MIMLCausal, kinds: Any, labels: list[str], most: int) -> tuple[list[int], str]:
+    """Those asked for, or else as many as fit, of those that go most with the labels; and a remark."""
+    names = model.kinds_["name"]
+    if kinds is not None:
+        return kind_numbers(kinds, names), ""
+    evidence = model.effects_[model.effects_["label"].isin(labels)].groupby("kind")["marginal_p_value"].min()
+    chosen = evidence.sort_values(kind="stable").index[:most].tolist()
+    remark = (
+        f"\nThe {most} of {len(names)} kinds that differ most with {'a' if len(labels) > 1 else 'the'} label"
+    )
+    return chosen, remark if len(names) > most else ""
+
+
+def kind_features(
+    model: MIMLCausal, bags: Bags, ax: Axes | None = None, *, kinds: Any = None, features: Any = None
+) -> Axes:
+    """A heat map of kinds by features: how far each kind's mean lies from that of all other instances.
+
+    Parameters
+    ----------
+    model : fitted MIMLCausal
+    bags : Bags
+        The instances to measure, as in `MIMLCausal.describe`.
+    ax : Matplotlib axes, optional
+    kinds : list of numbers or names, optional
+        By default all or, of over 40, those that differ most with a label.
+    features : list of names, optional
+        By default all or, of over 40, each kind's most distinctive.
+
+    Returns
+    -------
+    Axes
+    """
+    require(model, "MIMLCausal", "kind_features")
+    chosen, remark = _chosen_kinds(model, kinds, model.label_names_, _MOST_KINDS)
+    sizes = model.describe(bags, sorted(chosen) if kinds is None else chosen, top=1).effect_sizes
+    if features is None:
+        shown = _distinctive_features(np.nan_to_num(sizes.to_numpy()))
+        if len(shown) < sizes.shape[1]:
+            remark += f"\nThe {len(shown)} most distinctive of {sizes.shape[1]:,} features"
+        sizes = sizes.iloc[:, shown]
+    else:
+        if (absent := [name for name in as_names(features) if name not in sizes]) or not as_names(features):
+            raise InputError(
+                f"features has {listed(absent) or 'no name'}, but the model's are "
+                f"{listed(sizes.columns, 10)}."
+            )
+        sizes = sizes[list(as_names(features))]
+    names = model.kinds_["name"][sizes.index].tolist()
+    margins = [0.075 * max(len(short(name)) for name in texts) for texts in (names, sizes.columns)]
+    width, height = (
+        margins[0] + 1.6 + 0.22 * max(sizes.shape[1], 14),
+        margins[1] + 0.9 + 0.22 * max(len(sizes), 7),
+    )
+    ax = axes_or_new(ax, width, height)
+    image = ax.imshow(
+        sizes.to_numpy(), "RdBu_r", vmin=-_DARKEST, vmax=_DARKEST, aspect="auto", interpolation="none"
+    )
+    name_ticks(ax.yaxis, names, fitting_size(ax, len(sizes)))
+    name_ticks(ax.xaxis, sizes.columns.tolist(), fitting_size(ax, sizes.shape[1], across=True), rotation=90)
+    ax.set_xlabel(remark.strip(), color=GREY, size=9)
+    open_frame(ax)
+    bar = ax.figure.colorbar(image, ax=ax, extend="both", aspect=25, label="SDs above the rest")
+    open_frame(bar.ax)
+    return ax
+
+
+def _distinctive_features(sizes: NDArray) -> NDArray:
+    """Every kind's strongest feature, then its second, and so on, ordered by the kind that has most."""
+    by_rank = np.argsort(-np.abs(sizes), axis=1, kind="stable")[:, :_MOST_FEATURES].T
+    chosen = pd.unique(by_rank.ravel())[:_MOST_FEATURES]
+    return chosen[np.lexsort((-sizes[:, chosen].max(axis=0), sizes[:, chosen].argmax(axis=0)))]
+
+
+def effects(model: MIMLCausal, ax: Axes | None = None, *, labels: Any = None, kinds: Any = None) -> Axes:
+    """A forest plot: each kind's effect with its 95% interval and q-value, whatever its verdict.
+
+    Parameters
+    ----------
+    model : fitted MIMLCausal
+    ax : Matplotlib axes, optional
+    labels : name or list of names, optional
+        By default all, or the first 60.
+    kinds : list of numbers or names, optional
+        By default all or, where they would take over 60 lines, each label's strongest.
+
+    Returns
+    -------
+    Axes
+    """
+    require(model, "MIMLCausal", "effects")
+    chosen = kind_numbers(kinds, model.kinds_["name"])
+    shown, remark = first_labels(model, labels)
+    judged = judged_kinds(fitted_of(model), model.label_names_)
+    judged = judged[judged["label"].isin(shown) & judged["kind"].isin(chosen)]
+    most = len(chosen) if kinds is not None else max(1, _MOST_EFFECTS // len(shown))
+    if most < len(chosen):
+        remark += f"\nThe strongest {most} of {len(chosen)} kinds"
+    n_lines = len(shown) * (min(most, len(chosen)) + 1)
+    ax = axes_or_new(ax, 8.5, 1.5 + 0.21 * n_lines)
+    size, y = fitting_size(ax, n_lines), 0
+    rows: dict[int, dict[Any, Any]] = {}
+    for label in shown:
+        ax.axhspan(y - 0.5, y + 0.5, color=PALE, alpha=0.5, lw=0)
+        heading = {"weight": "bold", "size": size, "va": "center", **AS_TYPED}
+        ax.text(0.01, y, short(label), transform=ax.get_yaxis_transform(), **heading)
+        own = judged[judged["label"] == label].head(most).sort_values("effect", ascending=False)
+        rows |= dict(enumerate(own.to_dict("records"), y + 1))
+        y += len(own) + 1
+    words = {y: in_words(row) for y, row in rows.items()}
+    for y, row in rows.items():
+        look = _MARKS[words[y]["verdict"]]
+        ax.plot([row["effect_low"], row["effect_high"]], [y, y], color=look["color"], lw=1.2)
+        ax.plot(row["effect"], y, markersize=5, **look)
+    names = [short(row["name"]) + ", halved" * (row["contrast"] == "halving") for row in rows.values()]
+    ax.set_yticks(list(rows), names, fontsize=size, **AS_TYPED)
+    figures = ax.secondary_yaxis("right")
+    figures.set_yticks(list(rows), [_figures(text) for text in words.values()], fontsize=size, color=INK)
+    for axes in (ax, figures):
+        axes.tick_params(axis="y", length=0)
+    figures.spines[:].set_visible(False)
+    ax.set_ylim(n_lines - 0.4, -0.5)
+    ax.axvline(0, color=GREY, lw=0.8, zorder=0)
+    ax.set_xlabel(f"Fall in the label's probability, with its 95% interval{remark}")
+    open_frame(ax, "bottom")
+    verdicts = {text["verdict"] for text in words.values()}
+    _legend(
+        ax, [Line2D([], [], lw=0, label=name, **look) for name, look in _MARKS.items() if name in verdicts]
+    )
+    return ax
+
+
+def _figures(words: dict[str, str]) -> str:
+    if "effect" not in words:
+        return "unknown"
+    interval = f" ({words['95% interval']})" if "95% interval" in words else ""
+    return words["effect"] + interval + (f", q = {words['q-value']}" if "q-value" in words else "")
+
+
+def _legend(ax: Axes, handles: list[Line2D]) -> None:
+    options = {"frameon": False, "fontsize": 9, "handletextpad": 0.1, "columnspacing": 0.8}
+    legend = ax.legend(handles=handles, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5, **options)
+    for text in legend.get_texts():
+        text.set(**AS_TYPED)
+
+
+def shares(
+    model: MIMLCausal,
+    bags: Bags,
+    label: Any = None,
+    ax: Axes | None = None,
+    *,
+    kinds: Any = None,
+    paired_by: str | None = None,
+) -> Axes:
+    """Each kind's share of each bag's instances, in the bags with a label and in those without.
+
+    A dot is a bag, and a bar is the mean. Of over 300 bags on one side, a seeded sample is drawn.
+
+    Parameters
+    ----------
+    model : fitted MIMLCausal
+    bags : Bags
+        With the model's labels.
+    label : str, optional
+        By default the model's first.
+    ax : Matplotlib axes, optional
+    kinds : list of numbers or names, optional
+        By default all or, of over 12, those that differ most with the label.
+    paired_by : str, optional
+        A metadata column, such as a donor. A line joins each one's mean with the label to that without.
+
+    Returns
+    -------
+    Axes
+    """
+    require(model, "MIMLCausal", "shares")
+    label = chosen_labels(model, None if label is None else [label])[0]
+    chosen, remark = _chosen_kinds(model, kinds, [label], _MOST_SHARES)
+    bags = with_model_labels(model, bags, None)
+    if paired_by is not None and paired_by not in bags.metadata:
+        raise InputError(
+            f"paired_by is {paired_by!r}, but the bags' metadata has "
+            f"{listed(bags.metadata.columns, 20) or 'no column'}."
+        )
+    bags = bags[(bags.sizes > 0) & bags.labels[label].notna().to_numpy()]
+    if not len(bags):
+        raise InputError(f"No bag has both instances and a known {label!r}, so there is nothing to draw.")
+    found = kind_results(model, "plot.shares").kinds
+    values = (
+        kind_counts(align(model, bags), fitted_of(model).predictor, found, np.array(chosen))
+        / bags.sizes[:, None]
+    )
+    outcomes, rng, lines = bags.labels[label].to_numpy(), np.random.default_rng(0), np.arange(len(chosen))
+    ax, handles = axes_or_new(ax, 7.5, 1.5 + 0.5 * len(chosen)), []
+    for outcome, colour, shift, word in [(1, VERMILION, -0.2, "with"), (0, BLUE, 0.2, "without")]:
+        if not len(own := values[outcomes == outcome]):
+            continue
+        dots = rng.permutation(own)[:_MOST_DOTS]
+        heights = lines + shift + (paired_by is None) * rng.uniform(-0.1, 0.1, dots.shape)
+        look: dict[str, Any] = {"s": 16, "alpha": 0.7} if len(dots) < 50 else {"s": 6, "alpha": 0.35}
+        ax.scatter(
+            dots, heights, color=colour, lw=0, zorder=2, clip_on=False, rasterized=dots.size > 500, **look
+        )
+        ax.vlines(own.mean(axis=0), lines + shift - 0.15, lines + shift + 0.15, color=INK, lw=1.5, zorder=3)
+        text = f"{word} {short(label, 20)} ({len(own):,})"
+        handles.append(Line2D([], [], lw=0, marker="o", markersize=4, color=colour, label=text))
+    if paired_by is not None:
+        _join_pairs(ax, values, outcomes, bags.metadata[paired_by].to_numpy())
+    for line in lines[1:]:
+        ax.axhline(line - 0.5, color=PALE, lw=0.8)
+    name_ticks(ax.yaxis, model.kinds_["name"][chosen].tolist(), fitting_size(ax, len(chosen)))
+    ax.set_ylim(len(chosen) - 0.5, -0.5)
+    _share_axis(ax, values.max(), remark)
+    _legend(ax, [*handles, Line2D([], [], lw=0, marker="|", markersize=9, mew=1.5, color=INK, label="mean")])
+    return ax
+
+
+def _join_pairs(ax: Axes, values: NDArray, outcomes: NDArray, pairs: NDArray) -> None:
+    without, having = (
+        pd.DataFrame(values[outcomes == n]).groupby(pairs[outcomes == n]).mean() for n in (0, 1)
+    )
+    for pair in having.index.intersection(without.index)[:_MOST_DOTS]:
+        heights = np.arange(values.shape[1]) + np.array([[-0.2], [0.2]])
+        ax.plot([having.loc[pair], without.loc[pair]], heights, color=GREY, lw=0.5, alpha=0.6, zorder=1)
+
+
+def _share_axis(ax: Axes, largest: float, remark: str) -> None:
+    """Square roots show rare kinds beside common ones and, unlike logarithms, bags that have none."""
+    ax.set_xscale("function", functions=(lambda x: np.sqrt(np.maximum(x, 0)), np.square))
+    top = min(1.0, 1.05 * largest) or 0.01
+    ticks = [0.0]
+    for tick in [*(step * 10.0**power for power in range(-6, 0) for step in (1, 2, 5)), 1.0]:
+        if tick <= top and np.sqrt(tick) - np.sqrt(ticks[-1]) > 0.08 * np.sqrt(top):
+            ticks.append(tick)
+    ax.set(xlim=(0, top), xticks=ticks, xlabel=f"Share of a bag's instances, on a square-root scale{remark}")
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
+    ax.tick_params(axis="y", pad=8)
+    open_frame(ax, "bottom")
