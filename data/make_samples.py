@@ -4,11 +4,14 @@ import shutil
 import sys
 from pathlib import Path
 
+import anndata
+import flowio
 import h5py
 import hdf5storage
 import numpy as np
 import pandas as pd
 import scipy.io
+import scipy.sparse
 
 FEATURES = ["pitch", "length", "trill", "volume"]
 LABELS = ["wren", "thrush"]
@@ -133,6 +136,26 @@ def write_torchmil(folder, bags, labels):
             np.save(folder / kind / f"{name}.npy", array)
 
 
+def write_fcs(folder, bags, labels):
+    rows = []
+    for name, events, _, treated in slides(bags, labels):
+        with (folder / f"{name}.fcs").open("wb") as file:
+            flowio.create_fcs(file, events.ravel().tolist(), [f"FL{n}-A" for n in range(1, 5)], FEATURES)
+        rows.append((f"{name}.fcs", "treated" if treated else "control"))
+    pd.DataFrame(rows, columns=["file_name", "condition"]).to_csv(folder / "samples.csv", index=False)
+
+
+def write_anndata(folder, instances, labels):
+    def names(values):  # As objects, since anndata 0.12 can't write the strings of pandas 3.
+        return pd.Index(list(values), dtype=object)
+
+    obs = labels.loc[instances["bag"]].set_axis(names(f"sound{n}" for n in instances.index))
+    for name, column in [("recording", "bag"), ("source", "instance_label")]:
+        obs[name] = pd.Categorical(instances[column], names(instances[column].unique()))
+    matrix = scipy.sparse.csr_matrix(instances[FEATURES].to_numpy())
+    anndata.AnnData(matrix, obs, pd.DataFrame(index=names(FEATURES))).write_h5ad(folder / "birds.h5ad")
+
+
 def write_survey(path):
     """120 made-up customers. Wealth drives three columns, habit three others, and nothing the shoe size."""
     rng = np.random.default_rng(1)
@@ -168,11 +191,13 @@ def main(root):
         "clam": write_clam,
         "trident": write_trident,
         "torchmil": write_torchmil,
+        "fcs": write_fcs,
+        "anndata": write_anndata,
     }
     for name, write in writers.items():
         shutil.rmtree(root / name, ignore_errors=True)
         (root / name).mkdir(parents=True)
-        write(root / name, instances if name == "table" else bags, labels)
+        write(root / name, instances if name in ("table", "anndata") else bags, labels)
     write_survey(root / "survey.csv")
 
 

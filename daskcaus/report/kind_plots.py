@@ -18,6 +18,7 @@ from daskcaus.miml.summary import in_words, judged_kinds
 from daskcaus.validation import as_names, listed
 
 from .cause_plots import chosen_labels, first_labels
+from .parts import counted
 from .style import (
     AS_TYPED,
     BLUE,
@@ -152,7 +153,7 @@ def effects(model: MIMLCausal, ax: Axes | None = None, *, labels: Any = None, ki
     size, y = fitting_size(ax, n_lines), 0
     rows: dict[int, dict[Any, Any]] = {}
     for label in shown:
-        ax.axhspan(y - 0.5, y + 0.5, color=PALE, alpha=0.5, lw=0)
+        ax.axhspan(y - 0.5, y + 0.5, color=PALE, lw=0)
         heading = {"weight": "bold", "size": size, "va": "center", **AS_TYPED}
         ax.text(0.01, y, short(label), transform=ax.get_yaxis_transform(), **heading)
         own = judged[judged["label"] == label].head(most).sort_values("effect", ascending=False)
@@ -188,11 +189,11 @@ def _figures(words: dict[str, str]) -> str:
     return words["effect"] + interval + (f", q = {words['q-value']}" if "q-value" in words else "")
 
 
-def _legend(ax: Axes, handles: list[Line2D]) -> None:
+def _legend(ax: Axes, handles: list[Line2D], title: str | None = None) -> None:
     options = {"frameon": False, "fontsize": 9, "handletextpad": 0.1, "columnspacing": 0.8}
     legend = ax.legend(handles=handles, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5, **options)
-    for text in legend.get_texts():
-        text.set(**AS_TYPED)
+    legend.set_title(title or "")
+    legend.get_title().set(weight="bold", size=10, **AS_TYPED)
 
 
 def shares(
@@ -254,7 +255,7 @@ def shares(
             dots, heights, color=colour, lw=0, zorder=2, clip_on=False, rasterized=dots.size > 500, **look
         )
         ax.vlines(own.mean(axis=0), lines + shift - 0.15, lines + shift + 0.15, color=INK, lw=1.5, zorder=3)
-        text = f"{word} {short(label, 20)} ({len(own):,})"
+        text = f"{word} it ({counted(len(own), 'bag')})"
         handles.append(Line2D([], [], lw=0, marker="o", markersize=4, color=colour, label=text))
     if paired_by is not None:
         _join_pairs(ax, values, outcomes, bags.metadata[paired_by].to_numpy())
@@ -263,7 +264,8 @@ def shares(
     name_ticks(ax.yaxis, model.kinds_["name"][chosen].tolist(), fitting_size(ax, len(chosen)))
     ax.set_ylim(len(chosen) - 0.5, -0.5)
     _share_axis(ax, values.max(), remark)
-    _legend(ax, [*handles, Line2D([], [], lw=0, marker="|", markersize=9, mew=1.5, color=INK, label="mean")])
+    handles.append(Line2D([], [], lw=0, marker="|", markersize=9, mew=1.5, color=INK, label="mean"))
+    _legend(ax, handles, short(label))
     return ax
 
 

@@ -95,7 +95,7 @@ def test_the_findings_lead_and_agree_with_the_model(pages, model):
         sections["findings"],
     )
     assert f"8 of its 8 most typical instances are marked {SCRIPT}" in sections["evidence"]
-    assert re.search(r"stands out by high <i>0 \([^)]*\)\. ", sections["evidence"])
+    assert re.search(r"high: <i>0 \(\+\d+\.\d SD\)", sections["evidence"])
     assert "<u>note" in sections["evidence"]
     assert any(text.startswith(f"{SCRIPT} in the bag") for text in pages["miml"].figure("coordinates"))
 

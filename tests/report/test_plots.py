@@ -43,6 +43,9 @@ def plots(model, bags, crosscat):
     return {
         "causes": lambda **more: dc.plot.causes(model, **more),
         "graph": lambda **more: dc.plot.graph(model, **more),
+        "effects": lambda **more: dc.plot.effects(model, **more),
+        "kind_features": lambda **more: dc.plot.kind_features(model, bags, **more),
+        "shares": lambda **more: dc.plot.shares(model, bags, **more),
         "exemplars": lambda **more: dc.plot.exemplars(model, bags, 0, **more),
         "instance_scores": lambda **more: dc.plot.instance_scores(model, bags, 0, MATHS, **more),
         "coassignment": lambda **more: dc.plot.coassignment(crosscat, **more),

@@ -156,6 +156,10 @@ def test_files_that_are_no_anndata(saved, tmp_path, write):
         file["matrix"] = np.eye(2)
     with refused("no table of cells", "'matrix'"):
         dc.read_bags(tmp_path / "other.h5ad")
+    with h5py.File(path := saved(study()), "r+") as file:
+        file["obs/age"].attrs["encoding-version"] = "9.0.0"
+    with refused("can't read /obs", "Upgrade anndata"):
+        dc.read_bags(path)
 
 
 def test_without_the_extra(saved, monkeypatch):

@@ -86,6 +86,12 @@ def test_a_marker_that_is_high_in_half_of_the_cells_is_a_finding(samples, tmp_pa
     assert dc.read_bags(tmp_path, labels="samples.csv").n_features == 4
 
 
+def test_a_file_with_no_events_is_an_empty_bag(samples, tmp_path):
+    write_fcs(tmp_path / "s0.fcs", [])
+    with warned("Empty bags", "'s0'"):
+        assert_bags(dc.read_bags(tmp_path), [samples[0][:0], *samples[1:]])
+
+
 def test_damaged_files_are_named(samples, tmp_path):
     whole = (tmp_path / "s2.fcs").read_bytes()
     for damaged in b"", b"a,b\n1,2\n", whole[:70], whole[:-40], whole.replace(b"$TOT/25", b"$TOT/26"):

@@ -38,6 +38,7 @@ def test_formats_agree(source, labels, stored, tmp_path, small_pieces):
         ("clam", "clam/labels.csv", 6, 1e-7),
         ("trident", "trident/labels.tsv", 6, 1e-3),
         ("torchmil", None, 6, 1e-7),
+        ("fcs", "fcs/samples.csv", 6, 1e-7),
     ],
 )
 def test_formats_of_one_label_agree(source, labels, n_bags, rtol):
@@ -46,6 +47,10 @@ def test_formats_of_one_label_agree(source, labels, n_bags, rtol):
         SAMPLES / source, labels and SAMPLES / labels, groups="case_id" if source == "clam" else None
     )
     assert_bags(bags, arrays[:n_bags], truth[["wren"]][:n_bags], rtol)
+
+
+def test_anndata_agrees():
+    assert_bags(dc.read_bags(SAMPLES / "anndata/birds.h5ad", label_columns="wren,thrush"), *plain_form())
 
 
 def test_matlab_73_agrees():

@@ -109,7 +109,8 @@ def _is_folder(value: Any) -> bool:
 
 
 def _is_fcs(folder: str) -> bool:
-    return any(suffix_of(file) == ".fcs" for file in files_below(folder))
+    suffixes = [suffix_of(file) for file in files_below(folder)]
+    return suffixes.count(".fcs") > sum(suffix in BAG_FILES for suffix in suffixes)
 
 
 def _is_parquet(folder: Any) -> bool:

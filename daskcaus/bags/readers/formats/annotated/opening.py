@@ -79,7 +79,16 @@ def _of_object(data: Any, name: str, features: str | None) -> Contents:
 
 
 def _of_file(file: Any, name: str, features: str | None) -> Contents:
-    from anndata.io import read_elem
+    import anndata
+
+    def read_elem(element: Any) -> Any:
+        try:
+            return anndata.io.read_elem(element)
+        except Exception as error:  # Its error for an unknown encoding has no public class.
+            raise InputError(
+                f"{name}: anndata can't read {element.name} ({error}). Upgrade anndata if a newer one wrote "
+                "the file, or else save it again."
+            ) from error
 
     def is_frame(key: str) -> bool:
         return key in file and file[key].attrs.get("encoding-type") == "dataframe"
