@@ -46,7 +46,9 @@ def test_in_memory_in_a_store_and_in_subsets(layout, tmp_path, monkeypatch):
     for bags in in_memory, stored:
         assert_sparse_bags(bags, arrays)
         assert_sparse_bags(bags[[4, 1, 0, 4]], [arrays[n] for n in (4, 1, 0, 4)])
-    assert_sparse_bags(dc.read_bags(tmp_path / "bags.zarr", drop_columns=0), [rows[:, 1:] for rows in arrays])
+    with pytest.warns(dc.DaskcausWarning, match="Empty bags"):
+        narrower = dc.read_bags(tmp_path / "bags.zarr", drop_columns=0)
+    assert_sparse_bags(narrower, [rows[:, 1:] for rows in arrays])
 
 
 def test_the_store_is_a_csr_matrix_that_plain_zarr_reads(tmp_path):

@@ -10,6 +10,8 @@ from daskcaus.bags import view_of
 
 from .helpers import assert_bags, columns_of, refused, warned, without_module
 
+pytestmark = pytest.mark.filterwarnings("ignore:The 'mode.chained_assignment' option")  # in anndata 0.12
+
 GENES = ["CD3E", "MS4A1", "LYZ", "MT-CO1", "MT-ND1"]
 SETTINGS = {"id_column": "sample", "label_columns": "disease", "positive": "lupus", "groups": "donor"}
 
@@ -128,6 +130,11 @@ def test_an_outcome_or_a_group_that_varies_within_a_bag():
         dc.read_bags(study(), id_column="donor", label_columns="disease")
     with refused("'cell_type' varies", "one group"):
         dc.read_bags(study(), groups="cell_type")
+
+
+def test_a_positive_class_needs_its_column():
+    with refused("label_columns=", "'donor', 'disease', 'age'"):
+        dc.read_bags(study(), positive="lupus")
 
 
 def test_bad_cells_are_named(tmp_path):

@@ -92,6 +92,12 @@ class AnnotatedCells(BagReader):
                 self._per_bag[name] = _per_cell(obs[name].iloc[firsts])
         self.bag_columns = list(self._per_bag)
         self.own_labels = [name for name in self._per_bag if named(column_names.LABEL, name)]
+        if settings.positive and settings.labels is None and not (settings.label_columns or self.own_labels):
+            raise InputError(
+                f"{option('positive')} needs the column that holds the classes. Name it with "
+                f"{option('label_columns')}; those of {self.name} that describe whole bags are "
+                f"{quoted(self._per_bag, 12) or 'none'}."
+            )
 
     def _varying_error(self, column: pd.Series, role: str, bags: NDArray) -> InputError:
         values = column[self._bag_of == bags[0]].astype(object).fillna("").unique()

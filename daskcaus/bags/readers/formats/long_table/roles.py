@@ -103,7 +103,11 @@ def bag_id_column(
     candidates = next(filter(None, [*tries, *ranked[3:]]), [])
     if len(candidates) == 1:
         return candidates[0]
-    doubt = f"it could be any of {quoted(candidates)}" if candidates else f"it has {quoted(columns, 12)}"
+    doubt = (
+        f"it could be any of {quoted(candidates)}"
+        if candidates
+        else f"it has {quoted(columns, 12) or 'none'}"
+    )
     raise InputError(
         f"{source}: which column says what bag a row belongs to? Name it with {option('id_column')}; {doubt}."
     )
