@@ -11,6 +11,8 @@ from scipy import sparse
 import daskcaus as dc
 from daskcaus.bags import view_of
 
+from ..miml.planted import with_bystander
+
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
@@ -93,3 +95,14 @@ def test_a_lost_chunk_is_an_error(tmp_path):
     (tmp_path / "bags.zarr/instances_indices/c/0").unlink()
     with pytest.raises(dc.DaskcausError, match=r"'instances_indices'.* is missing"):
         bags[0]
+
+
+@pytest.mark.slow
+def test_a_fit_on_workers_gives_the_answer_of_the_dense_bags(tmp_path, client):
+    birds = with_bystander(200, 0)
+    arrays = [np.where(bag > 1, bag, 0) for bag in birds]
+    dense = dc.Bags.from_arrays(arrays, birds.labels)
+    stored = dc.Bags.from_arrays(map(sparse.csr_array, arrays), birds.labels).to_zarr(tmp_path / "bags.zarr")
+    expected, found = (dc.MIMLCausal(8).fit(bags) for bags in (dense, stored))
+    assert len(found.causes_) and found.effects_.equals(expected.effects_)
+    assert found.predict_proba(stored).equals(expected.predict_proba(dense))

@@ -43,7 +43,7 @@ def test_info_tells_of_a_stores_problems(run):
 
 def test_the_commands_in_the_samples_readme_work(run):
     arguments = re.findall(r"\| `(data/[^`]*)` \|\n", (SAMPLES / "README.md").read_text())
-    assert len(arguments) == 10
+    assert len(arguments) == 12
     for line in arguments:
         assert json.loads(run(f"info {line} --json").stdout)["n_bags"] in (6, 60)
 

@@ -15,6 +15,7 @@ def fitted():
     return dc.MIMLCausal(8, scaling="none").fit(bags), bags
 
 
+@pytest.mark.slow
 def test_name_describe_and_assign(run, fitted):
     model, bags = fitted
     model.save("birds.model")

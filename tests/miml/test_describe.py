@@ -75,6 +75,7 @@ def test_a_share_elsewhere_counts_each_kind_by_its_size_and_not_by_its_sample():
     assert found["share_elsewhere"] == pytest.approx(0.2 * 1000 / 10_000)
 
 
+@pytest.mark.slow
 def test_workers_and_sparse_instances_give_the_same_description(model, birds, client, tmp_path):
     stored = dc.Bags.from_iterable(map(sparse.csr_array, birds), tmp_path / "bags.zarr")
     pd.testing.assert_frame_equal(model.describe(stored).features, model.describe(birds).features)

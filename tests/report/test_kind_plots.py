@@ -40,6 +40,7 @@ def test_the_forest_plot_has_every_interval(named):
     assert_legible(ax)
 
 
+@pytest.mark.slow
 def test_a_crowded_forest_plot_says_what_it_leaves_out(model):
     ax = dc.plot.effects(with_findings(model, 100, 12))
     assert "The strongest 5 of 100 kinds" in ax.get_xlabel()
@@ -65,6 +66,7 @@ def test_pairs_are_joined(named, bags):
         dc.plot.shares(named, paired, SCRIPT, paired_by="mouse")
 
 
+@pytest.mark.slow
 def test_the_older_plots_and_the_report_use_the_names(named, bags, tmp_path):
     assert "<b>$y^$" in words(dc.plot.causes(named)) and "<b>$y^$" in words(dc.plot.graph(named))
     dc.report(named, tmp_path / "page.html", bags)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import daskcaus as dc
+from daskcaus.bags.readers.checks import repeated_labels
 
 from .helpers import assert_bags, warned
 
@@ -67,3 +68,13 @@ def test_a_code_among_the_features_is_named():
         dc.read_bags(CELLS.assign(area=CELLS["area"].mask(CELLS.index % 6 == 0, -200)))
     with warned("column 'area': 0.5 (1 cell)", "a feature can't be missing"):
         dc.read_bags(CELLS.assign(area=[0.5, *CELLS["area"][1:]]), missing_values=0.5)
+
+
+@pytest.mark.parametrize("last, is_found", [(0, True), (1, False)])
+def test_a_repeated_label_is_judged_by_whole_bags_though_they_are_read_in_windows(
+    last, is_found, monkeypatch
+):
+    monkeypatch.setattr("daskcaus.bags.blocks.MAX_BLOCK_ROWS", 3)
+    flags = [[1, 0, 0, 0, 0, 0, 0, 0], [0, 0], [], [0, 0, 0, 0, 1], [0, 0, 0, 0, 0, 0, last]]
+    bags = dc.Bags.from_arrays([np.reshape(bag, (-1, 1)) for bag in flags], [1, 0, 1, 1, 0])
+    assert repeated_labels(bags) == ({0: "label"} if is_found else {})

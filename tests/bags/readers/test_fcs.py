@@ -34,6 +34,7 @@ def test_a_folder_with_its_table_of_samples(samples, tmp_path, small_pieces):
     assert_bags(dc.read_bags(tmp_path / "s1.fcs", drop_columns="CD*"), [samples[1][:, 2:]])
 
 
+@pytest.mark.slow
 def test_workers_read_the_files(samples, tmp_path, client):
     assert_bags(dc.read_bags(tmp_path, store=tmp_path / "bags.zarr"), samples)
 
