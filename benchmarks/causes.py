@@ -12,7 +12,7 @@ import pandas as pd
 
 import daskcaus as dc
 from daskcaus.datasets.digits import DIGIT_TRUTH, digits_of_prototypes
-from daskcaus.miml.estimator import fit_variants
+from daskcaus.miml.model import fit_variants
 from tests.miml.planted import by_amount, kinds_of, two_sites
 
 from . import public_sets

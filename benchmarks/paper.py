@@ -24,9 +24,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import daskcaus as dc
-from daskcaus.miml.estimator import fit_variants
 from daskcaus.miml.evaluation import held_out, splits_of
 from daskcaus.miml.metrics import all_scores
+from daskcaus.miml.model import fit_variants
 
 from . import paper_figures as printed
 from . import public_sets
@@ -79,7 +79,9 @@ def run_fold(data, name, methods, seed, fold):
         models = fit_variants(dc.MIMLCausal(method=method), train)
         for predictors, mode in MODES[method].items():
             model = models[predictors]
-            scores[mode] = held_out(model, test)[2] | {"gained": labels_gained(model, train, test)}
+            scores[mode] = held_out(model, test, test.labels.to_numpy(float))[2] | {
+                "gained": labels_gained(model, train, test)
+            }
     return pd.DataFrame(scores).T.rename_axis("mode").assign(fold=fold)
 
 

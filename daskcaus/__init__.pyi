@@ -14,6 +14,7 @@ from .loading import load as load
 from .miml.estimator import MIMLCausal as MIMLCausal
 from .miml.evaluation import evaluate as evaluate
 from .miml.graph.resit import RESIT as RESIT
+from .miml.regressor import MIMLCausalRegressor as MIMLCausalRegressor
 from .miml.selection.label_causes import label_causes as label_causes
 from .report import report as report
 from .tables.reading import read_table as read_table

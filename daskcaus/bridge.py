@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from .bags import Bags, view_of
 from .crosscat.estimator import CrossCat
 from .errors import InputError
-from .miml.estimator import MIMLCausal, with_model_labels
+from .miml.estimator import MIMLCausal
+from .miml.model import truth_of
 from .miml.sample.plan import plan_sample, shuffled_units
 from .validation import as_seed
 
@@ -61,7 +62,7 @@ def second_opinion(
     """
     if not isinstance(model, MIMLCausal):
         raise InputError(f"A second opinion is on a MIMLCausal model, but this is a {type(model).__name__}.")
-    bags = with_model_labels(model, bags, y)
+    bags, _ = truth_of(model, bags, y)
     seed = as_seed(random_state) % 2**32
     groups = None if bags.groups is None else pd.factorize(bags.groups)[0]
     order = np.unique(shuffled_units(len(bags), groups, np.random.default_rng(seed)), return_index=True)[1]

@@ -54,7 +54,9 @@ def even_out(columns: NDArray) -> NDArray:
 
 def row_keys(points: NDArray) -> NDArray:
     """One number per row, equal for equal rows and almost surely different otherwise."""
-    return (points * np.cos(np.arange(points.shape[1]))).sum(axis=1)
+    weights, step = np.cos(np.arange(points.shape[1])), max(1, 2**20 // max(1, points.shape[1]))
+    parts = [(points[start : start + step] * weights).sum(axis=1) for start in range(0, len(points), step)]
+    return np.concatenate([[], *parts])
 
 
 def evenly_spaced(items: NDArray, count: int) -> NDArray:

@@ -8,9 +8,10 @@ from .storage import PathLike, stored_kind
 if TYPE_CHECKING:
     from .crosscat.estimator import CrossCat
     from .miml.estimator import MIMLCausal
+    from .miml.regressor import MIMLCausalRegressor
 
 
-def load(path: PathLike) -> "MIMLCausal | CrossCat":
+def load(path: PathLike) -> "MIMLCausal | MIMLCausalRegressor | CrossCat":
     """Open a model that `save` wrote, in a folder or at an s3:// address. No code in it is ever run."""
     kind = stored_kind(path)
     if kind == "bags":
@@ -19,6 +20,6 @@ def load(path: PathLike) -> "MIMLCausal | CrossCat":
         from .crosscat.estimator import load_model as load_crosscat
 
         return load_crosscat(path)
-    from .miml.estimator import load_model
+    from .miml.loading import load_model
 
     return load_model(path)

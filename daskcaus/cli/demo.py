@@ -30,10 +30,10 @@ def _comparison(model: MIMLCausal) -> pd.DataFrame:
     import pandas as pd
 
     from ..datasets.digits import DIGIT_TRUTH, digits_of_prototypes
-    from ..miml.estimator import fitted_of
+    from ..miml.model import fitted_of, provenance_of
     from ..miml.summary import in_words, judged_kinds
 
-    digits, judged = digits_of_prototypes(model), judged_kinds(fitted_of(model), model.label_names_)
+    digits, judged = digits_of_prototypes(model), judged_kinds(fitted_of(model), provenance_of(model))
     rows = []
     for label, (cause, bystander) in DIGIT_TRUTH.items():
         own = judged[judged["label"] == label]

@@ -38,8 +38,8 @@ def describe(
     SD is the difference between the kind's mean and that of all other instances, in standard deviations.
     A percentage is the share of the kind's instances that have the word.
     """
-    from ..miml.estimator import load_model
     from ..miml.kind_names import kind_numbers
+    from ..miml.loading import load_model
 
     model = load_model(model_path)
     chosen = kind_numbers(kinds or None, model.kinds_["name"])
@@ -65,7 +65,7 @@ def name_kinds(model_path: str, names: tuple[str, ...]) -> None:
     KIND is a number or the present name. With nothing after the equals sign, a kind gets its default name
     again. Nothing else in the model changes.
     """
-    from ..miml.estimator import load_model
+    from ..miml.loading import load_model
 
     if bad := [text for text in names if "=" not in text]:
         raise InputError(f'{bad[0]!r} is not KIND=NAME. Write it as 3="activated B cells", with the quotes.')
@@ -95,8 +95,9 @@ def assign(
 
     The cells of an .h5ad file have their names in obs_name, by which the table joins its obs.
     """
-    from ..miml.estimator import align, fitted_of, kind_results, load_model
     from ..miml.frames import annotations
+    from ..miml.loading import load_model
+    from ..miml.model import align, fitted_of, kind_results
     from ..tables.writing import check_table_output, write_table
 
     check_spares_inputs(output, model_path, data, *open_data.table_paths)

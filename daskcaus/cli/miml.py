@@ -18,7 +18,8 @@ from .reading import DataOpener, reading_options
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..miml.estimator import MIMLCausal
+    from ..miml.model import MIMLModel
+    from ..miml.question import Question
 
 # By a heading or a verdict. Each is printed below a table that has it.
 _LEGEND = {
@@ -33,9 +34,25 @@ _LEGEND = {
 }
 
 
-def _with_legend(table: pd.DataFrame) -> str:
+_NUMERIC_LEGEND = {
+    "effect": "the fall in the outcome, in its units, when the kind is removed, or halved, "
+    "in bags that hold it",
+    "suppresses": "a cause that lowers the outcome",
+}
+_TREATMENT_LEGEND = {
+    "effect": "the change in the kind's share of a bag with the treatment; +1 is a doubling",
+    "marginal q": "the false discovery rate at which the kind would be said to respond",
+}
+
+
+def _with_legend(table: pd.DataFrame, question: Question) -> str:
     used = {*table.columns, *table["verdict"]}
-    lines = [f"{term}: {meaning}." for term, meaning in _LEGEND.items() if term in used]
+    legend = (
+        _LEGEND
+        | (_NUMERIC_LEGEND if question.numeric else {})
+        | (_TREATMENT_LEGEND if question.treatment else {})
+    )
+    lines = [f"{term}: {meaning}." for term, meaning in legend.items() if term in used]
     return "\n".join([aligned(table), "", *lines]).rstrip()
 
 
@@ -52,6 +69,10 @@ _MODEL: dict[str, dict[str, Any]] = {
         "type": click.Choice(["causes", "all"]),
         "help": "What to predict from.  [default: causes]",
     },
+    "kinds": {
+        "metavar": "NAME",
+        "help": "A per-instance column, such as a cell type, that has your own kinds.",
+    },
     "method": {"type": click.Choice(["default", "paper"]), "help": "'paper' is the method as published."},
     "scaling": {"type": click.Choice(["auto", "none", "standard", "rank"]), "help": "Of the features."},
     "similarity": {"type": click.Choice(["auto", "relative", "paper"]), "help": "To a prototype."},
@@ -59,7 +80,7 @@ _MODEL: dict[str, dict[str, Any]] = {
     "alpha": {"type": float, "help": "The chance of any false cause for a label.  [default: 0.05]"},
     "min_effect": {
         "type": float,
-        "help": "The change in probability that a cause's 95% interval must lie beyond.  [default: 0]",
+        "help": "The size of effect that a cause's 95% interval must lie beyond.  [default: 0]",
     },
     "adjust_for_size": {
         "type": click.Choice(["auto", "yes", "no"]),
@@ -71,20 +92,46 @@ _MODEL: dict[str, dict[str, Any]] = {
 }
 
 
+# The arguments of `fit` that say how the study was made.
+_DESIGN: dict[str, dict[str, Any]] = {
+    "outcome": {
+        "multiple": True,
+        "metavar": "NAME",
+        "help": "A metadata column of numbers to explain, in place of labels. May be repeated.",
+    },
+    "adjust_for": {
+        "multiple": True,
+        "metavar": "NAME",
+        "help": "A metadata column, such as a site, that tests and effects hold fixed. May be repeated.",
+    },
+    "paired_by": {
+        "metavar": "NAME",
+        "help": "A metadata column, such as a donor, within which bags are compared.",
+    },
+    "label_is_treatment": {
+        "is_flag": True,
+        "help": "The label acts on the instances: say which kinds respond.",
+    },
+}
+
+
 def _model_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the estimator's parameters to a command, which receives ``model`` in place of them and the seed."""
+    """Add the options of an estimator and its fit to a command, which receives ``model`` and ``design``."""
 
     @functools.wraps(command)
     def with_model(seed: int, **arguments: Any) -> None:
         from ..miml.estimator import MIMLCausal
+        from ..miml.regressor import MIMLCausalRegressor
 
         given = {name: value for name in _MODEL if (value := arguments.pop(name)) is not None}
-        command(model=MIMLCausal(random_state=seed, **given), **arguments)
+        design = {name: arguments.pop(name) for name in _DESIGN}
+        design["y"] = list(design.pop("outcome")) or None
+        estimator = MIMLCausal if design["y"] is None else MIMLCausalRegressor
+        command(model=estimator(random_state=seed, **given), design=design, **arguments)
 
-    for name, details in reversed(_MODEL.items()):
+    for name, details in reversed((_DESIGN | _MODEL).items()):
         with_model = click.option(f"--{name.replace('_', '-')}", **details)(with_model)
-    help_text = "A metadata column, such as a site, that tests and effects hold fixed. May be repeated."
-    return click.option("--adjust-for", multiple=True, metavar="NAME", help=help_text)(with_model)
+    return with_model
 
 
 @click.command()
@@ -106,8 +153,8 @@ def fit(
     overwrite: bool,
     checkpoint: str | None,
     stability: int | None,
-    adjust_for: tuple[str, ...],
-    model: MIMLCausal,
+    design: dict[str, Any],
+    model: MIMLModel,
     open_data: DataOpener,
     cluster: Cluster,
 ) -> None:
@@ -117,7 +164,7 @@ def fit(
     effects' on the saved model, gives every kind.
     """
     from ..miml import summary
-    from ..miml.estimator import check_fit, fitted_of, provenance_of
+    from ..miml.model import check_fit, fitted_of, provenance_of
     from ..miml.persistence import KIND
     from ..storage import check_writable
     from ..storage.location import Location
@@ -131,17 +178,23 @@ def fit(
     check_checkpoint_apart(checkpoint, output)
     if output is not None:
         check_writable(output, overwrite, kind=KIND)
-    bags = open_data(data)
-    check_fit(model, bags, adjust_for)
+    if stability and design["label_is_treatment"]:
+        raise InputError(
+            "--stability is of causes, and a treatment has none. Leave one of the two options out."
+        )
+    bags = open_data(data, labels_needed=design["y"] is None)
+    check_fit(model, bags, **design)
     with cluster():
-        model.fit(bags, adjust_for=adjust_for, checkpoint=checkpoint)
+        model.fit(bags, **design, checkpoint=checkpoint)
         if output is not None:
             model.save(output, overwrite)
         if effects is not None:
             write_table(model.effects_, effects, overwrite=overwrite)
         shares = model.stability(bags, n_refits=stability) if stability else None
     overview = summary.overview(fitted_of(model), provenance_of(model), shares)
-    click.echo(f"{summary.headline(model.settings_)}\n\n{_with_legend(overview)}")
+    click.echo(
+        f"{summary.headline(model.settings_)}\n\n{_with_legend(overview, provenance_of(model).question)}"
+    )
     for written in filter(None, [output, effects]):
         click.echo(f"Wrote {written}")
 
@@ -157,14 +210,16 @@ def effects(model_path: str, output: str | None, overwrite: bool) -> None:
     effects_, in full precision.
     """
     from ..miml import summary
-    from ..miml.estimator import fitted_of, load_model
+    from ..miml.loading import load_model
+    from ..miml.model import fitted_of, provenance_of
     from ..tables.writing import write_table
 
     check_spares_inputs(output, model_path)
     model = load_model(model_path)
     table = model.effects_  # A model in format 1 refuses here, whether to print or to write.
     if output is None:
-        click.echo(_with_legend(summary.every_effect(fitted_of(model), model.label_names_)))
+        rows = summary.every_effect(fitted_of(model), provenance_of(model))
+        click.echo(_with_legend(rows, provenance_of(model).question))
     else:
         write_table(table, output, overwrite=overwrite)
         click.echo(f"Wrote {len(table):,} effects to {output}")
@@ -188,10 +243,12 @@ def predict(
 ) -> None:
     """Write a row for each bag of DATA: its id and each label's probability, decision and key instance.
 
-    The key instance is a position in the bag, counted from 0; it is blank for an empty bag.
+    The key instance is a position in the bag, counted from 0; it is blank for an empty bag. A numeric
+    outcome has a prediction in the place of a probability and a decision.
     """
-    from ..miml.estimator import align, fitted_of, load_model
     from ..miml.frames import predictions
+    from ..miml.loading import load_model
+    from ..miml.model import align, fitted_of
     from ..tables.writing import check_table_output, csv_text, write_table
 
     if output is not None:
@@ -220,20 +277,20 @@ def evaluate(
     data: str,
     folds: int,
     as_json: bool,
-    adjust_for: tuple[str, ...],
-    model: MIMLCausal,
+    design: dict[str, Any],
+    model: MIMLModel,
     open_data: DataOpener,
     cluster: Cluster,
 ) -> None:
     """Cross-validate on DATA, with shuffled folds that keep each group of bags whole."""
     from ..miml import evaluation
-    from ..miml.estimator import check_fit
+    from ..miml.model import check_fit
 
-    bags = open_data(data)
-    check_fit(model, bags, adjust_for)
-    splits = evaluation.splits_of(bags, folds, model.random_state)
+    bags = open_data(data, labels_needed=design["y"] is None)
+    cohort = check_fit(model, bags, **design)[0]
+    splits = evaluation.splits_of(cohort.bags, folds, model.random_state, cohort.groups)
     with cluster():
-        result = evaluation.evaluate(model, bags, splits, adjust_for=adjust_for)
+        result = evaluation.evaluate(model, bags, splits, **design)
     if as_json:
         # Through pandas, which writes an undefined metric as null; JSON has no NaN.
         click.echo(json.dumps(json.loads(result.summary.to_json(orient="index")), indent=2))
@@ -265,7 +322,7 @@ def second_opinion(
     Among many entangled labels, true causes often score low too.
     """
     from .. import bridge
-    from ..miml.estimator import load_model
+    from ..miml.loading import load_model
 
     model, bags = load_model(model_path), open_data(data)
     if model.causes_.empty:

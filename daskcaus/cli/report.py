@@ -48,13 +48,20 @@ def report(
     takes_bags = stored_kind(model_path) == "mimlcausal"
     if folds is not None and not (takes_bags and data):
         raise InputError("--folds cross-validates a model from 'daskcaus fit', and needs its bags as --data.")
-    bags = open_data(data, labels_needed=folds is not None) if takes_bags and data else None
+    design = {}
+    if folds is not None:
+        design = {name: model.settings_[name] for name in ("adjust_for", "paired_by", "label_is_treatment")}
+        design["y"] = list(model.settings_.get("known", ())) or None
+    bags = (
+        open_data(data, labels_needed=folds is not None and design["y"] is None)
+        if takes_bags and data
+        else None
+    )
     with nullcontext() if bags is None else cluster():
         evaluation = None
         if folds is not None:
             from ..miml.evaluation import evaluate
 
-            adjust_for = model.settings_["adjust_for"]
-            evaluation = evaluate(model, bags, folds, adjust_for=adjust_for, random_state=seed)
+            evaluation = evaluate(model, bags, folds, **design, random_state=seed)
         write_report(model, output, bags, evaluation=evaluation, title=title, overwrite=overwrite)
     click.echo(output)

@@ -1,4 +1,4 @@
-"""A conditional test that is valid for a 0/1 label.
+"""A conditional test that is valid for a 0/1 label, and its counterpart for a number.
 
 The residuals of a 0/1 label change spread with its predictors, so HSIC finds them dependent on everything.
 This test asks only whether a variable's kernel features shift the label's probability: it is the score test
@@ -29,6 +29,10 @@ _SQUARE_WEIGHT = 0.35
 _LARGEST_SQUARE = 9.0
 _LEAST_STRATUM = 10
 _STRATUM_LOG_ODDS = 0.25
+# The logistic loss has this curvature at even odds. With it, a linear model's priors and strata are alike.
+_CURVATURE = 0.25
+# No row's variance is taken to be under this share of the mean, since its own estimate is noisy.
+_LEAST_VARIANCE = 0.5
 
 
 class Variable(NamedTuple):
@@ -66,6 +70,9 @@ class Groups:
     def mean(self, values: NDArray) -> NDArray:
         return self._averaging @ values
 
+    def centred(self, values: NDArray) -> NDArray:
+        return values - self.mean(values)[self.codes]
+
     def differ_within(self, values: NDArray) -> bool:
         return not np.allclose(self.mean(values)[self.codes], values)
 
@@ -77,20 +84,32 @@ class LabelModel:
         self._groups = groups
         self._varies_in_groups = groups is not None and groups.differ_within(label)
         weights = np.ones(len(label)) if groups is None else groups.weights
-        self._basis = _basis(given, len(label), round(weights.sum()))
-        self._log_odds = self._basis @ logistic_coefficients(self._basis, label, weights)
-        probability = expit(self._log_odds)
-        self._residual = label - probability
-        self._variance = probability * (1 - probability)
-        self._row_weights = weights * self._variance
+        self._basis = self._compared(_basis(given, len(label), round(weights.sum())))
+        self._log_odds, self._residual, self._variance, curvature = self._fit(self._compared(label), weights)
+        self._row_weights = weights * curvature
         self._weighted_basis = self._basis * self._row_weights[:, None]
-        self._factor = _factorise(self._weighted_basis.T @ self._basis)
+        self._factor = factorise(self._weighted_basis.T @ self._basis)
         if groups is not None:
             between = groups.mean(self._residual)
             self._within = self._residual - between[groups.codes]
             share_between = np.sum(between**2) / max(np.sum(weights * self._residual**2), 1e-300)
             self._residual, self._variance = between, share_between * groups.mean(self._variance)
             self._log_odds = groups.mean(self._log_odds)
+
+    def _fit(self, label: NDArray, weights: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+        """Each row's linear predictor, residual and variance, and the curvature of its loss."""
+        log_odds = self._basis @ logistic_coefficients(self._basis, label, weights)
+        probability = expit(log_odds)
+        variance = probability * (1 - probability)
+        return log_odds, label - probability, variance, variance
+
+    def _compared(self, values: NDArray) -> NDArray:
+        """The part of some columns by which rows are compared: here, all of it."""
+        return values
+
+    def _cubes(self) -> NDArray:
+        """The mean absolute cube of each residual. For a 0/1 label, the variance is a close bound."""
+        return self._variance
 
     def p_value(self, features: NDArray) -> float:
         """The asymptotic p-value of a variable's features (n, d). A rare label can make it far too small."""
@@ -104,7 +123,7 @@ class LabelModel:
         features, signed = self._unexplained(features)
         covariance = (features.T * self._variance) @ features + signed.T @ signed
         lengths, signed_lengths = (np.einsum("ij,ij->i", terms, terms) for terms in (features, signed))
-        cubes = self._variance @ (lengths * np.sqrt(lengths)) + signed_lengths @ np.sqrt(signed_lengths)
+        cubes = self._cubes() @ (lengths * np.sqrt(lengths)) + signed_lengths @ np.sqrt(signed_lengths)
         return self._residual @ features + signed.sum(axis=0), covariance, cubes
 
     def without(self, features: NDArray, others: Sequence[NDArray]) -> NDArray:
@@ -136,7 +155,7 @@ class LabelModel:
 
     def _regressed_out(self, features: NDArray) -> NDArray:
         coefficients = cho_solve(self._factor, self._weighted_basis.T @ features, check_finite=False)
-        return features - (coefficients.T @ self._basis.T).T
+        return self._compared(features) - (coefficients.T @ self._basis.T).T
 
     def _unexplained(self, features: NDArray) -> tuple[NDArray, NDArray]:
         """What the conditioning set leaves of the features, per row or group, and each group's inner term.
@@ -162,7 +181,7 @@ def _basis(given: Sequence[Variable], n_rows: int, n_units: int) -> NDArray:
     )
 
 
-def _factorise(information: NDArray) -> tuple[NDArray, bool]:
+def factorise(information: NDArray) -> tuple[NDArray, bool]:
     information.flat[:: len(information) + 1] += 1
     return cho_factor(information, lower=True, overwrite_a=True, check_finite=False)
 
@@ -189,7 +208,7 @@ def logistic_coefficients(
         probability = expit(log_odds)
         gradient = (weights * (label - probability)) @ basis - coefficients
         scaled = basis * np.sqrt(weights * probability * (1 - probability))[:, None]
-        step = cho_solve(_factorise(scaled.T @ scaled), gradient, check_finite=False)
+        step = cho_solve(factorise(scaled.T @ scaled), gradient, check_finite=False)
         change = basis @ step
         while (reached := loss(coefficients + step, log_odds + change)) > current + 1e-6:
             step, change = step / 2, change / 2
@@ -220,3 +239,41 @@ def stratify(log_odds: NDArray, kinds: NDArray, rng: np.random.Generator) -> lis
         new = (np.diff(levels, prepend=np.nan) != 0) | (np.diff(blocks, prepend=-1) != 0)
         strata += [rows[start:stop] for start, stop in pairwise([*starts[new], len(rows)])]
     return strata
+
+
+class LinearModel(LabelModel):
+    """The same tests for an outcome that is a number, scaled to spread as a 0/1 label does.
+
+    If the groups are `paired`, each has an intercept of its own, so that rows are compared only within it.
+    """
+
+    def __init__(
+        self, label: NDArray, given: Sequence[Variable], groups: Groups | None, paired: bool
+    ) -> None:
+        self._pairs = groups if paired else None
+        super().__init__(label, given, groups)
+
+    def _fit(self, label: NDArray, weights: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+        weighted = self._basis * (weights * _CURVATURE)[:, None]
+        solver = cho_solve(factorise(weighted.T @ self._basis), weighted.T, check_finite=False)
+        fitted = self._basis @ (solver @ label)
+        # A fitted residual is too small by its row's leverage. Its spread may differ with the conditions.
+        squares = (label - fitted) ** 2 / np.maximum(1 - np.einsum("ij,ji->i", self._basis, solver), 0.05)
+        mean = squares.mean() + 1e-12
+        variance = np.maximum(mean + self._basis @ (solver @ (squares - mean)), _LEAST_VARIANCE * mean)
+        return fitted / _CURVATURE, label - fitted, variance, np.full(len(label), _CURVATURE)
+
+    def _compared(self, values: NDArray) -> NDArray:
+        return values if self._pairs is None else self._pairs.centred(values)
+
+    def _cubes(self) -> NDArray:
+        spreads = np.sqrt(self._variance) + 1e-12
+        return spreads**3 * np.mean(np.abs(self._residual / spreads) ** 3)
+
+
+def model_of(
+    label: NDArray, given: Sequence[Variable], groups: Groups | None, *, numeric: bool, paired: bool
+) -> LabelModel:
+    return (
+        LinearModel(label, given, groups, paired) if numeric or paired else LabelModel(label, given, groups)
+    )

@@ -20,8 +20,9 @@ from ..errors import DaskcausWarning, InputError
 from ..validation import as_seed, whole_number
 from . import inputs, passes
 from .classify.predictor import Predictor
-from .estimator import MIMLCausal, align, fit_variants, fitted_of
-from .metrics import all_scores, label_scores
+from .estimator import MIMLCausal
+from .metrics import all_scores, label_scores, mean_outcome_scores, outcome_scores
+from .model import MIMLModel, align, check_fit, fit_variants, fitted_of
 from .ragged import Ragged
 
 T = TypeVar("T")
@@ -44,7 +45,7 @@ class Evaluation:
     per_label : DataFrame
         Labels by metrics, over all the held-out predictions together.
     predictions : DataFrame
-        The held-out probabilities, bag ids by labels.
+        The held-out probabilities or outcomes, bag ids by labels.
     """
 
     summary: pd.DataFrame
@@ -61,9 +62,9 @@ class Evaluation:
         )
 
 
-def splits_of(bags: Bags, cv: Any, seed: int) -> list[tuple[NDArray, NDArray]]:
-    """Shuffled folds that keep groups whole and, for one label, its balance."""
-    groups, codes = bags.groups, view_of(bags).label_codes
+def splits_of(bags: Bags, cv: Any, seed: int, pairs: NDArray | None = None) -> list[tuple[NDArray, NDArray]]:
+    """Shuffled folds that keep groups and pairs whole and, for one label, its balance."""
+    groups, codes = bags.groups if pairs is None else pairs, view_of(bags).label_codes
     groups = None if groups is None else pd.factorize(groups)[0]
     if isinstance(cv, Integral):
         n_folds, n_units = whole_number("cv", cv, 2), len(bags) if groups is None else groups.max() + 1
@@ -90,22 +91,25 @@ def splits_of(bags: Bags, cv: Any, seed: int) -> list[tuple[NDArray, NDArray]]:
 def _predictions(bags: Ragged, predictor: Predictor) -> tuple[NDArray, NDArray]:
     """Probabilities, and the positions of the key instances or -1, both of shape (bags, labels)."""
     found = passes.key_instances(bags, predictor, None, 1)
-    keys = np.full(found.probabilities.shape, -1, np.int32)
+    keys = np.full(found.expectations.shape, -1, np.int32)
     keys[found.bag] = found.position
-    return found.probabilities, keys
+    return found.expectations, keys
 
 
-def held_out(model: MIMLCausal, bags: Bags) -> tuple[NDArray, NDArray, dict[str, float]]:
-    """Probabilities, decisions and scores of a fitted model on other bags."""
-    truth, source, predictor = bags.labels.to_numpy(float), align(model, bags), fitted_of(model).predictor
+def held_out(model: MIMLModel, bags: Bags, truth: NDArray) -> tuple[NDArray, NDArray, dict[str, float]]:
+    """Expectations, decisions and scores of a fitted model on other bags. A regressor decides nothing."""
+    source, predictor = align(model, bags), fitted_of(model).predictor
     probabilities, of_instances = np.empty(truth.shape), {}
+    if not isinstance(model, MIMLCausal):
+        values = source.per_bag(passes.expectations, predictor, out=probabilities, stage="predict")
+        return values, np.zeros(truth.shape, int), mean_outcome_scores(truth, values)
     if view_of(bags).has_instance_labels:
         keys = np.empty(truth.shape, np.int32)
         for at, found in source.each_block(_predictions, predictor, stage="predict"):
             probabilities[at], keys[at] = found
         of_instances["key_instance_accuracy"] = key_instance_accuracy(bags, keys)
     else:
-        source.per_bag(passes.probabilities, predictor, out=probabilities, stage="predict")
+        source.per_bag(passes.expectations, predictor, out=probabilities, stage="predict")
     decisions = (probabilities > model.thresholds_.to_numpy()).astype(int)
     return probabilities, decisions, all_scores(truth, probabilities, decisions) | of_instances
 
@@ -154,40 +158,58 @@ def _side_by_side(function: Callable[..., T], jobs: Sequence[Sequence[Any]], n_a
 
 
 def evaluate(
-    model: MIMLCausal,
+    model: MIMLModel,
     bags: Any,
     cv: Any = 10,
     *,
     y: Any = None,
     adjust_for: str | Sequence[str] | None = None,
+    paired_by: str | None = None,
+    label_is_treatment: bool = False,
     random_state: Any = 0,
 ) -> Evaluation:
     """Cross-validate a model. Everything, the prototypes and automatic settings too, is learned in each fold.
 
     Parameters
     ----------
-    model : MIMLCausal
+    model : MIMLCausal or MIMLCausalRegressor
         Only its parameters are used; it is left as it is.
     bags : Bags, or a list of 2-D arrays with `y`
     cv : int, scikit-learn splitter, or (train, test) pairs
         A number gives shuffled folds that keep each of the collection's groups whole.
-    y, adjust_for
-        As in `MIMLCausal.fit`.
+    y, adjust_for, paired_by, label_is_treatment
+        As in the model's `fit`. Pairs stay whole too.
     random_state : int
         Seeds the folds.
     """
-    if not isinstance(model, MIMLCausal):
-        raise InputError(f"evaluate takes a MIMLCausal, not a {type(model).__name__}. Try cross_validate.")
-    bags, _ = inputs.labelled(bags, y)
-    truth, rows = bags.labels, []
+    if not isinstance(model, MIMLModel):
+        raise InputError(
+            f"evaluate takes a MIMLCausal or a MIMLCausalRegressor, not a {type(model).__name__}. "
+            "Try cross_validate."
+        )
+    design: dict[str, Any] = {
+        "adjust_for": adjust_for,
+        "paired_by": paired_by,
+        "label_is_treatment": label_is_treatment,
+    }
+    bags = inputs.as_bags(bags)
+    cohort, rows = check_fit(model, bags, y, **design)[0], []
+    if cohort.outcomes is None:
+        bags = inputs.labelled(bags, y)[0]
+    truth = (
+        bags.labels
+        if cohort.outcomes is None
+        else pd.DataFrame(cohort.outcomes.values, bags.ids, cohort.names)
+    )
     probabilities, decisions = np.full(truth.shape, np.nan), np.zeros(truth.shape, int)
     notes: list[str] = []
 
     def run_fold(train: NDArray, test: NDArray) -> tuple[list[str], NDArray, NDArray, dict[str, float]]:
-        fold = fit_variants(model, bags[train], adjust_for)[model.predictors]
-        return fold.notes_, *held_out(fold, bags[test])
+        known = cohort.outcomes and truth.iloc[train].reset_index(drop=True)
+        fold = fit_variants(model, bags[train], known, **design)[model.predictors]
+        return fold.notes_, *held_out(fold, bags[test], truth.iloc[test].to_numpy(float))
 
-    splits = splits_of(bags, cv, as_seed(random_state) % 2**32)
+    splits = splits_of(cohort.bags, cv, as_seed(random_state) % 2**32, cohort.groups)
     n_at_once = min(n_slots(), len(splits), _MOST_LABELS_AT_ONCE // truth.size)
     for (_, test), fold in zip(splits, _side_by_side(run_fold, splits, n_at_once), strict=True):
         own_notes, probabilities[test], decisions[test], scores = fold
@@ -199,6 +221,8 @@ def evaluate(
     tested = np.where(np.isnan(probabilities), np.nan, truth.to_numpy(float))
     per_label = [
         {"positives": int(np.nansum(known)), **label_scores(known, chances, decided)}
+        if cohort.outcomes is None
+        else {"bags": int(np.isfinite(known).sum()), **outcome_scores(known, chances)}
         for known, chances, decided in zip(tested.T, probabilities.T, decisions.T, strict=True)
     ]
     return Evaluation(

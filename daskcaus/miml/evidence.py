@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..bags import Bags, view_of
 from ..cluster import fan_out, keep, share
 from .classify.tuning import TunedModel
 from .effects.spread import SpreadTable
 from .effects.table import CHUNK_BAGS, BlockCounts, count_kinds
 from .prototypes.bag_table import Prototypes
 from .prototypes.kinds import Kinds
-from .sample.bags import BagSample, group_codes
+from .question import Cohort
+from .sample.bags import BagSample
 from .streaming import ModelBlock, bags_of
 
 _NOT_SAMPLED = -1
@@ -41,7 +41,7 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Census:
+class KindTotals:
     """Each kind's instances and holders in the collection, and the positions of the bags with wild values."""
 
     n_instances: NDArray
@@ -76,14 +76,13 @@ def _summary(block: _CountedBlock) -> tuple[NDArray, NDArray, set[int], sparse.c
 
 
 def gather_evidence(
-    bags: Bags,
+    cohort: Cohort,
     blocks: list[ModelBlock],
-    given: NDArray,
     sample: BagSample,
     models: tuple[Kinds, Prototypes, TunedModel | None],
     seed: int,
-) -> tuple[Evidence, Census]:
-    groups, at = group_codes(bags), sample.plan.positions
+) -> tuple[Evidence, KindTotals]:
+    bags, groups, at = cohort.bags, cohort.groups, sample.plan.positions
     folds = np.full(len(bags), _NOT_SAMPLED, np.int8)
     if groups is not None:  # A classifier that saw one bag of a group has as good as seen them all.
         folds[groups[at]] = sample.targets.folds
@@ -100,8 +99,8 @@ def gather_evidence(
     counted: list = keep(_count_block, jobs, stage="kind-table")
     summaries = fan_out(_summary, [(block,) for block in counted], stage="kind-table")
     totals, holders, wild, counts, redrawn = zip(*summaries, strict=True)
-    table = SpreadTable(counted, np.arange(len(bags)), view_of(bags).label_codes, given, groups)
+    table = SpreadTable(counted, np.arange(len(bags)), cohort.codes, cohort.given, groups)
     tested = sample.targets.for_testing
     retest = (sparse.vstack(counts), sparse.vstack(redrawn))
-    census = Census(np.sum(totals, axis=0), np.sum(holders, axis=0), sorted(set().union(*wild)))
-    return Evidence(table, retest, sample.table.maxima[tested], at[tested]), census
+    overall = KindTotals(np.sum(totals, axis=0), np.sum(holders, axis=0), sorted(set().union(*wild)))
+    return Evidence(table, retest, sample.table.maxima[tested], at[tested]), overall

@@ -10,6 +10,7 @@ from ..bags import Bags, view_of
 from ..bags.blocks import Runs, offsets_of
 from ..cluster import share
 from . import passes
+from .classify.numeric import NumericPredictor
 from .classify.predictor import Predictor
 from .passes import AlignedBags
 from .prototypes.kinds import Kinds
@@ -41,7 +42,9 @@ def key_instances(
             "rank": np.repeat(keys.rank + 1, n_labels),
             "position": keys.position.ravel().astype(np.int64),
             "score": keys.score.ravel().astype(np.float64),
-            "probability": keys.probabilities[keys.bag].ravel(),
+            "prediction" if isinstance(predictor, NumericPredictor) else "probability": keys.expectations[
+                keys.bag
+            ].ravel(),
             "prototype": keys.prototype.ravel().astype(np.int64),
         }
         parts.append(pd.DataFrame(columns))
@@ -54,13 +57,16 @@ def key_instances(
 
 
 def predictions(source: AlignedBags, predictor: Predictor, labels: list[str]) -> Iterator[pd.DataFrame]:
-    """Block by block, a row per bag with each label's probability, decision and key instance."""
+    """Block by block, a row per bag with each label's predictions and key instance."""
     for positions, keys in source.each_block(passes.key_instances, predictor, None, 1, stage="predict"):
         columns = {"bag": source.bags.ids[positions]}
         for place, label in enumerate(labels):
-            chances, key = keys.probabilities[:, place], pd.Series(keys.position[:, place], keys.bag, "Int64")
-            columns[f"{label}_probability"] = chances.round(6)
-            columns[f"{label}_decision"] = (chances > predictor.thresholds[place]).astype(np.int8)
+            chances, key = keys.expectations[:, place], pd.Series(keys.position[:, place], keys.bag, "Int64")
+            if isinstance(predictor, NumericPredictor):
+                columns[f"{label}_prediction"] = chances
+            else:
+                columns[f"{label}_probability"] = chances.round(6)
+                columns[f"{label}_decision"] = (chances > predictor.thresholds[place]).astype(np.int8)
             columns[f"{label}_key_instance"] = key.reindex(range(len(positions))).array
         yield pd.DataFrame(columns)
 

@@ -17,6 +17,7 @@ from ..tables.names import warn
 from ..validation import as_seed, listed, whole_number
 from .passes import AlignedBags
 from .prototypes.options import MAX_PROTOTYPES, SCALINGS, WIDTHS, PrototypeOptions
+from .question import Cohort
 from .recipe import Recipe
 from .selection.label_causes import METHODS
 from .wild_values import Bounds
@@ -107,8 +108,9 @@ def _options(parameters: dict[str, Any]) -> PrototypeOptions:
     )
 
 
-def recipe_for(parameters: dict[str, Any], bags: Bags) -> Recipe:
+def recipe_for(parameters: dict[str, Any], cohort: Cohort) -> Recipe:
     """Check the estimator's parameters, and the collection against the limits."""
+    bags = cohort.bags
     choice("predictors", parameters["predictors"], ["causes", "all"])
     method = choice("method", parameters["method"], METHODS)
     check_alpha(parameters["alpha"])
@@ -130,13 +132,23 @@ def recipe_for(parameters: dict[str, Any], bags: Bags) -> Recipe:
     asked = whole_number("sample_instances", parameters["sample_instances"], _FEWEST_INSTANCES)
     seed = as_seed(parameters["random_state"]) % 2**32
     caps = max(_MOST_BAGS, asked // 10), min(asked, n_bytes // each)
-    return Recipe(options, method, parameters["alpha"], *_effect_settings(parameters), *caps, seed)
+    return Recipe(
+        options,
+        method,
+        parameters["alpha"],
+        *_effect_settings(parameters, cohort),
+        *caps,
+        seed,
+        parameters["kinds"],
+    )
 
 
-def _effect_settings(parameters: dict[str, Any]) -> tuple[float, bool | str]:
+def _effect_settings(parameters: dict[str, Any], cohort: Cohort) -> tuple[float, bool | str]:
     least, for_size = parameters["min_effect"], parameters["adjust_for_size"]
-    if isinstance(least, bool) or not isinstance(least, Real) or not 0 <= float(least) < 1:
-        raise InputError(f"min_effect is {least!r}, but must be a change in probability, from 0 to under 1.")
+    most = np.inf if cohort.question.numeric or cohort.treatment else 1
+    if isinstance(least, bool) or not isinstance(least, Real) or not 0 <= float(least) < most:
+        wanted = "a change in probability, from 0 to under 1" if most == 1 else "a number from 0 up"
+        raise InputError(f"min_effect is {least!r}, but must be {wanted}.")
     if isinstance(for_size, bool | np.bool_):
         return float(least), bool(for_size)
     if not isinstance(for_size, str) or for_size != "auto":

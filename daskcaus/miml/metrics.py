@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import spearmanr
 from sklearn import metrics
 
 _RANKING = ("coverage", "one_error", "ranking_loss", "average_precision")
@@ -74,3 +75,20 @@ def all_scores(truth: NDArray, probabilities: NDArray, decisions: NDArray) -> di
 def headline_score(truth: NDArray, probabilities: NDArray, decisions: NDArray) -> float:
     precision = ranking_scores(truth, probabilities)["average_precision"]
     return 1 - _error_rate(truth, decisions) if np.isnan(precision) else precision
+
+
+def outcome_scores(truth: NDArray, predictions: NDArray) -> dict[str, float]:
+    """The scores of one numeric outcome. Those that its known bags don't define are NaN."""
+    truth, predictions = truth[np.isfinite(truth)], predictions[np.isfinite(truth)]
+    varies = len(np.unique(truth)) > 1
+    return {
+        "r2": metrics.r2_score(truth, predictions) if varies else np.nan,
+        "rmse": metrics.root_mean_squared_error(truth, predictions) if len(truth) else np.nan,
+        "mae": metrics.mean_absolute_error(truth, predictions) if len(truth) else np.nan,
+        "spearman": spearmanr(truth, predictions).statistic if varies and np.ptp(predictions) else np.nan,
+    }
+
+
+def mean_outcome_scores(truth: NDArray, predictions: NDArray) -> dict[str, float]:
+    each = [outcome_scores(*columns) for columns in zip(truth.T, predictions.T, strict=True)]
+    return {name: _mean_defined([scores[name] for scores in each]) for name in each[0]}

@@ -36,6 +36,7 @@ class AlignedBags:
     bounds: Bounds
     columns: NDArray | None = None
     from_metadata: NDArray | None = None
+    per_instance: NDArray | None = None
 
     def each_block(
         self, function: Callable[..., T], model: Predictor | Prototypes, *arguments: Any, stage: str
@@ -44,7 +45,9 @@ class AlignedBags:
         width = len(model) if isinstance(model, Prototypes) else len(model.thresholds)
         stretches = [
             (block, stretch)
-            for block in blocks_of(self.bags, self.bounds, self.columns, self.from_metadata)
+            for block in blocks_of(
+                self.bags, self.bounds, self.columns, self.from_metadata, self.per_instance
+            )
             for stretch in split_bags(np.diff(block.stored.offsets), _MOST_RESULTS // width)
         ]
         shared, wild = share(model), set()
@@ -75,8 +78,8 @@ def pooled(bags: Ragged, prototypes: Prototypes, pooling: str) -> NDArray:
     return prototypes.maxima(bags)[0] if pooling == "max" else prototypes.table(bags)[0].fractions
 
 
-def probabilities(bags: Ragged, predictor: Predictor) -> NDArray:
-    return predictor.probabilities(bags)
+def expectations(bags: Ragged, predictor: Predictor) -> NDArray:
+    return predictor.expectations(bags)
 
 
 def instance_scores(bags: Ragged, predictor: Predictor) -> NDArray:
@@ -101,20 +104,20 @@ def assignments(bags: Ragged, predictor: Predictor, kinds: Kinds) -> NDArray:
     return np.column_stack([prototypes, kinds.of_prototype[prototypes]])
 
 
-def edited_probabilities(
+def edited_expectations(
     bags: Ragged, predictor: Predictor, kinds: Kinds | None, removed: NDArray, inserted: NDArray
 ) -> NDArray:
-    """Probabilities once the `removed` prototypes' instances are gone and the `inserted` rows added."""
+    """Expectations once the `removed` prototypes' instances are gone and the `inserted` rows added."""
     if len(removed):
         bags = bags.where(~np.isin(prototypes_of(bags.instances, predictor, kinds), removed))
-    return predictor.probabilities(with_added(bags, inserted) if len(inserted) else bags)
+    return predictor.expectations(with_added(bags, inserted) if len(inserted) else bags)
 
 
 @dataclass(frozen=True)
 class Keys:
-    """A block's probabilities, and its key instances: `bag` and `rank` are (n,), the others (n, labels)."""
+    """A block's expectations, and its key instances: `bag` and `rank` are (n,), the others (n, labels)."""
 
-    probabilities: NDArray
+    expectations: NDArray
     bag: NDArray
     rank: NDArray
     position: NDArray
@@ -129,8 +132,8 @@ def _keys_of_batch(bags: Ragged, predictor: Predictor, kinds: Kinds | None, top:
     finalists, their_scores = [np.zeros((0, n_labels), np.intp)], [totals[:0]]
     for piece in pieces(len(bags.instances)):
         instances, owners = bags.instances[piece], bags.owners[piece]
-        add_to_bags(totals, bags, piece, hazards := predictor.hazards(instances))
-        best, _ = best_rows(owners, scores := predictor.instance_scores(instances, hazards), top)
+        add_to_bags(totals, bags, piece, terms := predictor.terms(instances))
+        best, _ = best_rows(owners, scores := predictor.instance_scores(instances, terms), top)
         finalists.append(piece.start + best)
         their_scores.append(np.take_along_axis(scores, best, axis=0))
     rows, scores = np.vstack(finalists), np.vstack(their_scores)

@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..bags import Bags, view_of
+from ..bags import view_of
 from ..cluster import fan_out
 from ..kernels import pieces
 from ..storage import Checkpoint
@@ -15,14 +14,17 @@ from .classify.predictor import Predictor
 from .classify.training import train_predictors
 from .classify.tuning import TunedModel, candidate_settings, choose_scaling, tune
 from .discovery import Discovery, discover
+from .effects.exact import is_small
 from .effects.findings import findings_of
 from .evidence import gather_evidence
 from .fit import Exemplars, KindResults, MIMLFit, SampleSizes
+from .given_kinds import prototypes_of_kinds
 from .notes import notes_on
 from .prototypes.bag_table import Prototypes
 from .prototypes.building import BuiltPrototypes, build_prototypes
 from .prototypes.claims import choose_kinds
 from .prototypes.kinds import Kinds
+from .question import Cohort
 from .ragged import Ragged
 from .recipe import Recipe
 from .sample.bags import choosing, pilot_of, sample_of
@@ -48,36 +50,56 @@ def _exemplars(bags: Ragged, prototypes: Prototypes) -> tuple[Exemplars, int]:
     return Exemplars(of, bags.owners[chosen], bags.places[chosen], lengths), len(bags.instances)
 
 
-def fit(
-    bags: Bags, given: NDArray, recipe: Recipe, checkpoint: Checkpoint
-) -> tuple[MIMLFit, Predictor, list[str]]:
+def fit(cohort: Cohort, recipe: Recipe, checkpoint: Checkpoint) -> tuple[MIMLFit, Predictor, list[str]]:
     """The fit, whose classifiers use the causes; the predictor that uses everything; and the fit's notes."""
-    blocks = blocks_of(bags, Bounds.of_bags(bags))
-    seed, paper, n_labels = recipe.seed, recipe.method == "paper", len(view_of(bags).label_names)
-    built = staged(
-        checkpoint,
-        "prototypes",
-        BuiltPrototypes,
-        lambda: build_prototypes(*pilot_of(bags, blocks, recipe), recipe.options, paper, seed),
+    bags, seed, paper, are_given = (
+        cohort.bags,
+        recipe.seed,
+        recipe.method == "paper",
+        recipe.kinds is not None,
     )
-    prototypes, sample = built.prototypes, sample_of(bags, blocks, built.prototypes, recipe)
+    blocks, n_labels = blocks_of(bags, Bounds.of_bags(bags)), len(view_of(bags).label_names)
+
+    def learn_prototypes() -> BuiltPrototypes:
+        return build_prototypes(*pilot_of(cohort, blocks, recipe), recipe.options, paper, seed)
+
+    built = (
+        prototypes_of_kinds(bags.n_features)
+        if are_given
+        else staged(checkpoint, "prototypes", BuiltPrototypes, learn_prototypes)
+    )
+    prototypes, sample = built.prototypes, sample_of(cohort, blocks, built.prototypes, recipe)
 
     def classify_instances() -> TunedModel:
-        scaling = choose_scaling(sample.bags, sample.targets, bags.n_features, seed)
+        scaling = "none" if are_given else choose_scaling(sample.bags, sample.targets, bags.n_features, seed)
         return tune(sample.bags, sample.targets, candidate_settings(scaling, n_labels), seed)
 
-    if paper:
-        tuned, kinds = None, Kinds.of_cells(np.arange(len(prototypes)), n_labels)
+    tuned = None if paper else staged(checkpoint, "classifier", TunedModel, classify_instances)
+    if paper or are_given:
+        kinds = Kinds.of_cells(np.arange(len(prototypes)), n_labels)
     else:
-        tuned = staged(checkpoint, "classifier", TunedModel, classify_instances)
-        job = (sample.bags, sample.targets, prototypes, built.clouds, tuned, recipe.alpha)
+        # Exact tests rearrange the labels, so the kinds that they test must owe nothing to them.
+        claimant = None if is_small(len(bags), cohort.groups, cohort.question.paired) else tuned
+        job = (sample.bags, sample.targets, prototypes, built.clouds, claimant, recipe.alpha)
         (kinds,) = fan_out(choose_kinds, [job], stage="kinds")
-    evidence, census = gather_evidence(bags, blocks, given, sample, (kinds, prototypes, tuned), seed)
-    found = staged(checkpoint, "selection", Discovery, lambda: discover(evidence, kinds, recipe))
-    shares = census.n_instances / bags.n_instances, census.n_holders / len(bags)
-    results = KindResults(kinds, *shares, found.in_size, found.effects)
+    evidence, totals = gather_evidence(cohort, blocks, sample, (kinds, prototypes, tuned), seed)
+    found = staged(
+        checkpoint,
+        "selection",
+        Discovery,
+        lambda: discover(evidence, kinds, recipe, cohort.question, cohort.units),
+    )
+    shares = totals.n_instances / bags.n_instances, totals.n_holders / len(bags)
+    results = KindResults(
+        kinds,
+        *shares,
+        found.in_size,
+        found.effects,
+        np.array(bags.feature_names, object) if are_given else None,
+    )
+    values = cohort.outcomes.values[sample.plan.positions] if cohort.outcomes else None
 
-    with_causes, with_all, short = train_predictors(sample, prototypes, tuned, results, seed)
+    with_causes, with_all, short = train_predictors(sample, values, prototypes, tuned, results, seed)
     (insertions,) = fan_out(
         insertion_effects, [(sample.bags, sample.table, with_all, seed)], stage="insertion"
     )
@@ -93,7 +115,7 @@ def fit(
         replace(exemplars, bag=bags.ids[sample.plan.positions[exemplars.bag]].to_numpy(str)),
         usual_counts(sample.table),
         built.constant_features,
-        SampleSizes(len(sample.table.sizes), n_instances, int(choosing(bags, recipe).sum()), n_tested),
+        SampleSizes(len(sample.table.sizes), n_instances, int(choosing(cohort, recipe).sum()), n_tested),
         results,
     )
-    return fitted, with_all, notes_on(bags, fitted, recipe, short, census.wild)
+    return fitted, with_all, notes_on(cohort, fitted, recipe, short, totals.wild)

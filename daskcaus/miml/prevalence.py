@@ -15,5 +15,6 @@ def prevalence_of(labels: NDArray) -> NDArray:
 
 
 def varying(labels: NDArray) -> NDArray:
-    """Which labels have both positive and negative bags."""
-    return (labels == 1).any(axis=0) & (labels == 0).any(axis=0)
+    """Which labels have two different known values. Numeric outcomes are never negative either."""
+    known = labels >= 0
+    return (known & (labels != labels.max(axis=0, where=known, initial=0))).any(axis=0)

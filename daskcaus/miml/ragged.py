@@ -81,7 +81,7 @@ class Ragged:
 
 
 def best_rows(owners: NDArray, scores: NDArray, top: int) -> tuple[NDArray, NDArray]:
-    """For each column of non-negative `scores`, each bag's `top` rows, and their ranks from 0.
+    """For each column of `scores`, each bag's `top` rows by absolute value, and their ranks from 0.
 
     The rows' `owners` ascend. Ties go to the earlier row.
     """

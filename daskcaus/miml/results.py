@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 
 from .effects.borrowing import NO_COMPANION
 from .fit import KindResults, MIMLFit
-from .prototypes.kinds import NO_KIND
 
 _CANDIDATE_VERDICTS = ["cause", "undecided", "bystander", "pruned"]
 
@@ -25,9 +24,10 @@ def _contrasts(results: KindResults) -> NDArray:
 
 def default_names(results: KindResults, labels: list[str]) -> list[str]:
     kinds = results.kinds
-    own = {
-        kind: label for label, kind in zip(labels, kinds.of_label.tolist(), strict=True) if kind != NO_KIND
-    }
+    claimants = labels
+    if len(kinds.of_label) > len(labels):  # A numeric outcome claims high and low instances.
+        claimants = [f"{side} {label}" for label in labels for side in ("high", "low")]
+    own = dict(zip(kinds.of_label.tolist(), claimants, strict=True))
     return [f"{own[kind]}-like" if kind in own else f"kind {kind}" for kind in range(len(kinds))]
 
 
@@ -41,7 +41,7 @@ def kinds_frame(results: KindResults, labels: list[str]) -> pd.DataFrame:
     return pd.DataFrame(columns).rename_axis("kind")
 
 
-def effects_frame(results: KindResults, labels: list[str]) -> pd.DataFrame:
+def effects_frame(results: KindResults, labels: list[str], treatment: bool) -> pd.DataFrame:
     """By label, then kind."""
     effects = results.effects
     label, kind = np.indices(effects.effect.shape).reshape(2, -1)
@@ -50,7 +50,7 @@ def effects_frame(results: KindResults, labels: list[str]) -> pd.DataFrame:
             "label": pd.Index(labels)[label],
             "kind": kind,
             "name": kinds_frame(results, labels)["name"].array[kind],
-            "contrast": _contrasts(results)[kind],
+            "contrast": "log2 fold change" if treatment else _contrasts(results)[kind],
             "effect": effects.effect.ravel(),
             "effect_error": effects.error.ravel(),
             "effect_low": effects.low.ravel(),

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from .classify.bag_model import BagModel
 from .classify.instance_model import InstanceModel
+from .classify.numeric import NumericPredictor
 from .classify.pooled_model import PooledModel
 from .classify.predictor import Predictor
 from .classify.tuning import ClassifierSettings
@@ -206,8 +207,14 @@ _VERSION_2 = _VERSION_1.extended(
     predictor=Entry("predictor", _PREDICTOR_2), results=Entry("results", _RESULTS, optional=True)
 )
 
-# Both by format version. The attributes are JSON, and map a stored name to a field of `Provenance`.
-ARRAYS = {1: _VERSION_1, 2: _VERSION_2}
+_NUMERIC_PREDICTOR = Record(
+    NumericPredictor, **_PREDICTOR_2.entries, contributions=Entry("contributions", _INSTANCE_MODEL)
+)
+
+# All by format version. The attributes are JSON, and map a stored name to a field of `Provenance`.
+ARRAYS = {1: _VERSION_1, 2: _VERSION_2, 3: _VERSION_2}
+# Those of a regressor, which is a model that has an `outcome_form`.
+NUMERIC_ARRAYS = {3: _VERSION_2.extended(predictor=Entry("predictor", _NUMERIC_PREDICTOR))}
 ATTRIBUTES = {
     1: {
         "parameters": "parameters",
@@ -225,3 +232,9 @@ ATTRIBUTES = {
     }
 }
 ATTRIBUTES[2] = ATTRIBUTES[1]
+ATTRIBUTES[3] = ATTRIBUTES[2] | {
+    "paired_by": "paired_by",
+    "label_is_treatment": "label_is_treatment",
+    "outcome_form": "outcome_form",
+    "grades": "grades",
+}

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..bags import Bags, view_of
-from ..bags.blocks import Block, block_rows
+from ..bags.blocks import Block, Runs, block_rows
 from .ragged import Ragged
 from .wild_values import Bounds
 
@@ -52,13 +52,15 @@ class StreamedRows:
 class ModelBlock:
     """A block, and how a model reads it.
 
-    The values in `per_bag` follow each instance's own features, and `columns` then picks the model's.
+    The values in `per_bag` follow each instance's own features, and `columns` then picks the model's. Those
+    in `per_instance` come last.
     """
 
     stored: Block
     bounds: Bounds
     columns: NDArray | None = None
     per_bag: NDArray | None = None
+    per_instance: NDArray | None = None
 
     @property
     def positions(self) -> NDArray:
@@ -66,12 +68,22 @@ class ModelBlock:
 
 
 def blocks_of(
-    bags: Bags, bounds: Bounds, columns: NDArray | None = None, per_bag: NDArray | None = None
+    bags: Bags,
+    bounds: Bounds,
+    columns: NDArray | None = None,
+    per_bag: NDArray | None = None,
+    per_instance: NDArray | None = None,
 ) -> list[ModelBlock]:
-    return [
-        ModelBlock(block, bounds, columns, None if per_bag is None else per_bag[block.positions])
-        for block in view_of(bags).blocks()
-    ]
+    """`per_instance` has a value for each instance of the whole collection, even if the bags are a subset."""
+    view, blocks = view_of(bags), []
+    starts, sizes = view.starts, view.sizes
+    for block in view.blocks():
+        at = block.positions
+        of_instances = None if per_instance is None else per_instance[Runs(starts[at], sizes[at]).indices()]
+        blocks.append(
+            ModelBlock(block, bounds, columns, None if per_bag is None else per_bag[at], of_instances)
+        )
+    return blocks
 
 
 def bags_of(block: ModelBlock, stretch: slice = slice(None), wild: set[int] | None = None) -> Ragged:
@@ -90,6 +102,8 @@ def bags_of(block: ModelBlock, stretch: slice = slice(None), wild: set[int] | No
         )
         if wild is not None and len(rows):
             wild.update(block.positions[owners(start + rows)].tolist())
+        if block.per_instance is not None:
+            return np.column_stack([instances, block.per_instance[start:stop]])
         return instances
 
     first, last, _ = stretch.indices(len(edges) - 1)

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from ..validation import listed
-from .effects.verdicts import BYSTANDER, CAUSE, NO_EVIDENCE, UNDECIDED, VERDICTS
+from .effects.verdicts import BYSTANDER, CAUSE, NO_EVIDENCE, RESPONDS, UNDECIDED, VERDICTS
 from .fit import MIMLFit
 from .persistence import Provenance
 from .results import candidates_frame, effects_frame, kinds_frame
 
 _MOST_SHOWN = 3
 _HEADINGS = (
-    "label", "positives", "verdict", "kind", "contrast", "effect", "95% interval",
+    "label", "positives", "bags", "verdict", "kind", "contrast", "effect", "95% interval",
     "p-value", "q-value", "marginal q", "E-value", "detectable", "stability", "companion",
 )  # fmt: skip
 
@@ -45,29 +45,40 @@ def settings(fitted: MIMLFit, provenance: Provenance) -> dict[str, Any]:
         "adjust_for": list(provenance.adjust_for),
         "adjust_for_size": _size_adjustment(fitted, provenance),
         "grouped": provenance.grouped,
+        "kinds": provenance.kinds_column,
+        "paired_by": provenance.paired_by,
+        "label_is_treatment": provenance.label_is_treatment,
+        "grades": provenance.grades,
         "n_bags": provenance.n_bags,
         "n_instances": provenance.n_instances,
-        "positives": dict(zip(provenance.label_names, provenance.positives, strict=True)),
+        "known" if provenance.question.numeric else "positives": dict(
+            zip(provenance.label_names, provenance.positives, strict=True)
+        ),
         "version": provenance.version,
     }
 
 
-def judged_kinds(fitted: MIMLFit, labels: list[str]) -> pd.DataFrame:
+def judged_kinds(fitted: MIMLFit, provenance: Provenance) -> pd.DataFrame:
     """``effects_`` by label, verdict and strength, for showing to people.
 
     The `companion` is a name, `group` is the kind's leading prototype and `members` are all of them. A model
     in format 1 has its groups of prototypes in the place of kinds, and NaN for the figures that it lacks.
     """
+    labels, question = provenance.label_names, provenance.question
     if fitted.results is None:
         return _stored_groups(fitted, labels)
-    effects, kinds = effects_frame(fitted.results, labels), kinds_frame(fitted.results, labels)
+    effects, kinds = (
+        effects_frame(fitted.results, labels, question.treatment),
+        kinds_frame(fitted.results, labels),
+    )
     effects = effects.assign(
         group=fitted.results.kinds.leading[effects["kind"]],
         members=effects["kind"].map(kinds["prototypes"]),
         companion=effects["companion"].map(kinds["name"]),
+        is_probability=not (question.numeric or question.treatment),
     )
     places = (
-        pd.Index(VERDICTS).get_indexer(effects["verdict"]),
+        pd.Index([RESPONDS, *VERDICTS]).get_indexer(effects["verdict"]),
         pd.Index(labels).get_indexer(effects["label"]),
     )
     return effects.iloc[np.lexsort((-effects["effect"].abs(), *places))]
@@ -79,6 +90,7 @@ def _stored_groups(fitted: MIMLFit, labels: list[str]) -> pd.DataFrame:
         name="prototype " + groups["group"].astype("string"),
         companion="prototype " + groups["companion"].astype("string"),
         contrast="removal",
+        is_probability=True,
         verdict=groups["verdict"].replace("pruned", NO_EVIDENCE),
         **dict.fromkeys(["effect_low", "effect_high", "q_value", "e_value", "detectable_effect"], np.nan),
     )
@@ -88,28 +100,41 @@ def _p_text(value: float) -> str:
     return f"{value:.3f}" if value >= 0.001 else f"{value:.0e}"
 
 
-def _detectable_text(effect: float) -> str:
+def number_text(value: float, scale: float, sign: str = "") -> str:
+    """A number with as many decimals as show two figures of `scale`, and so line up with its fellows."""
+    decimals = int(np.clip(1 - np.floor(np.log10(scale)), 0, 12)) if 0 < scale < np.inf else 2
+    return f"{value:{sign}z,.{decimals}f}"
+
+
+def _detectable_text(effect: float, is_probability: bool) -> str:
+    if not is_probability:
+        return number_text(effect, effect)
     return "over 1" if effect > 1 else f"{effect:.2f}" if effect >= 0.01 else f"{effect:.1g}"
 
 
 def usually_detectable(own: pd.DataFrame) -> str:
     """The median over one label's rows of `judged_kinds`, or nothing if it is unknown."""
     known = own["detectable_effect"].dropna()
-    return _detectable_text(known.median()) if len(known) else ""
+    return _detectable_text(known.median(), own["is_probability"].all()) if len(known) else ""
 
 
 def in_words(row: Mapping[Any, Any]) -> dict[str, str]:
     """A row of `judged_kinds` as text, under the headings that readers see. What is unknown is left out."""
+    is_probability = row["is_probability"]
+
+    def signed(value: float) -> str:
+        return number_text(value, 0.1 if is_probability else row["effect_high"] - row["effect_low"], "+")
+
     forms: dict[str, tuple[str, Callable[[Any], str]]] = {
         "kind": ("name", str),
         "contrast": ("contrast", str),
-        "effect": ("effect", "{:+z.2f}".format),
-        "95% interval": ("effect_low", lambda low: f"{low:+.2f} to {row['effect_high']:+.2f}"),
+        "effect": ("effect", signed),
+        "95% interval": ("effect_low", lambda low: f"{signed(low)} to {signed(row['effect_high'])}"),
         "p-value": ("p_value", _p_text),
         "q-value": ("q_value", _p_text),
         "marginal q": ("marginal_q_value", _p_text),
         "E-value": ("e_value", "{:.1f}".format),
-        "detectable": ("detectable_effect", _detectable_text),
+        "detectable": ("detectable_effect", lambda effect: _detectable_text(effect, is_probability)),
         "companion": ("companion", str),
     }
     verdict = "suppresses" if row["verdict"] == CAUSE and row["effect"] < 0 else row["verdict"]
@@ -123,39 +148,50 @@ def _text_table(rows: list[dict[str, Any]], headings: Sequence[str]) -> pd.DataF
     return frame.loc[:, (frame != "").any()]
 
 
-def every_effect(fitted: MIMLFit, labels: list[str]) -> pd.DataFrame:
+def every_effect(fitted: MIMLFit, provenance: Provenance) -> pd.DataFrame:
     """As text, a row for every label and kind."""
-    return _text_table([in_words(row) for row in judged_kinds(fitted, labels).to_dict("records")], _HEADINGS)
+    return _text_table(
+        [in_words(row) for row in judged_kinds(fitted, provenance).to_dict("records")], _HEADINGS
+    )
 
 
 def overview(fitted: MIMLFit, provenance: Provenance, stability: pd.DataFrame | None) -> pd.DataFrame:
     """As text, each label's causes, or a row that says it has none, and its few strongest other findings."""
-    judged = judged_kinds(fitted, provenance.label_names)
+    judged, question = judged_kinds(fitted, provenance), provenance.question
+    finding, none = (RESPONDS, "no kind responds") if question.treatment else (CAUSE, "no cause found")
     shares = {} if stability is None else stability.groupby(["label", "group"])["stability"].max().to_dict()
     rows = []
     for label, count in zip(provenance.label_names, provenance.positives, strict=True):
-        own, start = judged[judged["label"] == label], {"label": label, "positives": count}
-        if not (own["verdict"] == CAUSE).any():
-            rows.append(start | {"verdict": "no cause found", "detectable": usually_detectable(own)})
-        for verdict, most in {CAUSE: len(own), UNDECIDED: _MOST_SHOWN, BYSTANDER: _MOST_SHOWN}.items():
+        own, start = (
+            judged[judged["label"] == label],
+            {"label": label, "bags" if question.numeric else "positives": count},
+        )
+        if not (own["verdict"] == finding).any():
+            rows.append(start | {"verdict": none, "detectable": usually_detectable(own)})
+        for verdict, most in {finding: len(own), UNDECIDED: _MOST_SHOWN, BYSTANDER: _MOST_SHOWN}.items():
             found = own[own["verdict"] == verdict].drop(columns="detectable_effect").to_dict("records")
             for row in found[:most]:
                 share = shares.get((label, row["group"]))
                 rows.append(start | in_words(row) | ({} if share is None else {"stability": f"{share:.0%}"}))
             if len(found) > most:
                 rows.append(start | {"verdict": verdict, "kind": f"and {len(found) - most} more"})
-    return _text_table(rows, [heading for heading in _HEADINGS if heading != "marginal q"])
+    return _text_table(
+        rows, [heading for heading in _HEADINGS if heading != "marginal q" or question.treatment]
+    )
 
 
 def headline(chosen: dict[str, Any]) -> str:
     sampled = chosen["sample"]
     whole = sampled["instances"] == chosen["n_instances"]
+    made_of = "prototypes" if chosen["kinds"] is None else f"kinds, given by {chosen['kinds']},"
     return (
-        f"{chosen['n_prototypes']} prototypes from {chosen['n_bags']:,} bags "
+        f"{chosen['n_prototypes']} {made_of} from {chosen['n_bags']:,} bags "
         + f"of {chosen['n_instances']:,} instances"
         + ("" if whole else f" (a sample of {sampled['instances']:,} in {sampled['bags']:,} bags)")
-        + f"; causes tested on {sampled['bags_tested']:,} bags."
-        + f" Adjusted for bag size: {chosen['adjust_for_size']}."
+        + f"; {'responses' if chosen['label_is_treatment'] else 'causes'} tested on "
+        f"{sampled['bags_tested']:,} bags"
+        + ("." if chosen["paired_by"] is None else f", paired by {chosen['paired_by']}.")
+        + ("" if chosen["label_is_treatment"] else f" Adjusted for bag size: {chosen['adjust_for_size']}.")
     )
 
 
@@ -163,11 +199,11 @@ def unfitted_html(text: str) -> str:
     return f"<p><code>{escape(text)}</code> is not fitted yet.</p>"
 
 
-def as_html(overview: pd.DataFrame, chosen: dict[str, Any], notes: list[str]) -> str:
+def as_html(name: str, overview: pd.DataFrame, chosen: dict[str, Any], notes: list[str]) -> str:
     table = overview.to_html(index=False, border=0, max_rows=60)
     remarks = "".join(f"<p>{escape(note)}</p>" for note in notes)
     # The classes keep a notebook from typesetting a label that has dollar signs in it.
     return (
         '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<p><b>MIMLCausal</b>: {escape(headline(chosen))}</p>{table}{remarks}</div>"
+        f"<p><b>{name}</b>: {escape(headline(chosen))}</p>{table}{remarks}</div>"
     )

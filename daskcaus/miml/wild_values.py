@@ -27,7 +27,7 @@ class Bounds:
     @classmethod
     def of_bags(cls, bags: Bags) -> "Bounds":
         rows = view_of(bags).glimpse(_ROWS_SEEN)[0].astype(np.float64)
-        sizes = np.abs(rows).max(axis=1)
+        sizes = np.abs(rows).max(axis=1, initial=0)
         if not len(ordinary := sizes[(sizes > 0) & (sizes < _NEVER_USUAL)]):
             return cls(np.inf, np.zeros(bags.n_features))
         # A rare kind may be far larger than most instances, but a long tail has no gap this wide.

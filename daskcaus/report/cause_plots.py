@@ -11,7 +11,7 @@ from matplotlib.patches import FancyArrowPatch, Patch
 from matplotlib.ticker import MaxNLocator
 
 from daskcaus.errors import InputError
-from daskcaus.miml.estimator import MIMLCausal, fitted_of
+from daskcaus.miml.model import MIMLModel, fitted_of, provenance_of
 from daskcaus.miml.summary import judged_kinds, usually_detectable
 from daskcaus.validation import listed
 
@@ -39,12 +39,23 @@ _MOST_LABELS = 60
 _MOST_BARS = 120
 
 
-def _judged(model: MIMLCausal, labels: list[str]) -> pd.DataFrame:
-    judged = judged_kinds(fitted_of(model), model.label_names_)
+def _judged(model: MIMLModel, labels: list[str]) -> pd.DataFrame:
+    judged = judged_kinds(fitted_of(model), provenance_of(model))
     return judged[judged["label"].isin(labels)]
 
 
-def chosen_labels(model: MIMLCausal, labels: Any) -> list[str]:
+def _refuse_treatment(model: MIMLModel, function: str) -> None:
+    if provenance_of(model).label_is_treatment:
+        raise InputError(
+            f"plot.{function} draws causes, but the label is a treatment. Use plot.effects or plot.shares."
+        )
+
+
+def what_falls(model: MIMLModel) -> str:
+    return "the outcome" if provenance_of(model).question.numeric else "the label's probability"
+
+
+def chosen_labels(model: MIMLModel, labels: Any) -> list[str]:
     if labels is None:
         return model.label_names_
     chosen = [str(label) for label in (labels if pd.api.types.is_list_like(labels) else [labels])]
@@ -55,7 +66,7 @@ def chosen_labels(model: MIMLCausal, labels: Any) -> list[str]:
     return chosen
 
 
-def first_labels(model: MIMLCausal, labels: Any) -> tuple[list[str], str]:
+def first_labels(model: MIMLModel, labels: Any) -> tuple[list[str], str]:
     """As many labels as one figure can hold, and a remark on the rest."""
     chosen = chosen_labels(model, labels)
     if labels is not None or len(chosen) <= _MOST_LABELS:
@@ -75,7 +86,7 @@ def _own_names(found: pd.DataFrame, names: Mapping[int | str, Any] | None) -> di
 
 
 def causes(
-    model: MIMLCausal,
+    model: MIMLModel,
     ax: Axes | None = None,
     *,
     labels: Any = None,
@@ -88,6 +99,7 @@ def causes(
     in ``kinds_`` or by the number of one of its prototypes: ``{"kind 3": "coughs", 17: "sneezes"}``.
     """
     require(model, "MIMLCausal", "causes")
+    _refuse_treatment(model, "causes")
     shown, remark = first_labels(model, labels)
     judged = _judged(model, shown)
     found = judged[judged["verdict"].isin(["cause", "undecided", "bystander"] if bystanders else ["cause"])]
@@ -110,7 +122,7 @@ def causes(
     ax.set_yticks(tops[:-1], map(short, shown), weight="bold", fontsize=size + 1, **AS_TYPED)
     ax.tick_params(axis="y", length=0)
     ax.set_ylim(tops[-1] - 0.8, -0.8)
-    _effect_axis(ax, found, remark)
+    _effect_axis(ax, model, found, remark)
     handles = [Patch(label=verdict, lw=0.8, **look) for verdict, look in _BARS.items() if verdict in verdicts]
     if handles:
         ax.legend(
@@ -145,20 +157,24 @@ def _beside(ax: Axes, text: str, x: float, y: float, **options: Any) -> None:
     ax.annotate(text, (x, y), (5, 0), textcoords="offset points", va="center", **AS_TYPED, **options)
 
 
-def _effect_axis(ax: Axes, found: pd.DataFrame, remark: str) -> None:
-    ends = [0, 0.2, *found[["effect", "effect_low", "effect_high"]].to_numpy(float).ravel()]
-    low, high = np.nanmin(ends), np.nanmax(ends)
-    ax.set_xlim(low - 0.01, high + 0.25 * (high - low))  # room for the names
-    ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)
-    ax.set_xticks([tick for tick in ticks if low - 0.01 <= tick <= min(1.001, ax.get_xlim()[1])])
+def _effect_axis(ax: Axes, model: MIMLModel, found: pd.DataFrame, remark: str) -> None:
+    ends, numeric = (
+        found[["effect", "effect_low", "effect_high"]].to_numpy(float).ravel(),
+        provenance_of(model).question.numeric,
+    )
+    reach = 0.2 * (np.nanmax([0, *np.abs(ends)]) or 1 if numeric else 1)
+    low, high = np.nanmin([0, *ends]), np.nanmax([reach, *ends])
+    ax.set_xlim(low - reach / 20, high + 0.25 * (high - low))  # room for the names
+    ticks, last = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high), np.inf if numeric else 1.001
+    ax.set_xticks([tick for tick in ticks if ax.get_xlim()[0] <= tick <= min(last, ax.get_xlim()[1])])
     ax.axvline(0, color=GREY, lw=0.8)
     edit = "removed or halved" if (found["contrast"] == "halving").any() else "removed"
-    ax.set_xlabel(f"Effect: the fall in the label's probability when the kind is {edit}{remark}")
+    ax.set_xlabel(f"Effect: the fall in {what_falls(model)} when the kind is {edit}{remark}")
     open_frame(ax, "bottom")
 
 
 def graph(
-    model: MIMLCausal,
+    model: MIMLModel,
     ax: Axes | None = None,
     *,
     labels: Any = None,
@@ -169,6 +185,7 @@ def graph(
     ``labels`` and ``names`` are as in `causes`. Kinds that cause no label are left out.
     """
     require(model, "MIMLCausal", "graph")
+    _refuse_treatment(model, "graph")
     shown, remark = first_labels(model, labels)
     edges = _judged(model, shown).query("verdict == 'cause'")
     texts = edges["name"].set_axis(edges["group"]).to_dict()
@@ -180,13 +197,14 @@ def graph(
     size = fitting_size(ax, 1.4 * n_lines)
     left = dict(zip(nodes, (np.arange(len(nodes)) + 0.5) / max(1, len(nodes)), strict=True))
     right = (np.arange(len(shown)) + 0.5) / len(shown)
+    widest = edges["effect"].abs().max() if provenance_of(model).question.numeric else 1
     for edge in edges.itertuples():
         look = {"color": VERMILION, "linestyle": (0, (3, 1.5))} if edge.effect < 0 else {"color": BLUE}
         _arrow(
             ax,
             (0, left[edge.group]),
             (1, right[edge.row]),
-            lw=0.6 + 3 * abs(np.nan_to_num(edge.effect)),
+            lw=0.6 + 3 * abs(np.nan_to_num(edge.effect / widest)),
             **look,
         )
     arcs = np.argwhere(model.causal_matrix_[np.ix_(nodes.astype(int), nodes.astype(int))])

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from daskcaus.bags import Bags, view_of
 from daskcaus.errors import InputError
-from daskcaus.miml.estimator import MIMLCausal, align
+from daskcaus.miml.inputs import as_bags
+from daskcaus.miml.model import MIMLModel, provenance_of
 
 from .cause_plots import chosen_labels
 from .style import AS_TYPED, BLUE, GREY, PALE, axes_or_new, open_frame, require, short
@@ -49,7 +50,7 @@ def draw_tiles(
 
 
 def exemplars(
-    model: MIMLCausal,
+    model: MIMLModel,
     bags: Bags,
     prototype: int,
     draw: Draw | None = None,
@@ -62,7 +63,7 @@ def exemplars(
     an instance is shown as the profile of its features.
     """
     require(model, "MIMLCausal", "exemplars")
-    bags = align(model, bags).bags
+    bags = as_bags(bags)
     nearest = model.exemplars(bags, prototype, n)
     n_across = max(1, min(len(nearest), 9))
     ax = axes_or_new(ax, max(3, 0.95 * n_across), 0.45 + 1.15 * math.ceil(len(nearest) / n_across))
@@ -83,45 +84,48 @@ def instances_at(bags: Bags, places: pd.DataFrame) -> NDArray:
 
 
 def instance_scores(
-    model: MIMLCausal, bags: Bags, bag: int | str, label: Any = None, ax: Axes | None = None
+    model: MIMLModel, bags: Bags, bag: int | str, label: Any = None, ax: Axes | None = None
 ) -> Axes:
     """How likely each instance of one bag is to set off a label: a map if it has coordinates, or else bars.
 
-    ``bag`` is a position or an id. ``label`` defaults to the bag's likeliest.
+    ``bag`` is a position or an id. ``label`` defaults to the bag's likeliest, or a regressor's first.
     """
     require(model, "MIMLCausal", "instance_scores")
-    bags = align(model, bags).bags
+    bags = as_bags(bags)
     one = (bags.loc[[bag]] if isinstance(bag, str) else bags[[bag]])[:1]
     if not one.n_instances:
         raise InputError(f"The bag {one.ids[0]!r} is empty, so it has no scores to draw. Choose another.")
-    chances = pd.Series(
-        np.asarray(model.predict_proba(one))[0, -len(model.label_names_) :], model.label_names_
+    numeric, names = provenance_of(model).question.numeric, model.label_names_
+    expected = pd.Series(np.ravel(model.what_if(one))[-len(names) :], names)
+    label = (
+        (names[0] if numeric else expected.idxmax()) if label is None else chosen_labels(model, [label])[0]
     )
-    label = chances.idxmax() if label is None else chosen_labels(model, [label])[0]
     scores = model.instance_scores(one)[label].to_numpy()
     columns = view_of(one).instance_columns(np.zeros(len(scores)), np.arange(len(scores)))
     places = columns.reindex(columns=["x", "y"]).apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    limits = (min(scores.min(), 0), max(scores.max(), 1e-9)) if numeric else (0, 1)
     if np.isfinite(places).all():
         ax = axes_or_new(ax, 6.5, 5)
-        _draw_map(ax, places, scores)
+        _draw_map(ax, places, scores, limits)
     else:
         ax = axes_or_new(ax, 6.5, 2.6)
-        _draw_scores(ax, scores)
-    title = f"{short(label)} in the bag {short(one.ids[0])}: probability {chances[label]:.2f}"
+        _draw_scores(ax, scores, limits)
+    value = f"predicted {expected[label]:.3g}" if numeric else f"probability {expected[label]:.2f}"
+    title = f"{short(label)} in the bag {short(one.ids[0])}: {value}"
     ax.set_title(title, loc="left", size=10, **AS_TYPED)
     return ax
 
 
-def _draw_scores(ax: Axes, scores: NDArray) -> None:
+def _draw_scores(ax: Axes, scores: NDArray, limits: tuple[float, float]) -> None:
     # Lines keep their width, so one key instance among ten thousand still shows.
     ax.vlines(np.arange(len(scores)), 0, scores, color=BLUE, lw=float(np.clip(250 / len(scores), 1, 14)))
-    ax.set(xlabel="Position of the instance", ylabel="Score", ylim=(0, 1))
+    ax.set(xlabel="Position of the instance", ylabel="Score", ylim=limits)
     ax.set_xlim(-0.5 - len(scores) / 100, len(scores) * 1.01 - 0.5)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     open_frame(ax, "left", "bottom")
 
 
-def _draw_map(ax: Axes, places: NDArray, scores: NDArray) -> None:
+def _draw_map(ax: Axes, places: NDArray, scores: NDArray, limits: tuple[float, float]) -> None:
     from matplotlib.collections import PolyCollection
     from scipy.spatial import KDTree
 
@@ -130,7 +134,7 @@ def _draw_map(ax: Axes, places: NDArray, scores: NDArray) -> None:
     side = max(side, np.ptp(places, axis=0).max() / 300)
     order = np.argsort(scores)  # the highest on top, where tiles overlap
     squares = places[order, None] + side / 2 * np.array([[-1, -1], [-1, 1], [1, 1], [1, -1]])
-    tiles = PolyCollection(list(squares), array=scores[order], cmap="cividis", clim=(0, 1), lw=0)
+    tiles = PolyCollection(list(squares), array=scores[order], cmap="cividis", clim=limits, lw=0)
     tiles.set(antialiased=False, rasterized=len(scores) > 500)
     ax.add_collection(tiles)
     ax.autoscale_view()

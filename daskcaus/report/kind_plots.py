@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from daskcaus.bags import Bags
 from daskcaus.errors import InputError
 from daskcaus.miml.describe.census import kind_counts
-from daskcaus.miml.estimator import MIMLCausal, align, fitted_of, kind_results, with_model_labels
 from daskcaus.miml.kind_names import kind_numbers
+from daskcaus.miml.model import MIMLModel, align, fitted_of, kind_results, provenance_of, truth_of
 from daskcaus.miml.summary import in_words, judged_kinds
 from daskcaus.validation import as_names, listed
 
-from .cause_plots import chosen_labels, first_labels
+from .cause_plots import chosen_labels, first_labels, what_falls
 from .parts import counted
 from .style import (
     AS_TYPED,
@@ -44,13 +44,14 @@ _DARKEST = 3
 _MARKS: dict[str, dict[str, Any]] = {
     "cause": {"color": BLUE, "marker": "s"},
     "suppresses": {"color": VERMILION, "marker": "s"},
+    "responds": {"color": BLUE, "marker": "s"},
     "undecided": {"color": BLUE, "marker": "o", "markerfacecolor": "white"},
     "bystander": {"color": GREY, "marker": "D", "markerfacecolor": "white"},
     "no evidence": {"color": GREY, "marker": "."},
 }
 
 
-def _chosen_kinds(model: MIMLCausal, kinds: Any, labels: list[str], most: int) -> tuple[list[int], str]:
+def _chosen_kinds(model: MIMLModel, kinds: Any, labels: list[str], most: int) -> tuple[list[int], str]:
     """Those asked for, or else as many as fit, of those that go most with the labels; and a remark."""
     names = model.kinds_["name"]
     if kinds is not None:
@@ -64,13 +65,13 @@ def _chosen_kinds(model: MIMLCausal, kinds: Any, labels: list[str], most: int) -
 
 
 def kind_features(
-    model: MIMLCausal, bags: Bags, ax: Axes | None = None, *, kinds: Any = None, features: Any = None
+    model: MIMLModel, bags: Bags, ax: Axes | None = None, *, kinds: Any = None, features: Any = None
 ) -> Axes:
     """A heat map of kinds by features: how far each kind's mean lies from that of all other instances.
 
     Parameters
     ----------
-    model : fitted MIMLCausal
+    model : fitted MIMLCausal or MIMLCausalRegressor
     bags : Bags
         The instances to measure, as in `MIMLCausal.describe`.
     ax : Matplotlib axes, optional
@@ -86,6 +87,8 @@ def kind_features(
     require(model, "MIMLCausal", "kind_features")
     chosen, remark = _chosen_kinds(model, kinds, model.label_names_, _MOST_KINDS)
     sizes = model.describe(bags, sorted(chosen) if kinds is None else chosen, top=1).effect_sizes
+    if not sizes.shape[1]:
+        raise InputError("The bags have no features, so there is no heat map to draw.")
     if features is None:
         shown = _distinctive_features(np.nan_to_num(sizes.to_numpy()))
         if len(shown) < sizes.shape[1]:
@@ -124,12 +127,12 @@ def _distinctive_features(sizes: NDArray) -> NDArray:
     return chosen[np.lexsort((-sizes[:, chosen].max(axis=0), sizes[:, chosen].argmax(axis=0)))]
 
 
-def effects(model: MIMLCausal, ax: Axes | None = None, *, labels: Any = None, kinds: Any = None) -> Axes:
+def effects(model: MIMLModel, ax: Axes | None = None, *, labels: Any = None, kinds: Any = None) -> Axes:
     """A forest plot: each kind's effect with its 95% interval and q-value, whatever its verdict.
 
     Parameters
     ----------
-    model : fitted MIMLCausal
+    model : fitted MIMLCausal or MIMLCausalRegressor
     ax : Matplotlib axes, optional
     labels : name or list of names, optional
         By default all, or the first 60.
@@ -143,7 +146,7 @@ def effects(model: MIMLCausal, ax: Axes | None = None, *, labels: Any = None, ki
     require(model, "MIMLCausal", "effects")
     chosen = kind_numbers(kinds, model.kinds_["name"])
     shown, remark = first_labels(model, labels)
-    judged = judged_kinds(fitted_of(model), model.label_names_)
+    judged = judged_kinds(fitted_of(model), provenance_of(model))
     judged = judged[judged["label"].isin(shown) & judged["kind"].isin(chosen)]
     most = len(chosen) if kinds is not None else max(1, _MOST_EFFECTS // len(shown))
     if most < len(chosen):
@@ -173,7 +176,9 @@ def effects(model: MIMLCausal, ax: Axes | None = None, *, labels: Any = None, ki
     figures.spines[:].set_visible(False)
     ax.set_ylim(n_lines - 0.4, -0.5)
     ax.axvline(0, color=GREY, lw=0.8, zorder=0)
-    ax.set_xlabel(f"Fall in the label's probability, with its 95% interval{remark}")
+    is_treatment = provenance_of(model).label_is_treatment
+    measure = "Log2 fold change in the kind's share" if is_treatment else f"Fall in {what_falls(model)}"
+    ax.set_xlabel(f"{measure}, with its 95% interval{remark}")
     open_frame(ax, "bottom")
     verdicts = {text["verdict"] for text in words.values()}
     _legend(
@@ -186,7 +191,8 @@ def _figures(words: dict[str, str]) -> str:
     if "effect" not in words:
         return "unknown"
     interval = f" ({words['95% interval']})" if "95% interval" in words else ""
-    return words["effect"] + interval + (f", q = {words['q-value']}" if "q-value" in words else "")
+    q_value = words.get("q-value", words.get("marginal q"))  # A treatment has only the marginal one.
+    return words["effect"] + interval + (f", q = {q_value}" if q_value else "")
 
 
 def _legend(ax: Axes, handles: list[Line2D], title: str | None = None) -> None:
@@ -197,7 +203,7 @@ def _legend(ax: Axes, handles: list[Line2D], title: str | None = None) -> None:
 
 
 def shares(
-    model: MIMLCausal,
+    model: MIMLModel,
     bags: Bags,
     label: Any = None,
     ax: Axes | None = None,
@@ -207,11 +213,12 @@ def shares(
 ) -> Axes:
     """Each kind's share of each bag's instances, in the bags with a label and in those without.
 
-    A dot is a bag, and a bar is the mean. Of over 300 bags on one side, a seeded sample is drawn.
+    A numeric outcome is cut at its median. A dot is a bag, and a bar is the mean. Of over 300 bags on one
+    side, a seeded sample is drawn.
 
     Parameters
     ----------
-    model : fitted MIMLCausal
+    model : fitted MIMLCausal or MIMLCausalRegressor
     bags : Bags
         With the model's labels.
     label : str, optional
@@ -221,6 +228,7 @@ def shares(
         By default all or, of over 12, those that differ most with the label.
     paired_by : str, optional
         A metadata column, such as a donor. A line joins each one's mean with the label to that without.
+        By default, that of the fit.
 
     Returns
     -------
@@ -229,13 +237,16 @@ def shares(
     require(model, "MIMLCausal", "shares")
     label = chosen_labels(model, None if label is None else [label])[0]
     chosen, remark = _chosen_kinds(model, kinds, [label], _MOST_SHARES)
-    bags = with_model_labels(model, bags, None)
+    bags, truth = truth_of(model, bags, None)
+    if paired_by is None and provenance_of(model).paired_by in bags.metadata:
+        paired_by = provenance_of(model).paired_by
     if paired_by is not None and paired_by not in bags.metadata:
         raise InputError(
             f"paired_by is {paired_by!r}, but the bags' metadata has "
             f"{listed(bags.metadata.columns, 20) or 'no column'}."
         )
-    bags = bags[(bags.sizes > 0) & bags.labels[label].notna().to_numpy()]
+    usable = (bags.sizes > 0) & truth[label].notna().to_numpy()
+    bags, outcomes, words = bags[usable], truth[label].to_numpy()[usable], ("with it", "without it")
     if not len(bags):
         raise InputError(f"No bag has both instances and a known {label!r}, so there is nothing to draw.")
     found = kind_results(model, "plot.shares").kinds
@@ -243,9 +254,16 @@ def shares(
         kind_counts(align(model, bags), fitted_of(model).predictor, found, np.array(chosen))
         / bags.sizes[:, None]
     )
-    outcomes, rng, lines = bags.labels[label].to_numpy(), np.random.default_rng(0), np.arange(len(chosen))
+    if provenance_of(model).question.numeric:
+        cut = (
+            np.median(outcomes)
+            if np.median(outcomes) < outcomes.max()
+            else outcomes[outcomes < outcomes.max()].max(initial=outcomes.min())
+        )
+        outcomes, words = outcomes > cut, (f"over {cut:.3g}", f"up to {cut:.3g}")
+    rng, lines = np.random.default_rng(0), np.arange(len(chosen))
     ax, handles = axes_or_new(ax, 7.5, 1.5 + 0.5 * len(chosen)), []
-    for outcome, colour, shift, word in [(1, VERMILION, -0.2, "with"), (0, BLUE, 0.2, "without")]:
+    for outcome, colour, shift, word in [(1, VERMILION, -0.2, words[0]), (0, BLUE, 0.2, words[1])]:
         if not len(own := values[outcomes == outcome]):
             continue
         dots = rng.permutation(own)[:_MOST_DOTS]
@@ -255,7 +273,7 @@ def shares(
             dots, heights, color=colour, lw=0, zorder=2, clip_on=False, rasterized=dots.size > 500, **look
         )
         ax.vlines(own.mean(axis=0), lines + shift - 0.15, lines + shift + 0.15, color=INK, lw=1.5, zorder=3)
-        text = f"{word} it ({counted(len(own), 'bag')})"
+        text = f"{word} ({counted(len(own), 'bag')})"
         handles.append(Line2D([], [], lw=0, marker="o", markersize=4, color=colour, label=text))
     if paired_by is not None:
         _join_pairs(ax, values, outcomes, bags.metadata[paired_by].to_numpy())

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskcaus.bags import Bags, view_of, with_labels
+from daskcaus.bags import Bags, view_of
 from daskcaus.bags.blocks import block_rows
 from daskcaus.bags.per_instance import COORDS
 from daskcaus.errors import InputError
-from daskcaus.miml.estimator import MIMLCausal, align, fitted_of, provenance_of
 from daskcaus.miml.evaluation import Evaluation, held_out
-from daskcaus.miml.summary import in_words, judged_kinds
+from daskcaus.miml.inputs import as_bags
+from daskcaus.miml.model import MIMLModel, align, fitted_of, provenance_of, truth_of
+from daskcaus.miml.summary import in_words, judged_kinds, number_text
 
 from . import cause_plots, kind_plots
 from .instance_plots import Draw, instance_scores
@@ -23,6 +24,10 @@ _N_KEY_BAGS = 3
 _MOST_MAPS = 6
 _MOST_SHARES = 8
 _METRICS = {
+    "r2": "The share of the outcome's variance that is explained. Chance: 0; best: 1.",
+    "rmse": "The root of the mean squared error, in the outcome's units. Best: 0.",
+    "mae": "The mean size of an error, in the outcome's units. Best: 0.",
+    "spearman": "How well the bags are put in order. Chance: 0; best: 1.",
     "average_precision": "How far a bag's true labels are ranked above its others. Best: 1.",
     "roc_auc": "The chance that a positive bag scores above a negative one. Chance: 0.5; best: 1.",
     "pr_auc": "Precision, averaged over all thresholds. Chance: the label's frequency; best: 1.",
@@ -37,15 +42,16 @@ _METRICS = {
 }
 
 
-def miml_contents(model: MIMLCausal, data: Any, evaluation: Any, draw: Draw | None) -> dict[str, Any]:
+def miml_contents(model: MIMLModel, data: Any, evaluation: Any, draw: Draw | None) -> dict[str, Any]:
     provenance = provenance_of(model)
+    question = provenance.question
     if evaluation is not None and not isinstance(evaluation, Evaluation):
         raise InputError(
             f"evaluation must be what daskcaus.evaluate returns, not a {type(evaluation).__name__}."
         )
     bags = None if data is None else _open(model, data)
     shown = None if bags is None or not bags.n_instances else _some_of(bags)
-    judged, chosen = judged_kinds(fitted_of(model), model.label_names_), model.settings_
+    judged, chosen = judged_kinds(fitted_of(model), provenance_of(model)), model.settings_
     keys = None if shown is None else model.key_instances(shown)
     labels = [_label(model, name, judged[judged["label"] == name], keys) for name in model.label_names_]
     if shown is not None and COORDS in view_of(shown).source.attributes["instance_columns"]:
@@ -54,12 +60,18 @@ def miml_contents(model: MIMLCausal, data: Any, evaluation: Any, draw: Draw | No
     has_kinds = hasattr(model, "kinds_")
     if shown is not None and has_kinds:
         _add_share_pictures(model, shown, labels)
-    has_heat_map = shown is not None and has_kinds and draw is None and provenance.feature_names is not None
+    names = shown.feature_names if shown is not None and provenance.kinds_column else provenance.feature_names
+    has_heat_map = has_kinds and draw is None and bool(names)
     parameters = provenance.parameters | {"predictors": model.predictors}
-    fit = f"bags, adjust_for={chosen['adjust_for']!r}" if chosen["adjust_for"] else "bags"
+    design = {name: chosen[name] for name in ("adjust_for", "paired_by", "label_is_treatment")}
+    if question.numeric:
+        design = {"y": model.label_names_} | design
+    fit = ", ".join(["bags", *(f"{name}={value!r}" for name, value in design.items() if value)])
     is_training = bags is not None and _is_training(model, bags)
     return {
         "chosen": chosen,
+        "question": question,
+        "number_text": number_text,
         "n_features": model.n_features_in_,
         "parameters": parameters,
         "notes": model.notes_,
@@ -67,7 +79,7 @@ def miml_contents(model: MIMLCausal, data: Any, evaluation: Any, draw: Draw | No
         "n_kinds": len(model.kinds_) if has_kinds else None,
         "has_own_kinds": judged["name"].str.endswith("-like").any(),
         "kinds": portraits(model, judged[judged["verdict"] != "no evidence"], shown, draw),
-        "causes_picture": picture(cause_plots.causes(model)),
+        "causes_picture": picture((kind_plots.effects if question.treatment else cause_plots.causes)(model)),
         "features_picture": picture(kind_plots.kind_features(model, shown))
         if shown and has_heat_map
         else None,
@@ -77,16 +89,19 @@ def miml_contents(model: MIMLCausal, data: Any, evaluation: Any, draw: Draw | No
         "is_training": is_training,
         "given_scores": None if bags is None or is_training else _scores_on(model, bags),
         "evaluation": None if evaluation is None else _cross_validated(evaluation),
-        "call": call_text("model = dc.MIMLCausal", parameters) + f"\nmodel.fit({fit})",
+        "call": call_text(f"model = dc.MIMLCausal{'Regressor' * question.numeric}", parameters)
+        + f"\nmodel.fit({fit})",
     }
 
 
-def _open(model: MIMLCausal, data: Any) -> Bags:
+def _open(model: MIMLModel, data: Any) -> Bags:
     if isinstance(data, str | os.PathLike):
         from daskcaus.bags.readers.reading import read_bags
 
         data = read_bags(data)
-    return align(model, data).bags
+    bags = as_bags(data)
+    align(model, bags)  # Refuses bags that the model can't read.
+    return bags
 
 
 def _some_of(bags: Bags) -> Bags:
@@ -100,46 +115,65 @@ def _some_of(bags: Bags) -> Bags:
     return bags[np.sort(order[: max(8, np.searchsorted(np.cumsum(bags.sizes[order]), room))])]
 
 
-def _is_training(model: MIMLCausal, bags: Bags) -> bool:
+def _is_training(model: MIMLModel, bags: Bags) -> bool:
     """By their counts, which survive a change of file format, order or precision."""
     chosen, positives = model.settings_, (view_of(bags).label_codes == 1).sum(axis=0).tolist()
-    same_labels = not positives or sorted(positives) == sorted(chosen["positives"].values())
+    same_labels = (
+        not positives or "known" in chosen or sorted(positives) == sorted(chosen["positives"].values())
+    )
     return same_labels and (len(bags), bags.n_instances) == (chosen["n_bags"], chosen["n_instances"])
 
 
-def _is_a_web(model: MIMLCausal, judged: pd.DataFrame) -> bool:
+def _is_a_web(model: MIMLModel, judged: pd.DataFrame) -> bool:
     """Whether the graph would show more than the bars do: a shared cause, or a link between causes."""
     groups = judged.loc[judged["verdict"] == "cause", "group"].to_numpy(int)
     return len(set(groups)) < len(groups) or bool(model.causal_matrix_[np.ix_(groups, groups)].any())
 
 
-def _label(model: MIMLCausal, name: str, own: pd.DataFrame, keys: pd.DataFrame | None) -> dict[str, Any]:
+def _label(model: MIMLModel, name: str, own: pd.DataFrame, keys: pd.DataFrame | None) -> dict[str, Any]:
     found: dict[str, Any] = {
         verdict: [row | {"text": in_words(row)} for row in own[own["verdict"] == verdict].to_dict("records")]
-        for verdict in ["cause", "undecided", "bystander"]
+        for verdict in ["cause", "undecided", "bystander", "responds"]
     }
-    detectable = own["detectable_effect"].dropna()
-    found |= {"name": name, "positives": model.settings_["positives"][name]}
+    detectable, provenance = own["detectable_effect"].dropna(), provenance_of(model)
+    found |= {"name": name, "positives": provenance.positives[provenance.label_names.index(name)]}
     found["detectable"] = detectable.agg(["median", "max"]).to_dict() if len(detectable) else None
     found |= dict.fromkeys(["key_instances", "surest_bag", "map", "shares"])
     if keys is not None:
-        likely = keys[(keys["label"] == name) & (keys["probability"] > model.thresholds_[name])]
-        surest = likely.nlargest(_N_KEY_BAGS, ["probability", "score"]).drop(columns=["label", "rank"])
+        likely, value = (
+            keys[keys["label"] == name],
+            "prediction" if provenance.question.numeric else "probability",
+        )
+        if not provenance.question.numeric:
+            likely = likely[likely[value] > model.thresholds_[name]]
+        surest = likely.nlargest(_N_KEY_BAGS, [value, "score"]).drop(columns=["label", "rank"])
         if "kind_name" in surest:
             surest = surest.assign(prototype=surest.pop("kind_name"))
             surest = surest.rename(columns={"prototype": "kind of instance"})
-        found["key_instances"] = instance_table(surest, {"score": "{:.2f}", "probability": "{:.2f}"})
+        found["key_instances"] = instance_table(
+            surest, {} if provenance.question.numeric else {"score": "{:.2f}", "probability": "{:.2f}"}
+        )
         found["surest_bag"] = next(iter(surest["bag"]), None)
     return found
 
 
-def _add_share_pictures(model: MIMLCausal, bags: Bags, labels: list[dict[str, Any]]) -> None:
+def _has_truth(model: MIMLModel, bags: Bags) -> bool:
+    columns = bags.metadata.columns if provenance_of(model).question.numeric else view_of(bags).label_names
+    return set(columns) >= set(model.label_names_)
+
+
+def _add_share_pictures(model: MIMLModel, bags: Bags, labels: list[dict[str, Any]]) -> None:
     """For the first few labels that have findings, if the bags have the labels too."""
-    if not set(view_of(bags).label_names) >= set(model.label_names_):
+    if not _has_truth(model, bags):
         return
-    known = bags.labels[bags.sizes > 0].notna().any()
-    for label in [label for label in labels if label["cause"] and known[label["name"]]][:_MOST_MAPS]:
-        kinds = [row["kind"] for row in [*label["cause"], *label["undecided"], *label["bystander"]]]
+    known = truth_of(model, bags, None)[1][bags.sizes > 0].notna().any()
+    found = [label for label in labels if (label["cause"] or label["responds"]) and known[label["name"]]]
+    for label in found[:_MOST_MAPS]:
+        kinds = [
+            row["kind"]
+            for verdict in ("responds", "cause", "undecided", "bystander")
+            for row in label[verdict]
+        ]
         label["shares"] = picture(kind_plots.shares(model, bags, label["name"], kinds=kinds[:_MOST_SHARES]))
 
 
@@ -149,10 +183,11 @@ def _metric_table(scores: pd.DataFrame) -> Table:
     return Table.of(frame, dict.fromkeys(scores.columns, "{:.3f}"))
 
 
-def _scores_on(model: MIMLCausal, bags: Bags) -> Table | None:
-    if not bags.n_instances or not set(view_of(bags).label_names) >= set(model.label_names_):
+def _scores_on(model: MIMLModel, bags: Bags) -> Table | None:
+    if not bags.n_instances or not _has_truth(model, bags):
         return None
-    scores = held_out(model, with_labels(bags, bags.labels[model.label_names_].reset_index(drop=True)))[2]
+    bags, truth = truth_of(model, bags, None)
+    scores = held_out(model, bags, truth.to_numpy(float))[2]
     return _metric_table(pd.Series(scores).to_frame("score"))
 
 

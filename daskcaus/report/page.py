@@ -51,7 +51,8 @@ def _contents(model: Any, data: Any, *, evaluation: Any, draw: Any) -> tuple[str
     if is_a(model, "MIMLCausal"):
         from .miml_page import miml_contents
 
-        return "miml.html", miml_contents(model, data, evaluation, draw)
+        contents = miml_contents(model, data, evaluation, draw)
+        return "responses.html" if contents["question"].treatment else "miml.html", contents
     if not is_a(model, "CrossCat"):
         raise InputError(f"A report is on a MIMLCausal or a CrossCat, not on a {type(model).__name__}.")
     if evaluation is not None:

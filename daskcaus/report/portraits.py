@@ -8,7 +8,7 @@ import pandas as pd
 from daskcaus.bags import Bags
 from daskcaus.bags.per_instance import INSTANCE_LABEL
 from daskcaus.miml.describe.description import Description, phrases
-from daskcaus.miml.estimator import MIMLCausal
+from daskcaus.miml.model import MIMLModel, provenance_of
 from daskcaus.validation import shorten
 
 from .instance_plots import Draw, draw_tiles, instances_at
@@ -21,11 +21,13 @@ _LONGEST_GIST = 90
 
 
 def portraits(
-    model: MIMLCausal, found: pd.DataFrame, bags: Bags | None, draw: Draw | None
+    model: MIMLModel, found: pd.DataFrame, bags: Bags | None, draw: Draw | None
 ) -> dict[int, dict[str, Any]]:
     """The kinds of these rows of `judged_kinds`, by leading prototype."""
     # Causes come first, in case there are too many to draw.
-    found = found.sort_values("verdict", key=lambda verdicts: verdicts != "cause", kind="stable")
+    found = found.sort_values(
+        "verdict", key=lambda verdicts: ~verdicts.isin(["cause", "responds"]), kind="stable"
+    )
     found, has_kinds, description = found.drop_duplicates("group"), hasattr(model, "kinds_"), None
     if bags is not None and has_kinds and len(found):
         description = model.describe(bags, found["kind"], top=_N_EXEMPLARS)
@@ -44,7 +46,7 @@ def portraits(
     return kinds
 
 
-def _typical(model: MIMLCausal, bags: Bags, row: Any, description: Description | None) -> pd.DataFrame:
+def _typical(model: MIMLModel, bags: Bags, row: Any, description: Description | None) -> pd.DataFrame:
     """A model in format 1 has no description, and goes by nearness to a prototype alone."""
     if description is None:
         return model.exemplars(bags, row.group, _N_EXEMPLARS)
@@ -52,9 +54,9 @@ def _typical(model: MIMLCausal, bags: Bags, row: Any, description: Description |
 
 
 def _portrait(
-    model: MIMLCausal, prototype: int, nearest: pd.DataFrame, instances: np.ndarray, draw: Draw | None
+    model: MIMLModel, prototype: int, nearest: pd.DataFrame, instances: np.ndarray, draw: Draw | None
 ) -> dict[str, Any]:
-    traits = {} if draw else _traits(model, prototype)
+    traits = {} if draw or provenance_of(model).kinds_column else _traits(model, prototype)
     mark, n_marked = _usual_mark(nearest)
     return {
         "gist": f"typically {cell(mark)}" if mark else ", ".join(list(traits)[:2]),
@@ -99,7 +101,7 @@ def _strip(instances: np.ndarray, draw: Draw) -> str:
     return picture(ax)
 
 
-def _traits(model: MIMLCausal, prototype: int, most: int = 3) -> dict[str, str]:
+def _traits(model: MIMLModel, prototype: int, most: int = 3) -> dict[str, str]:
     """The features in which a prototype stands furthest from the others, with their values."""
     centres = model.prototypes_.astype(float)
     usual, spread = np.median(centres, axis=0), centres.std(axis=0)

@@ -74,7 +74,8 @@ def open_frame(ax: Axes, *sides: str) -> None:
 
 def is_a(model: Any, kind: str) -> bool:
     """By name, so that drawing one kind of model never imports the other."""
-    return kind in [base.__name__ for base in type(model).__mro__]
+    names = [base.__name__ for base in type(model).__mro__]
+    return kind in names or f"{kind}Regressor" in names
 
 
 def require(model: Any, kind: str, function: str) -> None:

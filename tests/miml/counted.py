@@ -11,6 +11,9 @@ from daskcaus.miml.effects.spread import SpreadTable
 from daskcaus.miml.effects.table import BlockCounts
 from daskcaus.miml.evidence import Evidence
 from daskcaus.miml.prototypes.kinds import Kinds
+from daskcaus.miml.question import Question
+
+_USUAL = Question()
 
 
 def held(rng, n_bags, rate=0.4):
@@ -24,18 +27,20 @@ def following(rng, leader, loyalty=0.7):
     )
 
 
-def analysed(columns, labels, given=None, groups=None, redrawn=None, **settings):
+def analysed(columns, labels, given=None, groups=None, redrawn=None, question=_USUAL, **settings):
     """The `Effects` of kinds with these counts. `redrawn` are the counts under a second assignment.
 
     Unless told otherwise, alpha is so small that a chance finding is no worry, and the size is left free.
     """
     counts, labels = np.column_stack(columns).astype(np.float32), np.column_stack([labels]).astype(np.float32)
     given = np.zeros((len(counts), 0)) if given is None else np.column_stack([given]).astype(float)
-    positions, codes = np.arange(len(counts)), np.nan_to_num(labels, nan=-1).astype(np.int8)
+    positions, codes = np.arange(len(counts)), np.nan_to_num(labels, nan=-1)
     blocks = [share(BlockCounts(positions, sparse.csr_array(counts)))]
     table = SpreadTable(blocks, positions, codes, given, groups)
     retest = tuple(map(sparse.csr_array, (counts, counts if redrawn is None else np.column_stack(redrawn))))
     usual = {"alpha": 0.001, "seed": 0, "method": "default", "min_effect": 0, "adjust_for_size": False}
     recipe = SimpleNamespace(rng=np.random.default_rng, **usual | settings)
     kinds = Kinds.of_cells(np.arange(counts.shape[1]), labels.shape[1])
-    return discover(Evidence(table, retest, np.zeros(0), np.zeros(0)), kinds, recipe).effects
+    return discover(
+        Evidence(table, retest, np.zeros(0), np.zeros(0)), kinds, recipe, question, np.ones(labels.shape[1])
+    ).effects

@@ -11,7 +11,7 @@ import daskcaus as dc
 from benchmarks.designs import SHAPES, Design, normal
 from daskcaus.cluster import single_threaded
 from daskcaus.kernels import squared_distances
-from daskcaus.miml.estimator import fitted_of
+from daskcaus.miml.model import fitted_of
 from daskcaus.miml.prototypes import gaps, mixture
 from daskcaus.miml.prototypes.clouds import find_clouds, survey
 from daskcaus.miml.ragged import Ragged

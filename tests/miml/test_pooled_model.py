@@ -8,7 +8,7 @@ import pytest
 import daskcaus as dc
 from daskcaus.miml.classify import pooled_model
 from daskcaus.miml.classify.pooled_model import fit_pooled_model
-from daskcaus.miml.estimator import fit_variants, fitted_of
+from daskcaus.miml.model import fit_variants, fitted_of
 from daskcaus.miml.ragged import Ragged
 
 

@@ -35,7 +35,7 @@ def insertion_effects(bags: Ragged, table: BagTable, predictor: Predictor, seed:
     n_hosts = np.clip(_HOST_INSTANCES * len(bags) // len(bags.instances), _FEWEST_HOSTS, _MOST_HOSTS)
     places, cells = rng.permutation(len(bags))[:n_hosts], prototypes.cells(bags.instances)
     hosts, old = bags.take(places), table.take(places)
-    totals = bag_totals(hosts, predictor.hazards, len(predictor.thresholds))
+    totals = bag_totals(hosts, predictor.terms, len(predictor.thresholds))
     pooled_with = predictor.pooled_model.scores_with(hosts) if predictor.pooled_model else None
     before = predictor.combine(hosts, old, totals)
     rises = np.zeros((len(counts), before.shape[1]))
@@ -45,7 +45,7 @@ def insertion_effects(bags: Ragged, table: BagTable, predictor: Predictor, seed:
         edits = list(zip(batch, donors, counts[batch], strict=True))
         after = predictor.calibrated(
             BagTable.joined([_table_with(old, prototypes, *edit) for edit in edits]),
-            np.vstack([totals + count * predictor.hazards(own) for _, own, count in edits]),
+            np.vstack([totals + count * predictor.terms(own) for _, own, count in edits]),
             np.vstack([pooled_with(own, count) for _, own, count in edits]) if pooled_with else None,
         )
         rises[batch] = np.mean(after.reshape(len(batch), *before.shape) - before, axis=1)

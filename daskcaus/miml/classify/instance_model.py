@@ -40,9 +40,16 @@ class InstanceModel:
         """Shape (instances, labels)."""
         hazards = np.empty((len(instances), len(self.bias)), np.float32)
         for rows in pieces(len(instances)):
-            kernel = cauchy(self.scaler(instances[rows]), self.landmarks, self.reach)
-            hazards[rows] = hazards_of(kernel @ self.weights + self.bias, self.exclusive)
+            hazards[rows] = hazards_of(self.logits(instances[rows]), self.exclusive)
         return hazards
+
+    def logits(self, instances: NDArray) -> NDArray:
+        logits = np.empty((len(instances), len(self.bias)), np.float32)
+        for rows in pieces(len(instances)):
+            logits[rows] = (
+                cauchy(self.scaler(instances[rows]), self.landmarks, self.reach) @ self.weights + self.bias
+            )
+        return logits
 
 
 def _odds(logits: NDArray, exclusive: bool) -> NDArray:

@@ -35,44 +35,47 @@ class Predictor:
     thresholds: NDArray
     pooled_model: PooledModel | None = None
 
-    def hazards(self, instances: NDArray) -> NDArray:
-        """Shape (instances, labels)."""
+    def terms(self, instances: NDArray) -> NDArray:
+        """What each instance adds to its bag, of shape (instances, labels). For a label, it is a hazard."""
+        terms, used = self._ungated_terms(instances), self.bag_model.used
+        if self.instance_model is not None and not used.all():
+            for rows in pieces(len(instances)):
+                terms[rows] *= gates(instances[rows], self.prototypes, used)
+        return terms
+
+    def _ungated_terms(self, instances: NDArray) -> NDArray:
         if self.instance_model is None:
             return np.zeros((len(instances), len(self.thresholds)), np.float32)
-        hazards, used = self.instance_model.hazards(instances), self.bag_model.used
-        if not used.all():
-            for rows in pieces(len(instances)):
-                hazards[rows] *= gates(instances[rows], self.prototypes, used)
-        return hazards
+        return self.instance_model.hazards(instances)
 
-    def combine(self, bags: Ragged, table: BagTable, bag_hazards: NDArray) -> NDArray:
-        """Probabilities (bags, labels) from the bags, their table and the sums of their hazards."""
+    def combine(self, bags: Ragged, table: BagTable, bag_terms: NDArray) -> NDArray:
+        """Expectations (bags, labels) from the bags, their table and the sums of their terms."""
         pooled = None if self.pooled_model is None else self.pooled_model.scores(bags)
-        return self.calibrated(table, bag_hazards, pooled)
+        return self.calibrated(table, bag_terms, pooled)
 
-    def calibrated(self, table: BagTable, bag_hazards: NDArray, pooled_scores: NDArray | None) -> NDArray:
+    def calibrated(self, table: BagTable, bag_terms: NDArray, pooled_scores: NDArray | None) -> NDArray:
         """As `combine`, where the pooled model's scores are at hand."""
         log_sizes = np.log1p(table.sizes) - self.usual_log_size
-        scores = stacked_scores(bag_hazards, self.bag_model.scores(table), pooled_scores, log_sizes)
+        scores = stacked_scores(bag_terms, self.bag_model.scores(table), pooled_scores, log_sizes)
         return probabilities_of(scores, self.coefficients)
 
-    def probabilities(self, bags: Ragged) -> NDArray:
-        """Shape (bags, labels)."""
-        probabilities = np.empty((len(bags), len(self.thresholds)))
+    def expectations(self, bags: Ragged) -> NDArray:
+        """Of shape (bags, labels). A label's expectation is its probability."""
+        expectations = np.empty((len(bags), len(self.thresholds)))
         for batch in batches_of(bags, np.arange(len(bags))):
             some = bags.take(batch)
-            totals = bag_totals(some, self.hazards, len(self.thresholds))
-            probabilities[batch] = self.combine(some, self.prototypes.table(some)[0], totals)
-        return probabilities
+            totals = bag_totals(some, self.terms, len(self.thresholds))
+            expectations[batch] = self.combine(some, self.prototypes.table(some)[0], totals)
+        return expectations
 
-    def instance_scores(self, instances: NDArray, hazards: NDArray | None = None) -> NDArray:
+    def instance_scores(self, instances: NDArray, terms: NDArray | None = None) -> NDArray:
         """The chance that each instance sets off each label. The paper's method asks a bag of it alone."""
         if self.instance_model is not None:
-            scores = -(self.hazards(instances) if hazards is None else hazards)
+            scores = -(self.terms(instances) if terms is None else terms)
             return np.negative(np.expm1(scores, out=scores), out=scores)
         scores = np.empty((len(instances), len(self.thresholds)), np.float32)
         for rows in pieces(len(instances)):
-            scores[rows] = self.probabilities(Ragged.whole(instances[rows], np.arange(len(scores[rows]) + 1)))
+            scores[rows] = self.expectations(Ragged.whole(instances[rows], np.arange(len(scores[rows]) + 1)))
         return scores
 
 

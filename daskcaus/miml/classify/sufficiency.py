@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daskcaus.miml.classify.calibration import log_losses
+from daskcaus.miml.classify.ridge import known_means
 from daskcaus.miml.prevalence import prevalence_of
 
 # Causes never earn quite all: a bystander still tells of the instances that their prototypes miss.
@@ -15,12 +16,15 @@ _ENOUGH = 0.8
 _STANDARD_ERRORS = 2
 
 
-def falls_short(from_causes: NDArray, from_all: NDArray, labels: NDArray) -> NDArray:
+def falls_short(from_causes: NDArray, from_all: NDArray, labels: NDArray, numeric: bool = False) -> NDArray:
     """Whether each label's causes clearly earn too little of what all prototypes gain over the base rate.
 
-    The arguments are (bags, labels): two sets of held-out probabilities, and the truth with NaN for unknown.
+    The arguments are (bags, labels): two sets of held-out expectations, and the truth with NaN for unknown.
     """
-    causes, everything, base = (log_losses(p, labels) for p in (from_causes, from_all, prevalence_of(labels)))
+    predictions = (from_causes, from_all, known_means(labels) if numeric else prevalence_of(labels))
+    causes, everything, base = (
+        np.nan_to_num(p - labels) ** 2 if numeric else log_losses(p, labels) for p in predictions
+    )
     gaps = causes - everything
     # The unknown have a loss of 0, so that sums skip them.
     spread = np.sqrt(np.sum(np.isfinite(labels) * (gaps - _mean(gaps, labels)) ** 2, axis=0))

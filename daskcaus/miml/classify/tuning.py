@@ -19,7 +19,7 @@ from .instance_model import LEAST_HAZARD, InstanceModel, fit_noisy_or, hazards_o
 _SCALINGS = ("none", "standard", "whiten", "rank")
 _PENALTY = 0.03
 _MOST_WHITENED_FEATURES = 2048
-_LANDMARKS, _RANK, _STEPS = 384, 256, 30
+LANDMARKS, RANK, _STEPS = 384, 256, 30
 # A sample with fewer instances is cheap, and gets up to twice the rank and the steps.
 _CHEAP_INSTANCES = 6_000
 # A much smaller model ranks the settings as the full one would.
@@ -121,9 +121,7 @@ def _effort(n_instances: int) -> float:
 
 
 def _full_embedding(bags: Ragged, scaling: str, seed: int) -> Embedding:
-    return fit_embedding(
-        bags.instances, scaling, _LANDMARKS, round(_RANK * _effort(len(bags.instances))), seed
-    )
+    return fit_embedding(bags.instances, scaling, LANDMARKS, round(RANK * _effort(len(bags.instances))), seed)
 
 
 def _fit_model(

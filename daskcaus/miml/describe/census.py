@@ -64,7 +64,7 @@ def take_census(
     origin, empty = np.asarray(source.bounds.usual, float), pd.DataFrame()
     sums, squares = np.zeros((2, len(kinds), len(origin)))
     total = Census(np.arange(len(kinds)), np.zeros(len(kinds), np.int64), origin, sums, squares, empty, empty)
-    arguments = (share(kinds), origin, n_nearest, n_drawn)
+    arguments = (share(kinds), origin, n_nearest, n_drawn, source.per_instance is not None)
     for positions, part in source.each_block(_census_of_block, predictor, *arguments, stage="describe"):
         total.counts[part.numbers] += part.counts
         total.sums[part.numbers] += part.sums
@@ -76,8 +76,15 @@ def take_census(
 
 
 def _census_of_block(
-    bags: Ragged, predictor: Predictor, kinds: Kinds, origin: NDArray, n_nearest: int, n_drawn: int
+    bags: Ragged,
+    predictor: Predictor,
+    kinds: Kinds,
+    origin: NDArray,
+    n_nearest: int,
+    n_drawn: int,
+    are_given: bool,
 ) -> Census:
+    """Kinds that `are_given` are the last feature. Their instances all tie as nearest, and go by lot."""
     prototypes, n_rows = predictor.prototypes, len(bags.instances)
     of_row, distances = np.empty(n_rows, np.intp), np.empty(n_rows)
     sums, squares = np.zeros((2, len(kinds), len(origin)))
@@ -85,9 +92,13 @@ def _census_of_block(
     for start in range(0, n_rows, step):
         rows = slice(start, start + step)
         instances = bags.instances[rows]
-        of_row[rows] = own = kinds.of_prototype[prototypes_of(instances, predictor, kinds)]
-        gaps = prototypes.scaler(instances) - prototypes.centres[kinds.leading[own]]
-        distances[rows] = np.linalg.norm(gaps, axis=1)
+        if are_given:
+            instances, own, distances[rows] = instances[:, :-1], instances[:, -1].astype(np.intp), 0
+        else:
+            own = kinds.of_prototype[prototypes_of(instances, predictor, kinds)]
+            gaps = prototypes.scaler(instances) - prototypes.centres[kinds.leading[own]]
+            distances[rows] = np.linalg.norm(gaps, axis=1)
+        of_row[rows] = own
         members = sparse.csr_array((np.ones(len(own)), (own, np.arange(len(own)))), (len(kinds), len(own)))
         centred = instances - origin
         sums += members @ centred
@@ -98,6 +109,8 @@ def _census_of_block(
         {"kind": of_row, "bag": bags.owners, "position": bags.places, "distance": distances, "lot": lots}
     )
     numbers, counts = np.unique(of_row, return_counts=True)
+    if are_given:
+        places = places.sort_values("lot")
     nearest, drawn = _least(places, "distance", n_nearest), _least(places, "lot", n_drawn)
     return Census(numbers, counts, origin, sums[numbers], squares[numbers], nearest, drawn)
 

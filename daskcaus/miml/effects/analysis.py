@@ -10,6 +10,7 @@ from scipy.stats import false_discovery_control
 from ...cluster import Shared, batches_for_tasks, fan_out, fan_out_iter, share
 from ..prevalence import varying
 from ..prototypes.kinds import NO_KIND, Kinds
+from ..question import Question
 from ..selection.kinds import Selection
 from .borrowing import ERROR_ALLOWANCE, NO_COMPANION, NO_LINK, link_of
 from .estimates import Estimates
@@ -42,6 +43,10 @@ class Effects:
     detectable: NDArray
     e_value: NDArray
 
+    def beyond(self, least: float) -> NDArray:
+        """Where the interval lies beyond this effect, on either side of zero."""
+        return (self.low > least) | (self.high < -least)
+
 
 @dataclass(frozen=True)
 class Precision:
@@ -57,6 +62,7 @@ def plan_analysis(
     in_size: NDArray,
     alpha: float,
     seed: int,
+    question: Question,
 ) -> tuple[Design, Precision]:
     """All that needs no label. `retest` holds some bags' counts, and their counts under a second draw."""
     counts = sample.counts.toarray()
@@ -69,7 +75,7 @@ def plan_analysis(
     # Neighbours take up some of a kind's real variance and none of its error.
     beside_neighbours = 1 - (1 - reliability) / np.maximum(1 - explained, 1e-9)
     attenuation = slope * beside_neighbours / np.maximum(reliability, 1e-9)
-    return Design(measures, [], neighbours, in_size, seed), Precision(reliability, attenuation)
+    return Design(measures, [], neighbours, in_size, seed, question), Precision(reliability, attenuation)
 
 
 def _label_sums(chunk: KindTable, labels: list[int], design: Design) -> list[LabelSums]:
@@ -115,10 +121,14 @@ def estimate_effects(
     plan: tuple[Design, Precision],
     alpha: float,
     min_effect: float,
+    units: NDArray,
     *,
     judged: bool = True,
 ) -> Effects:
-    """Test and estimate on every bag: a chunk at a time. Unless `judged`, give no verdicts."""
+    """Test and estimate on every bag: a chunk at a time. Unless `judged`, give no verdicts.
+
+    `units` (labels,) turns an effect on a scaled outcome into one in the user's units.
+    """
     n_labels, (design, precision) = table.codes.shape[1], plan
     design = replace(design, selected=[selection.kept_for(label) for label in range(n_labels)])
     chunks, their_rows = table.chunks(np.random.default_rng(design.seed))
@@ -133,12 +143,13 @@ def estimate_effects(
         correlations[label] = own.products[-1, :-1] / np.sqrt(own.squares[:-1] * own.squares[-1] + 1e-9)
     unreliability = 1 - precision.reliability
     # A label's own kind is taken as it is defined, and all that it misses of its label may be error.
-    claiming = np.flatnonzero(kinds.of_label != NO_KIND)
-    unreliability[kinds.of_label[claiming]] = (
-        1 - correlations[claiming, kinds.of_label[claiming]] ** 2
-    ) / ERROR_ALLOWANCE
-    attenuation = np.where(np.isin(np.arange(len(kinds)), kinds.of_label), 1, precision.attenuation)
-    estimates = Estimates.of(effect_sums, attenuation)
+    claimed = kinds.of_label.reshape(n_labels, -1)  # A numeric outcome claims high and low instances.
+    claiming, own_kinds = np.nonzero(claimed != NO_KIND)[0], claimed[claimed != NO_KIND]
+    unreliability[own_kinds] = (1 - correlations[claiming, own_kinds] ** 2) / ERROR_ALLOWANCE
+    question, attenuation = design.question, precision.attenuation.copy()
+    attenuation[slice(None) if question.treatment else own_kinds] = 1
+    scaled = Estimates.of(effect_sums, attenuation, np.inf if question.numeric or question.treatment else 1)
+    estimates = scaled.scaled(1 / units[:, None] if question.treatment else units[:, None])
 
     clear = (estimates.low > min_effect) | (estimates.high < -min_effect)
     rivals = rivalled(correlations, n_units)
@@ -172,5 +183,5 @@ def estimate_effects(
         verdicts,
         companions,
         estimates.detectable(alpha / len(kinds)),
-        estimates.e_values(),
+        scaled.e_values(question.numeric),
     )

@@ -22,6 +22,12 @@ def log_amounts(counts: NDArray) -> NDArray:
     return np.log(counts + 0.5)
 
 
+def log_shares(counts: NDArray) -> NDArray:
+    """Each kind's share of its bag (bags, kinds), in doublings. All bags are first brought to one size."""
+    sizes = np.maximum(counts.sum(axis=1, keepdims=True, dtype=float), 1)
+    return log_amounts(counts * (sizes.mean() / sizes)) / np.log(2)
+
+
 @dataclass(frozen=True)
 class Measures:
     """Two features for each kind. The first is presence or, for a kind that is `halved`, its log amount.

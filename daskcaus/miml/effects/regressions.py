@@ -8,10 +8,11 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from ...independence.binary import Groups, LabelModel, Variable
+from ...independence.binary import Groups, LabelModel, Variable, model_of
+from ..question import Question
 from ..sample.plan import shuffled_units
-from .estimates import N_FOLDS, OutcomeModel, effect_sums
-from .measures import Measures, confounder_features, residuals
+from .estimates import N_FOLDS, LinearOutcomeModel, OutcomeModel, effect_sums, slope_sums
+from .measures import Measures, confounder_features, log_shares, residuals
 from .table import KindTable
 
 # Only the strongest kinds' products are fitted, since their number grows as the square.
@@ -41,6 +42,7 @@ class Design:
     neighbours: list[list[int]]
     in_size: NDArray
     seed: int
+    question: Question
 
 
 @dataclass(frozen=True)
@@ -78,11 +80,16 @@ class ChunkFeatures:
         size = confounder_features(with_size(bags.given[:, :0], self.counts, design.in_size))
         self.confounders = np.asfortranarray(np.hstack([self.given, size]))
         self.features, self._seed = design.measures.features(self.counts), design.seed
+        self._pairs = self.groups if design.question.paired else None
+
+    def compared(self, values: NDArray) -> NDArray:
+        """In a paired study, what is left of some columns within the pairs."""
+        return values if self._pairs is None else self._pairs.centred(values)
 
     @cached_property
     def residuals(self) -> NDArray:
         """What the confounders leave of each kind's first feature."""
-        return residuals(self.features[:, :, 0], self.confounders)
+        return residuals(self.compared(self.features[:, :, 0]), self.compared(self.confounders))
 
     @cached_property
     def size_ratios(self) -> NDArray:
@@ -117,8 +124,12 @@ class LabelRegressions:
         tests = ((self.test(way, kind) for kind in range(n_kinds)) for way in (CONDITIONAL, MARGINAL))
         moments = [[model.moments(features) for model, features in way] for way in tests]
         scores, covariances, cubes = (np.array([[m[i] for m in way] for way in moments]) for i in range(3))
-        effects = np.array([self._effect_sums(kind) for kind in range(n_kinds)])
-        kinds, outcome = self._bags.residuals, residuals(self._outcome, self._confounders)
+        estimate = self._response_sums if self._design.question.treatment else self._effect_sums
+        effects = np.array([estimate(kind) for kind in range(n_kinds)])
+        kinds, outcome = (
+            self._bags.residuals,
+            residuals(*map(self._bags.compared, (self._outcome, self._confounders))),
+        )
         rows = np.column_stack([kinds[:, self._selected], outcome]).T
         products = np.column_stack([rows @ kinds, rows @ outcome])
         squares = np.append(np.einsum("ij,ij->j", kinds, kinds), outcome @ outcome)
@@ -138,7 +149,10 @@ class LabelRegressions:
         return model, model.without(self._features[:, kind], [self._features[:, other] for other in near])
 
     def _model(self, basis: NDArray) -> LabelModel:
-        return LabelModel(self._outcome, [Variable(basis, basis)], self._bags.groups)
+        question, given = self._design.question, [Variable(basis, basis)]
+        return model_of(
+            self._outcome, given, self._bags.groups, numeric=question.numeric, paired=question.paired
+        )
 
     @cached_property
     def _marginal_model(self) -> LabelModel:
@@ -159,24 +173,48 @@ class LabelRegressions:
         return np.column_stack([intercept, _SLOPE_SCALE * self._basis(self._selected, edit)])
 
     @cached_property
-    def _outcome_model(self) -> tuple[OutcomeModel, NDArray]:
+    def _outcome_model(self) -> tuple[OutcomeModel | LinearOutcomeModel, NDArray]:
         """The model, and its predictions for the bags as they are."""
-        model = OutcomeModel(basis := self._outcome_basis(), self._outcome, self._bags.folds)
+        fit = LinearOutcomeModel if self._design.question.numeric else OutcomeModel
+        model = fit(basis := self._outcome_basis(), self._outcome, self._bags.folds)
         return model, model.predict(basis)
 
     def _effect_sums(self, kind: int) -> NDArray:
-        measures, (model, predicted) = self._design.measures, self._outcome_model
+        measures = self._design.measures
         counts, before = self._counts[:, kind], self._features[:, kind]
         after = measures.edited_features(kind, counts)
-        edited = model.predict(self._outcome_basis((kind, after))) if kind in self._selected else predicted
         near, holds = self._design.neighbours[kind], counts > 0
         others = [self._features[:, other, 0] for other in sorted({*self._selected, *near} - {kind})]
         pairs = [self._features[:, a, 0] * self._features[:, b, 0] for a, b in combinations(near, 2)]
         # Built by rows and transposed, so that each column is contiguous.
         context = [np.ones(len(counts)), *self._confounders.T, *others, *pairs]
+        if self._design.question.paired:
+            return self._within_pairs(np.array([*context, *before.T]).T, after - before, holds)
+        model, predicted = self._outcome_model
+        edited = model.predict(self._outcome_basis((kind, after))) if kind in self._selected else predicted
         if measures.halved[kind]:
             bases = (np.array([*context, *before.T]).T, np.array([*context, *after.T]).T)
         else:  # Only the bags without the kind can stand for those that it is removed from.
             columns = np.array(context)
             bases = ((columns * (1.0 - holds)).T, columns.T)
         return effect_sums(self._outcome, 1.0 * holds, (predicted, edited), bases, self._bags.units)
+
+    def _within_pairs(self, columns: NDArray, change: NDArray, holds: NDArray) -> NDArray:
+        """The effect by a linear regression within pairs. The edit makes this change to the last columns."""
+        observed, outcome = self._bags.compared(columns), self._bags.compared(self._outcome)
+        edited, nothing = observed.copy(), np.zeros(len(outcome))
+        edited[:, -change.shape[1] :] += change
+        # The pairs' intercepts take their share of each bag's leverage.
+        shares = 1 / np.bincount(self._bags.units)[self._bags.units]
+        return effect_sums(
+            outcome, 1.0 * holds, (nothing, nothing), (observed, edited), self._bags.units, shares
+        )
+
+    @cached_property
+    def _responses(self) -> NDArray:
+        """What the confounders leave of the kinds' log shares and, last, of the label."""
+        columns = np.column_stack([log_shares(self._counts), self._outcome])
+        return residuals(self._bags.compared(columns), self._bags.compared(self._bags.given))
+
+    def _response_sums(self, kind: int) -> NDArray:
+        return slope_sums(self._responses[:, kind], self._responses[:, -1], self._bags.units)

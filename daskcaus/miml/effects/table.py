@@ -39,7 +39,7 @@ class KindTable:
     ----------
     counts : sparse array of shape (bags, kinds)
     codes : ndarray of shape (bags, labels)
-        The labels: 0, 1, or -1 for unknown.
+        The labels as 0 or 1, or numeric outcomes scaled to be at least 0. Unknown is -1.
     given : ndarray of shape (bags, columns)
         The confounders.
     groups : ndarray of shape (bags,), or None

@@ -7,6 +7,8 @@ from scipy.stats import norm
 from .borrowing import NO_COMPANION, Link
 
 CAUSE, UNDECIDED, BYSTANDER, NO_EVIDENCE = VERDICTS = ("cause", "undecided", "bystander", "no evidence")
+# Where the label is a treatment, a kind either responds to it or shows no evidence of that.
+RESPONDS = "responds"
 
 
 def rivalled(correlations: NDArray, n_units: NDArray) -> NDArray:

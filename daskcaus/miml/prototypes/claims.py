@@ -55,9 +55,17 @@ def claim_hazards(hazards: NDArray, targets: Targets, mean_size: float) -> NDArr
 
 
 def choose_kinds(
-    bags: Ragged, targets: Targets, prototypes: Prototypes, clouds: Clouds, tuned: TunedModel, alpha: float
+    bags: Ragged,
+    targets: Targets,
+    prototypes: Prototypes,
+    clouds: Clouds,
+    tuned: TunedModel | None,
+    alpha: float,
 ) -> Kinds:
+    """Without `tuned`, no label claims any instance."""
     instances, n_labels = bags.instances, targets.labels.shape[1]
+    if tuned is None:
+        return form_kinds(instances, prototypes, clouds, None, np.full(n_labels, np.inf))
     of_instance = np.concatenate([clouds.of(prototypes.scaler(instances[r])) for r in pieces(len(instances))])
     held_out = tuned.held_out_hazards(instances, targets.folds[bags.owners])
     if not clouds_are_too_coarse(bags, of_instance, held_out, targets, alpha):

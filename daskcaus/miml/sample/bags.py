@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from ...bags import Bags, view_of
+from ...bags import view_of
 from ...cluster import Shared
 from ..prevalence import as_labels, prevalence_of
 from ..prototypes.bag_table import BagTable, Prototypes
+from ..question import Cohort
 from ..ragged import Ragged
 from ..recipe import Recipe
 from ..streaming import ModelBlock
@@ -30,20 +30,17 @@ class BagSample:
     targets: Targets
 
 
-def group_codes(bags: Bags) -> NDArray | None:
-    return None if (groups := bags.groups) is None else pd.factorize(groups)[0]
-
-
-def choosing(bags: Bags, recipe: Recipe) -> NDArray:
+def choosing(cohort: Cohort, recipe: Recipe) -> NDArray:
     """A mask of the bags whose labels choose the prototypes' settings. Only the paper's method has any."""
     if recipe.method != "paper" or None not in vars(recipe.options).values():
-        return np.zeros(len(bags), bool)
-    return choosing_bags(len(bags), group_codes(bags), recipe.rng(0))
+        return np.zeros(len(cohort.bags), bool)
+    return choosing_bags(len(cohort.bags), cohort.groups, recipe.rng(0))
 
 
-def pilot_of(bags: Bags, blocks: list[ModelBlock], recipe: Recipe) -> tuple[Shared[Ragged], NDArray]:
+def pilot_of(cohort: Cohort, blocks: list[ModelBlock], recipe: Recipe) -> tuple[Shared[Ragged], NDArray]:
     """The pilot, and its labels with NaN for every bag that will be tested."""
-    chooses, sizes, labels = choosing(bags, recipe), bags.sizes, view_of(bags).label_codes
+    bags = cohort.bags
+    chooses, sizes, labels = choosing(cohort, recipe), bags.sizes, view_of(bags).label_codes
     room = min(recipe.max_instances, max(int(_PILOT_SHARE * recipe.max_instances), _FEWEST_PILOT_INSTANCES))
     # The pilot favours no label, since the prototypes must owe nothing to the labels that are tested.
     keys = recipe.rng(1).random(len(bags)) - chooses + 2 * (sizes == 0)
@@ -52,9 +49,10 @@ def pilot_of(bags: Bags, blocks: list[ModelBlock], recipe: Recipe) -> tuple[Shar
     return draw_pilot(blocks, plan, recipe.seed), usable
 
 
-def sample_of(bags: Bags, blocks: list[ModelBlock], prototypes: Prototypes, recipe: Recipe) -> BagSample:
+def sample_of(cohort: Cohort, blocks: list[ModelBlock], prototypes: Prototypes, recipe: Recipe) -> BagSample:
     """Sample the collection, and give each sampled bag its part in the fit."""
-    rng, labels, groups, sizes = recipe.rng(2), view_of(bags).label_codes, group_codes(bags), bags.sizes
+    bags, groups = cohort.bags, cohort.groups
+    rng, labels, sizes = recipe.rng(2), view_of(bags).label_codes, bags.sizes
     order = np.argsort(rng.random(len(bags)) + (labels < 0).all(axis=1))
     plan = plan_sample(sizes, labels, recipe.max_bags, recipe.max_instances, order)
     at = plan.positions
@@ -62,7 +60,7 @@ def sample_of(bags: Bags, blocks: list[ModelBlock], prototypes: Prototypes, reci
         plan,
         sizes[at],
         None if groups is None else groups[at],
-        ~choosing(bags, recipe)[at],
+        ~choosing(cohort, recipe)[at],
         prevalence_of(labels),
         rng,
     )

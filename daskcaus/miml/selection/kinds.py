@@ -22,6 +22,14 @@ class Selection:
     p_value: NDArray
     kept: NDArray
 
+    @classmethod
+    def without_graph(cls, n_kinds: int, selected: list[dict[int, float]]) -> "Selection":
+        """From each label's kinds and their p-values, where no graph was learned."""
+        rows = [(label, kind, p_value) for label, own in enumerate(selected) for kind, p_value in own.items()]
+        label, kind, p_value = np.reshape(rows, (-1, 3)).T
+        graph = np.arange(n_kinds), np.zeros((n_kinds, n_kinds), int)
+        return cls(*graph, label.astype(int), kind.astype(int), p_value, np.ones(len(rows), bool))
+
     def kept_for(self, label: int) -> list[int]:
         """The kinds that pruning left, the most significant first."""
         rows = np.flatnonzero((self.label == label) & self.kept)

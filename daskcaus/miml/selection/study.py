@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from daskcaus.independence.binary import Groups, LabelModel, Variable, describe
+from daskcaus.independence.binary import Groups, LabelModel, Variable, describe, model_of
 from daskcaus.independence.nulls import Score, hsic_tail
 from daskcaus.independence.regression import Smoother
 from daskcaus.kernels import gaussian_features, is_constant, leading_components, standardise
+from daskcaus.miml.prevalence import varying
 
 # The selected variables of one label, each with the p-value that let it in.
 Candidates = dict[int, float]
@@ -27,6 +28,8 @@ class Study:
         Columns that every test conditions on.
     groups : ndarray of shape (n,), optional
         Rows with one code are not independent.
+    numeric, paired : bool
+        Whether the labels are numbers, and whether rows are compared only within their groups.
     """
 
     def __init__(
@@ -35,7 +38,11 @@ class Study:
         labels: NDArray,
         given: NDArray | None = None,
         groups: NDArray | None = None,
+        *,
+        numeric: bool = False,
+        paired: bool = False,
     ) -> None:
+        self.numeric, self.paired = numeric, paired
         self.variables = np.asarray(variables)
         self.labels = np.asarray(labels, dtype=float)
         self.n_rows, self.n_variables = self.variables.shape
@@ -55,8 +62,8 @@ class Study:
         return self._described[variable]
 
     def varies(self, label: int) -> bool:
-        """Whether the label is known to occur, and known not to."""
-        return bool(np.any(self.labels[:, label] == 0) and np.any(self.labels[:, label] == 1))
+        """Whether the label has two different known values."""
+        return bool(varying(self.labels[:, [label]])[0])
 
 
 class LabelTests:
@@ -76,7 +83,8 @@ class LabelTests:
     def model(self, given: list[int]) -> LabelModel:
         """The label regressed on these variables and on the study's own conditions."""
         if self._latest is None or self._latest[0] != given:
-            self._latest = list(given), LabelModel(self._label, self._conditions(given), self._groups)
+            form = {"numeric": self.study.numeric, "paired": self.study.paired}
+            self._latest = list(given), model_of(self._label, self._conditions(given), self._groups, **form)
         return self._latest[1]
 
     def p_value(self, variable: int, given: list[int], parents: Sequence[int] = ()) -> float:
@@ -106,6 +114,8 @@ class LabelTests:
 
     def separates(self, variable: int) -> bool:
         """Whether a threshold on the variable gives the label without a single error."""
+        if self.study.numeric:
+            return False
         positive, negative = (self._values(variable)[self._label == value] for value in (1, 0))
         return bool(positive.min() > negative.max() or positive.max() < negative.min())
 

@@ -1,0 +1,190 @@
+"""Paired designs, rare kinds and numeric outcomes, on a public experiment and on planted truths.
+
+python -m benchmarks.studies bcrxl spiked numeric least_squares --data FOLDER
+"""
+
+import argparse
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.stats import false_discovery_control, mannwhitneyu
+from sklearn.cluster import MiniBatchKMeans
+
+import daskcaus as dc
+
+_NOT_MARKERS = ["BC*", "DNA*", "Time", "Cell_length"]
+
+
+def read_bcrxl(data):
+    labels = {"labels": data / "bcrxl" / "samples.csv", "label_columns": "condition", "positive": "BCRXL"}
+    return dc.read_bags(data / "bcrxl", **labels, cofactor=5, drop_columns=_NOT_MARKERS)
+
+
+def with_kinds(kinds, **per_bag):
+    """Bags with no features, from a list of each bag's kinds."""
+    arrays = [np.zeros((len(own), 0)) for own in kinds]
+    return dc.Bags.from_arrays(arrays, instance_columns={"type": kinds}, **per_bag)
+
+
+def bcrxl(options):
+    """The paired experiment, and then the same with the conditions swapped at random within donors."""
+    bags = read_bcrxl(options.data)
+    model = dc.MIMLCausal(random_state=options.seed).fit(bags, paired_by="patient")
+    sizes = model.describe(bags).effect_sizes
+    effects = model.effects_.set_index("kind").join(sizes[["CD20", "pS6"]])
+    print(f"{len(effects)} kinds, of which {(effects['marginal_q_value'] <= 0.05).sum()} differ")
+    activated = effects.query("CD20 > 1 and pS6 > 1")
+    print(activated[["marginal_p_value", "marginal_q_value", "verdict", "CD20", "pS6"]].round(3).to_string())
+    print(model.describe(bags, activated.index, top=5))
+    # So small a study learns its kinds without the labels, so each swap would find these kinds again.
+    kinds = [own.to_numpy() for _, own in model.assign(bags)["kind"].groupby("bag", sort=False)]
+    donors, rng = pd.factorize(bags.metadata["patient"])[0], np.random.default_rng(options.seed)
+    swaps = pd.DataFrame(bags.labels.to_numpy() ^ rng.integers(2, size=(8, 100))[donors]).add_prefix("swap ")
+    swapped = with_kinds(kinds, labels=swaps, metadata=pd.DataFrame({"patient": donors}))
+    found = dc.MIMLCausal(kinds="type", sample_instances=2_000).fit(swapped, paired_by="patient").effects_
+    anything = (found["verdict"] != "no evidence") | (found[["q_value", "marginal_q_value"]] <= 0.05).any(axis=1)
+    print(f"{found[anything]['label'].nunique()} of 100 swapped analyses find anything")
+
+
+def _spiked_bags(bags, share, n_cells, rng):
+    """40 bags of a donor's reference cells. In half, this share is gated B cells from stimulated samples."""
+    cd20, cd3, ps6 = map(bags.feature_names.index, ["CD20", "CD3", "pS6"])
+    stimulated = bags.labels.to_numpy()[:, 0] == 1
+    cells = np.vstack(list(bags[stimulated]))
+    activated = cells[(cells[:, cd20] > 2) & (cells[:, cd3] < 1) & (cells[:, ps6] > 3)]
+    references, arrays, is_spike = list(bags[~stimulated]), [], []
+    for place in range(40):
+        own = references[place // 2 % len(references)]
+        n_spiked = rng.binomial(n_cells, share) * (place % 2)
+        arrays.append(np.vstack([rng.choice(activated, n_spiked), rng.choice(own, n_cells - n_spiked)]))
+        is_spike.append(np.arange(n_cells) < n_spiked)
+    return dc.Bags.from_arrays(arrays, pd.DataFrame({"y": np.arange(40) % 2})), np.concatenate(is_spike)
+
+
+def _holds_the_spike(kinds, significant, is_spike):
+    """Whether some significant kind is a fifth spiked cells, and has a fifth of them."""
+    hits = (np.sum(is_spike & (kinds == kind)) / max(np.sum(kinds == kind), is_spike.sum()) for kind in significant)
+    return any(share >= 0.2 for share in hits)
+
+
+def spiked(options):
+    """The least share at which activated B cells are found, beside k-means and a rank test."""
+    source, n_cells, rows = read_bcrxl(options.data), 5_000, {}
+    for share in options.shares:
+        bags, is_spike = _spiked_bags(source, share, n_cells, np.random.default_rng(options.seed))
+        model = dc.MIMLCausal(random_state=options.seed).fit(bags)
+        kinds, effects = model.assign(bags)["kind"].to_numpy(), model.effects_
+        cells = MiniBatchKMeans(100, random_state=options.seed).fit_predict(np.vstack(list(bags)))
+        counts = np.array([np.bincount(own, minlength=100) for own in cells.reshape(40, n_cells)])
+        q_values = false_discovery_control(np.nan_to_num(mannwhitneyu(counts[::2], counts[1::2]).pvalue, nan=1))
+        rows[f"{share:.2%}"] = {
+            "a cause": _holds_the_spike(kinds, effects.query("verdict == 'cause'")["kind"], is_spike),
+            "q under 0.05": _holds_the_spike(kinds, effects.query("marginal_q_value < 0.05")["kind"], is_spike),
+            "k-means and a rank test": _holds_the_spike(cells, np.flatnonzero(q_values < 0.05), is_spike),
+        }
+    print(pd.DataFrame(rows).T.to_string())
+
+
+def _held(rng, n_bags, n_kinds):
+    return (rng.random((n_bags, n_kinds)) < 0.35) * rng.integers(1, 4, (n_bags, n_kinds))
+
+
+def _noise(rng, counts, shape):
+    return {
+        "normal": lambda: rng.normal(size=len(counts)),
+        "heavy": lambda: rng.standard_t(3, len(counts)) / 1.5,
+        "uneven": lambda: rng.normal(size=len(counts)) * (0.5 + (counts[:, 0] > 0)),
+    }[shape]()
+
+
+# The outcome's mean from the counts, its noise, and its causes. Kind 2 follows kind 0 in every design.
+_TRUTHS = {
+    "presence": (lambda c: 1.0 * (c[:, 0] > 0) - 0.5 * (c[:, 1] > 0), "normal", {0, 1}),
+    "counts": (lambda c: 0.5 * c[:, 0] + 0.25 * c[:, 1], "heavy", {0, 1}),
+    "both needed": (lambda c: 2.0 * (c[:, 0] > 0) * (c[:, 1] > 0), "uneven", {0, 1}),
+    "nothing": (lambda c: np.zeros(len(c)), "uneven", set()),
+}
+
+
+def _without(counts, kind):
+    return counts * (np.arange(counts.shape[1]) != kind)
+
+
+def _true_effect(mean, counts, kind):
+    holders = counts[counts[:, kind] > 0]
+    return np.mean(mean(holders) - mean(_without(holders, kind)))
+
+
+def _counts(rng, n_bags):
+    counts = _held(rng, n_bags, 12)
+    counts[:, 2] = np.where(rng.random(n_bags) < 0.7, counts[:, 0] > 0, counts[:, 2] > 0) * rng.integers(1, 4, n_bags)
+    counts[:, -1] += 1
+    return counts
+
+
+def numeric(options):
+    """Kinds that must be learned, from instances in clouds of 16 features, with a follower of one cause."""
+    rows = []
+    for seed in range(options.seed, options.seed + options.draws):
+        for place, (name, (mean, shape, causes)) in enumerate(_TRUTHS.items()):
+            rng = np.random.default_rng([seed, place])
+            counts, centres = _counts(rng, 800), 1.5 * rng.normal(size=(12, 16))
+            true_kinds = [np.repeat(np.arange(12), row) for row in counts]
+            bags = dc.Bags.from_arrays([rng.normal(centres[own]) for own in true_kinds])
+            model = dc.MIMLCausalRegressor(random_state=seed).fit(bags, mean(counts) + _noise(rng, counts, shape))
+            is_really = pd.crosstab(model.assign(bags)["kind"].to_numpy(), np.concatenate(true_kinds)).idxmax(axis=1)
+            named = model.effects_.assign(truly=is_really).query("verdict == 'cause'")
+            right, population = named[named["truly"].isin(causes)], _counts(rng, 200_000)
+            truth = np.array([_true_effect(mean, population, kind) for kind in right["truly"].astype(int)])
+            covered = (right["effect_low"] <= truth) & (truth <= right["effect_high"])
+            found = {"causes": len(causes), "found": right["truly"].nunique(), "false": len(named) - len(right)}
+            exact = set(named["truly"]) == causes
+            rows.append({"truth": name, "fits": 1, "exact": exact, **found, "intervals": len(right), "cover": covered.sum()})
+    table = pd.DataFrame(rows).groupby("truth", sort=False).sum()
+    print(pd.concat([table, table.sum().to_frame("all").T]).to_string())
+
+
+def least_squares(options):
+    """Given kinds and a linear truth. Each outcome is another draw of the noise."""
+    rng, rows = np.random.default_rng(options.seed), {}
+    slopes = np.array([1.0, -0.5, 0, 0.3, *[0] * 8])
+    counts = _counts(rng, 2_000)
+    bags = with_kinds([np.repeat(np.arange(12), row) for row in counts])
+    for name, design in {"presence": 1.0 * (counts > 0), "counts": 1.0 * counts}.items():
+        outcomes = (design @ slopes)[:, None] + rng.normal(size=(len(counts), 30))
+        model = dc.MIMLCausalRegressor(kinds="type", sample_instances=2_000).fit(bags, outcomes)
+        ours = model.effects_[model.effects_["kind"].isin(np.flatnonzero(slopes))]
+        basis = np.column_stack([design[:, :-1], np.ones(len(counts))])
+        held = design[:, :-1].sum(axis=0) / (design[:, :-1] > 0).sum(axis=0)
+        fits, squares = np.linalg.lstsq(basis, outcomes)[:2]
+        errors = np.sqrt(np.outer(squares / (len(basis) - 12), np.diag(np.linalg.inv(basis.T @ basis))))
+        at = np.flatnonzero(slopes)
+        theirs, their_errors = (fits.T[:, at] * held[at]).ravel(), (errors[:, at] * held[at]).ravel()
+        truth = np.tile(slopes[at] * held[at], 30)
+        rows[name] = {
+            "mean gap, in their errors": np.mean(np.abs(ours["effect"] - theirs) / their_errors),
+            "width over theirs": np.mean(ours["effect_error"] / their_errors),
+            "cover": np.mean((ours["effect_low"] <= truth) & (truth <= ours["effect_high"])),
+        }
+    print(pd.DataFrame(rows).T.round(2).to_string())
+
+
+def main():
+    checks = {each.__name__: each for each in (bcrxl, spiked, numeric, least_squares)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checks", nargs="+", choices=checks)
+    parser.add_argument("--data", type=Path, help="the folder of public sets, for bcrxl and spiked")
+    parser.add_argument("--seed", type=int, default=500)
+    parser.add_argument("--draws", type=int, default=10, help="of each numeric truth")
+    parser.add_argument("--shares", type=float, nargs="+", default=[0.01, 0.003, 0.001, 0.0003])
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", dc.DaskcausWarning)
+    for name in options.checks:
+        print(f"\n{name}", flush=True)
+        checks[name](options)
+
+
+if __name__ == "__main__":
+    main()

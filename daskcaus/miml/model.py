@@ -1,0 +1,416 @@
+"""What MIMLCausal and MIMLCausalRegressor share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn import get_config
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from ..bags import Bags, view_of
+from ..cluster import share, single_threaded
+from ..errors import InputError, RefitError
+from ..storage import Checkpoint, PathLike, digest
+from ..validation import whole_number
+from . import frames, inputs, passes, persistence, pipeline, results, summary
+from .cohorts import cohort_of, design_notes
+from .describe.description import Description, describe_kinds
+from .fit import KindResults, MIMLFit
+from .given_kinds import as_kinds, kind_numbers_of
+from .kind_names import kind_numbers, renamed
+from .outcomes import Outcomes
+from .passes import AlignedBags
+from .persistence import Provenance
+from .prototypes.kinds import Kinds
+from .question import Cohort
+from .recipe import Recipe
+from .stability import stability_of
+from .wild_values import Bounds
+
+Model = TypeVar("Model", bound="MIMLModel")
+
+
+class MIMLModel(TransformerMixin, BaseEstimator, ABC):
+    """`MIMLCausal` documents the parameters and attributes."""
+
+    def __init__(
+        self,
+        n_prototypes: int | str = "auto",
+        predictors: str = "causes",
+        random_state: Any = 0,
+        *,
+        kinds: str | None = None,
+        method: str = "default",
+        scaling: str = "auto",
+        similarity: str = "auto",
+        width: float | str = "auto",
+        alpha: float = 0.05,
+        min_effect: float = 0.0,
+        adjust_for_size: bool | str = "auto",
+        sample_instances: int = 200_000,
+        sample_bytes: int | str = "256MB",
+    ) -> None:
+        self.n_prototypes = n_prototypes
+        self.predictors = predictors
+        self.random_state = random_state
+        self.kinds = kinds
+        self.method = method
+        self.scaling = scaling
+        self.similarity = similarity
+        self.width = width
+        self.alpha = alpha
+        self.min_effect = min_effect
+        self.adjust_for_size = adjust_for_size
+        self.sample_instances = sample_instances
+        self.sample_bytes = sample_bytes
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        adjust_for: str | Sequence[str] | None = None,
+        paired_by: str | None = None,
+        label_is_treatment: bool = False,
+        checkpoint: PathLike | None = None,
+    ) -> Self:
+        """Learn from `Bags`, or from a list of 2-D arrays.
+
+        Parameters
+        ----------
+        y : table of 0/1 labels, or one column of two classes, optional
+            Replaces the bags' own labels. With a 1-D `y`, predictions are scikit-learn's binary arrays.
+            For the regressor, it holds numbers, or names the metadata columns that do.
+        adjust_for : names of metadata columns, optional
+            Confounders, such as a site, that every test and effect conditions on.
+        paired_by : name of a metadata column, optional
+            Bags with one value of it, such as a donor's samples, are compared only with each other.
+        label_is_treatment : bool
+            Whether the label was applied to the bags, and so acts on the instances. `effects_` then says
+            which kinds respond, and none is called a cause.
+        checkpoint : path, optional
+            A folder that keeps finished stages, so that the same call resumes after an interruption.
+        """
+        cohort, recipe, classes = check_fit(self, X, y, adjust_for, paired_by, label_is_treatment)
+        inputs.warn_of(early := design_notes(cohort, recipe.alpha))
+        by_predictors, provenance = _learn(self, cohort, recipe, classes, checkpoint)
+        self._adopt(by_predictors[self.predictors], replace(provenance, notes=early + provenance.notes))
+        inputs.warn_of(provenance.notes)
+        return self
+
+    @property
+    def kinds_(self) -> pd.DataFrame:
+        return results.kinds_frame(kind_results(self, "kinds_"), self.label_names_)
+
+    @property
+    def effects_(self) -> pd.DataFrame:
+        return results.effects_frame(
+            kind_results(self, "effects_"), self.label_names_, self._provenance.label_is_treatment
+        )
+
+    def assign(self, bags: Any) -> pd.DataFrame:
+        """Each instance's kind, and the nearest of that kind's prototypes, indexed by bag and position."""
+        kinds = kind_results(self, "assign").kinds
+        return frames.assignments(align(self, bags), self._fitted.predictor, kinds)
+
+    def describe(self, bags: Any, kind: Any = None, *, top: int = 8) -> Description:
+        """What sets each kind apart from all other instances: features, words and typical instances.
+
+        It takes one pass over the bags. Words are counted in a seeded sample of up to 5,000 instances of
+        each kind, in every per-instance column of text.
+
+        Parameters
+        ----------
+        bags : Bags
+            Any bags with the model's features. They need no labels.
+        kind : int, str or a list of them, optional
+            The kinds to describe, by number or name. By default, all.
+        top : int
+            How many features, words of each column, and examples to give for a kind.
+
+        Returns
+        -------
+        Description
+            It prints as a few lines on each kind, and has the tables ``kinds``, ``features``,
+            ``effect_sizes``, ``words`` and ``examples``.
+
+        Examples
+        --------
+        >>> print(model.describe(bags, model.causes_["kind"]))  # doctest: +SKIP
+        """
+        kinds, names = kind_results(self, "describe").kinds, self.kinds_["name"]
+        chosen, top, source = kind_numbers(kind, names), whole_number("top", top), align(self, bags)
+        if not source.bags.n_instances:
+            raise InputError("The bags are all empty, so there is nothing to describe. Give others.")
+        feature_names = self._provenance.feature_names or source.bags.feature_names
+        if (column := self._provenance.kinds_column) is not None:  # The model knows nothing of the features.
+            plain = inputs.as_bags(bags)
+            source = AlignedBags(plain, Bounds.of_bags(plain), per_instance=kind_numbers_of(source.bags))
+            feature_names = plain.feature_names
+        return describe_kinds(
+            source, self._fitted.predictor, kinds, names[chosen], feature_names, top, column
+        )
+
+    def name_kinds(self, names: Mapping[Any, str | None]) -> Self:
+        """Give kinds names of your own, which every table, plot and report then shows, and `save` keeps.
+
+        A new fit finds new kinds, and so forgets the names.
+
+        Parameters
+        ----------
+        names : dict
+            From a kind's number, or its present name, to its new name. None restores the default.
+            No two kinds may have one name.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> model.name_kinds({3: "activated B cells"}).save("study.model")  # doctest: +SKIP
+        """
+        found = kind_results(self, "name_kinds")
+        given = self._provenance.feature_names if self._provenance.kinds_column else None
+        defaults = given or results.default_names(found, self.label_names_)
+        self._show(
+            replace(self._fitted, results=replace(found, names=renamed(names, self.kinds_["name"], defaults)))
+        )
+        return self
+
+    def transform(self, X: Any, pooling: str = "max") -> Any:
+        """Bags by prototypes: the greatest similarity or, with ``pooling="fraction"``, the share."""
+        source, prototypes = align(self, X), self._fitted.predictor.prototypes
+        pooling = inputs.choice("pooling", pooling, ["max", "fraction"])
+        table = np.empty((len(source.bags), len(prototypes)), np.float32)
+        source.per_bag(passes.pooled, prototypes, pooling, out=table, stage="bag-table")
+        output = getattr(self, "_sklearn_output_config", {}).get(
+            "transform", get_config()["transform_output"]
+        )
+        return (
+            pd.DataFrame(table, source.bags.ids, self.get_feature_names_out())
+            if output == "pandas"
+            else table
+        )
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray:
+        """The names of the columns of `transform`."""
+        return np.array([f"prototype_{k}" for k in range(len(fitted_of(self).predictor.prototypes))], object)
+
+    def key_instances(self, bags: Any, top: int = 1) -> pd.DataFrame:
+        """For each bag and label, the `top` instances most likely to be responsible.
+
+        The columns are bag, label, rank (from 1), position (from 0), score, probability (the bag's),
+        prototype, kind_name, and the collection's per-instance columns. An empty bag has no row. The
+        regressor has the bag's prediction for its probability, and ranks by the score's size, whatever its
+        sign.
+        """
+        source, top = align(self, bags), whole_number("top", top)
+        kinds, names = _kinds_of(self), None if self._fitted.results is None else self.kinds_["name"]
+        return frames.key_instances(source, self._fitted.predictor, kinds, names, self.label_names_, top)
+
+    def instance_scores(self, bags: Any) -> pd.DataFrame:
+        """The chance that each instance sets off each label, indexed by bag and position.
+
+        For the regressor, it is what the instance adds to the outcome, beyond what the median one does.
+        """
+        return frames.instance_scores(align(self, bags), self._fitted.predictor, self.label_names_)
+
+    def exemplars(self, bags: Any, prototype: int, n: int = 9) -> pd.DataFrame:
+        """The `n` instances nearest to a prototype: bag, position, distance and the per-instance columns."""
+        source, n = align(self, bags), whole_number("n", n)
+        (number,) = inputs.prototype_numbers("prototype", [prototype], len(self.prototypes_))
+        return frames.exemplars(source, self._fitted.predictor, number, n)
+
+    def what_if(self, bags: Any, remove: Any = None, insert: Any = None) -> Any:
+        """`predict_proba` of the bags after an edit or, for the regressor, `predict`.
+
+        Each argument is a prototype's number or a list of them.
+        `remove` deletes the instances that `assign` gives to those prototypes; list all of a kind's to delete
+        it. `insert` then adds each prototype itself, as many times as a bag that has it usually does.
+        """
+        usual_counts = fitted_of(self).usual_counts
+        removed = inputs.prototype_numbers("remove", remove, len(self.prototypes_))
+        added = inputs.prototype_numbers("insert", insert, len(self.prototypes_))
+        rows = np.repeat(self.prototypes_[added], usual_counts[added], axis=0)
+        return self._shaped(
+            self._expectations(bags, passes.edited_expectations, share(_kinds_of(self)), removed, rows)
+        )
+
+    def stability(self, bags: Any, y: Any = None, *, n_refits: int = 20) -> pd.DataFrame:
+        """`causes_`, with the share of refits on half of the bags (or groups) that find each one again.
+
+        The kinds and automatic settings stay as they are. Half the bags give less power, so a cause that
+        was only just significant has a low stability.
+        """
+        (data, outcomes), fit = self._known_again(bags, y), provenance_of(self)
+        n_refits, parameters = whole_number("n_refits", n_refits), type(self)(**fit.parameters).get_params()
+        if fit.label_is_treatment:
+            raise InputError(
+                "stability is of causes, and a treatment has none. "
+                "Its q-values say how sure each response is."
+            )
+        if align(self, data).columns is not None:
+            raise InputError("stability refits the model, so it needs the features in the order of the fit.")
+        cohort = cohort_of(
+            data, outcomes, parameters, fit.adjust_for, fit.paired_by, False, fit.feature_names
+        )
+        recipe = replace(inputs.recipe_for(parameters, cohort), seed=self._fitted.seed)
+        with single_threaded():
+            shares = stability_of(cohort, self._fitted, recipe, n_refits)
+        return results.causes_frame(
+            results.candidates_frame(self._fitted, self.label_names_, stability=shares)
+        )
+
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write the model to a folder or an s3:// address, all or nothing. `daskcaus.load` opens it."""
+        persistence.save(path, fitted_of(self), self._provenance, overwrite)
+
+    @abstractmethod
+    def _known(self, X: Any, y: Any) -> tuple[Bags, Outcomes | None, NDArray | None]:
+        """The bags with their labels, any numeric outcomes, and the classes of a 1-D y."""
+
+    @abstractmethod
+    def _known_again(self, X: Any, y: Any) -> tuple[Bags, Outcomes | None]:
+        """The same for other bags, named and ordered as in the fit."""
+
+    @abstractmethod
+    def _shaped(self, expectations: pd.DataFrame) -> Any:
+        """Predictions in the form in which the fit was given its truth."""
+
+    def _show(self, fitted: MIMLFit) -> None:
+        """Set all that has the kinds' names in it."""
+        self._fitted, self.settings_ = fitted, summary.settings(fitted, self._provenance)
+        self.candidates_ = results.candidates_frame(fitted, self.label_names_)
+        self.causes_ = results.causes_frame(self.candidates_)
+
+    def _adopt(self, fitted: MIMLFit, provenance: Provenance) -> Self:
+        self._provenance = provenance
+        self.label_names_, self.notes_ = list(provenance.label_names), list(provenance.notes)
+        self._show(fitted)
+        self.prototypes_ = fitted.predictor.prototypes.in_users_units()
+        self.exemplars_ = pd.DataFrame(vars(fitted.exemplars)).astype({"bag": str})
+        self.causal_order_, self.causal_matrix_ = fitted.order, fitted.matrix
+        self.predictors_ = pd.DataFrame(fitted.predictor.bag_model.used, self.label_names_)
+        self.n_features_in_ = self.prototypes_.shape[1]
+        self.__dict__.pop("feature_names_in_", None)
+        if provenance.feature_names is not None:
+            self.feature_names_in_ = np.array(provenance.feature_names, object)
+        return self
+
+    def _expectations(self, data: Any, function: Any, *arguments: Any) -> pd.DataFrame:
+        source = align(self, data)
+        values = np.empty((len(source.bags), len(self.label_names_)))
+        source.per_bag(function, self._fitted.predictor, *arguments, out=values, stage="predict")
+        return pd.DataFrame(values, source.bags.ids, self.label_names_, copy=False)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.target_tags.multi_output = False, True
+        return tags
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    def _repr_html_(self) -> str:
+        if not hasattr(self, "_fitted"):
+            return summary.unfitted_html(repr(self))
+        overview = summary.overview(self._fitted, self._provenance, None)
+        return summary.as_html(type(self).__name__, overview, self.settings_, self.notes_)
+
+
+# The rest of the package reaches a model's private state through the functions below, and no other way.
+
+
+def fitted_of(model: MIMLModel) -> MIMLFit:
+    """All that the model has learned. Raises NotFittedError before a fit."""
+    if not hasattr(model, "_fitted"):
+        raise NotFittedError(
+            f"This {type(model).__name__} is not fitted yet. Call fit, or open a saved one with load."
+        )
+    return model._fitted
+
+
+def kind_results(model: MIMLModel, wanted: str) -> KindResults:
+    if (found := fitted_of(model).results) is None:
+        raise RefitError(f"This model was saved by a release that had no `{wanted}`: refit to get this.")
+    return found
+
+
+def _kinds_of(model: MIMLModel) -> Kinds | None:
+    return None if (found := fitted_of(model).results) is None else found.kinds
+
+
+def provenance_of(model: MIMLModel) -> Provenance:
+    fitted_of(model)
+    return model._provenance
+
+
+def align(model: MIMLModel, data: Any) -> AlignedBags:
+    """The bags, with their features lined up with the model's."""
+    provenance, bags = provenance_of(model), inputs.as_bags(data)
+    if provenance.kinds_column is not None:
+        bags = as_kinds(bags, provenance.kinds_column, provenance.feature_names)
+    return inputs.matched(
+        bags, Bounds.of_prototypes(fitted_of(model).predictor.prototypes), provenance.feature_names
+    )
+
+
+def truth_of(model: MIMLModel, data: Any, y: Any) -> tuple[Bags, pd.DataFrame]:
+    """The bags, and their labels or outcomes (or `y`), named and ordered as the model's are."""
+    bags, outcomes = model._known_again(data, y)
+    return bags, bags.labels if outcomes is None else pd.DataFrame(outcomes.values, bags.ids, outcomes.names)
+
+
+def restored(estimator: type[Model], fitted: MIMLFit, provenance: Provenance) -> Model:
+    return estimator(**provenance.parameters)._adopt(fitted, provenance)
+
+
+def check_fit(
+    model: MIMLModel,
+    X: Any,
+    y: Any = None,
+    adjust_for: str | Sequence[str] | None = None,
+    paired_by: str | None = None,
+    label_is_treatment: bool = False,
+) -> tuple[Cohort, Recipe, NDArray | None]:
+    """Refuse whatever can be refused before a task runs. The last result is the classes of a 1-D `y`."""
+    bags, outcomes, classes = model._known(X, y)
+    cohort = cohort_of(bags, outcomes, model.get_params(), adjust_for, paired_by, label_is_treatment)
+    return cohort, inputs.recipe_for(model.get_params(), cohort), classes
+
+
+def fit_variants(model: Model, bags: Bags, y: Any = None, **design: Any) -> dict[str, Model]:
+    """A fitted clone for each value of `predictors`, at the cost of one fit. Notes are not warned of."""
+    fits, provenance = _learn(model, *check_fit(clone(model), bags, y, **design), None)
+    return {
+        name: clone(model).set_params(predictors=name)._adopt(fit, provenance) for name, fit in fits.items()
+    }
+
+
+def _learn(
+    model: MIMLModel, cohort: Cohort, recipe: Recipe, classes: NDArray | None, checkpoint: PathLike | None
+) -> tuple[dict[str, MIMLFit], Provenance]:
+    """The result under either value of `predictors`, since one fit gives both."""
+    design = [
+        cohort.adjust_for,
+        cohort.paired_by,
+        cohort.treatment,
+        cohort.outcomes and cohort.outcomes.values,
+    ]
+    key = checkpoint and [
+        view_of(cohort.bags).fingerprint,
+        asdict(recipe),
+        digest(*design),
+        persistence.FORMAT_VERSION,
+    ]
+    with single_threaded():
+        fitted, with_all, notes = pipeline.fit(cohort, recipe, Checkpoint(checkpoint, key))
+    provenance = Provenance.of(cohort, model.get_params() | {"random_state": recipe.seed}, classes, notes)
+    return {"causes": fitted, "all": replace(fitted, predictor=with_all)}, provenance
