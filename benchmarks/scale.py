@@ -124,7 +124,7 @@ def limits(options):
     giant = Blobs(1_000, 128, 1, 0.01, 48, n_merged=2_000)
     shapes = {
         "512 prototypes": (Blobs(1_000, n_labels=1, causal_share=0.01), 200, "--prototypes", 512),
-        "16,384 features": (Blobs(100, 16_384, 1, 0.05, 48, "float16"), 200),
+        "24,576 features": (Blobs(100, 24_576, 1, 0.05, 48, "float16"), 200),
         "a bag of 2 million x 128": (giant, 2_200, "--then", "what_if", "key_instances"),
         "500 labels": (Blobs(3, 8, 500), 300, "--on", singles, "--then", "predict_proba", "instance_scores"),
     }

@@ -1,4 +1,4 @@
-"""Ingest of a sparse .h5ad file of single-cell counts, in time, peak memory and the size of the store.
+"""A sparse .h5ad file of single-cell counts: the time, memory and store of its ingest, and then a fit.
 
 python -m benchmarks.sparse_cells
 """
@@ -18,15 +18,26 @@ from scipy import sparse
 
 import daskcaus as dc
 
-N_SAMPLES = 40
+from .scale import timed
+
+N_SAMPLES, N_TYPES = 40, 10
 LAYOUTS = {"sorted": "by cell, samples in turn", "shuffled": "by cell, shuffled", "csc": "by gene"}
 
 
+def cell_types(n_cells):
+    """The first of ten types makes up about 2% of a sample's cells, or 10% if the sample has the label."""
+    rng, labelled = np.random.default_rng(2), np.arange(n_cells) * N_SAMPLES // n_cells % 2
+    return np.where(rng.random(n_cells) < 0.02 + 0.08 * labelled, 0, rng.integers(1, N_TYPES, n_cells))
+
+
 def counts(n_cells, n_genes, density):
-    """Each cell has one count in each run of 1 / density genes."""
+    """Each cell has one count in each run of 1 / density genes. Its type picks the gene in a tenth of
+    them."""
     rng, run = np.random.default_rng(0), round(1 / density)
     shape = (n_cells, n_genes // run)
-    genes = rng.integers(run, size=shape, dtype=np.int32) + run * np.arange(shape[1], dtype=np.int32)
+    genes = rng.integers(run, size=shape, dtype=np.int32)
+    genes[np.arange(shape[1]) % N_TYPES == cell_types(n_cells)[:, None]] = 0
+    genes += run * np.arange(shape[1], dtype=np.int32)
     values = rng.integers(1, 10, shape, dtype=np.int8).astype(np.float32)
     return sparse.csr_matrix(
         (values.ravel(), genes.ravel(), shape[1] * np.arange(n_cells + 1)), (n_cells, n_genes)
@@ -50,12 +61,30 @@ def ingest(path, store):
     return seconds, int(status.partition("VmHWM:")[2].split()[0]) / 1000
 
 
+def fit(store, saved):
+    figures, model = timed(store, "--save", saved), dc.load(saved)
+    bags = dc.open_bags(store)
+    is_first, kinds = (
+        cell_types(bags.n_instances)[: bags[:4].n_instances] == 0,
+        model.assign(bags[:4])["kind"],
+    )
+    named = kinds.isin(model.causes_["kind"]).to_numpy()
+    print(f"fit: {figures}; {len(model.kinds_)} kinds")
+    print(
+        f"the causes hold {named[is_first].mean():.0%} of the causal type, "
+        f"and {named[~is_first].mean():.0%} of the rest"
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cells", type=int, default=100_000)
     parser.add_argument("--genes", type=int, default=20_000)
     parser.add_argument("--density", type=float, default=0.05)
     parser.add_argument("--layouts", nargs="+", default=list(LAYOUTS), choices=list(LAYOUTS))
+    parser.add_argument(
+        "--fit", action="store_true", help="also fit the sorted layout, on two workers of 2 GB"
+    )
     options = parser.parse_args()
     matrix = counts(options.cells, options.genes, options.density)
     print("| the matrix lies | file, MB | store, MB | ingest, s | ingest, MB |\n" + "|---" * 5 + "|")
@@ -68,6 +97,8 @@ def main():
             stored = sum(file.stat().st_size for file in store.rglob("*") if file.is_file())
             sizes = f"{path.stat().st_size / 1e6:,.0f} | {stored / 1e6:,.0f}"
             print(f"| {LAYOUTS[layout]} | {sizes} | {seconds:.1f} | {peak:,.0f} |", flush=True)
+            if layout == "sorted" and options.fit:
+                fit(store, Path(folder, "model"))
             shutil.rmtree(store)
 
 

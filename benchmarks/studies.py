@@ -44,7 +44,9 @@ def bcrxl(options):
     swaps = pd.DataFrame(bags.labels.to_numpy() ^ rng.integers(2, size=(8, 100))[donors]).add_prefix("swap ")
     swapped = with_kinds(kinds, labels=swaps, metadata=pd.DataFrame({"patient": donors}))
     found = dc.MIMLCausal(kinds="type", sample_instances=2_000).fit(swapped, paired_by="patient").effects_
-    anything = (found["verdict"] != "no evidence") | (found[["q_value", "marginal_q_value"]] <= 0.05).any(axis=1)
+    anything = (found["verdict"] != "no evidence") | (found[["q_value", "marginal_q_value"]] <= 0.05).any(
+        axis=1
+    )
     print(f"{found[anything]['label'].nunique()} of 100 swapped analyses find anything")
 
 
@@ -53,7 +55,7 @@ def _spiked_bags(bags, share, n_cells, rng):
     cd20, cd3, ps6 = map(bags.feature_names.index, ["CD20", "CD3", "pS6"])
     stimulated = bags.labels.to_numpy()[:, 0] == 1
     cells = np.vstack(list(bags[stimulated]))
-    activated = cells[(cells[:, cd20] > 2) & (cells[:, cd3] < 1) & (cells[:, ps6] > 3)]
+    activated = cells[(cells[:, cd20] > 2) & (cells[:, cd3] < 1) & (cells[:, ps6] > 4)]
     references, arrays, is_spike = list(bags[~stimulated]), [], []
     for place in range(40):
         own = references[place // 2 % len(references)]
@@ -65,7 +67,10 @@ def _spiked_bags(bags, share, n_cells, rng):
 
 def _holds_the_spike(kinds, significant, is_spike):
     """Whether some significant kind is a fifth spiked cells, and has a fifth of them."""
-    hits = (np.sum(is_spike & (kinds == kind)) / max(np.sum(kinds == kind), is_spike.sum()) for kind in significant)
+    hits = (
+        np.sum(is_spike & (kinds == kind)) / max(np.sum(kinds == kind), is_spike.sum())
+        for kind in significant
+    )
     return any(share >= 0.2 for share in hits)
 
 
@@ -78,10 +83,14 @@ def spiked(options):
         kinds, effects = model.assign(bags)["kind"].to_numpy(), model.effects_
         cells = MiniBatchKMeans(100, random_state=options.seed).fit_predict(np.vstack(list(bags)))
         counts = np.array([np.bincount(own, minlength=100) for own in cells.reshape(40, n_cells)])
-        q_values = false_discovery_control(np.nan_to_num(mannwhitneyu(counts[::2], counts[1::2]).pvalue, nan=1))
+        q_values = false_discovery_control(
+            np.nan_to_num(mannwhitneyu(counts[::2], counts[1::2]).pvalue, nan=1)
+        )
         rows[f"{share:.2%}"] = {
             "a cause": _holds_the_spike(kinds, effects.query("verdict == 'cause'")["kind"], is_spike),
-            "q under 0.05": _holds_the_spike(kinds, effects.query("marginal_q_value < 0.05")["kind"], is_spike),
+            "q under 0.05": _holds_the_spike(
+                kinds, effects.query("marginal_q_value < 0.05")["kind"], is_spike
+            ),
             "k-means and a rank test": _holds_the_spike(cells, np.flatnonzero(q_values < 0.05), is_spike),
         }
     print(pd.DataFrame(rows).T.to_string())
@@ -119,7 +128,9 @@ def _true_effect(mean, counts, kind):
 
 def _counts(rng, n_bags):
     counts = _held(rng, n_bags, 12)
-    counts[:, 2] = np.where(rng.random(n_bags) < 0.7, counts[:, 0] > 0, counts[:, 2] > 0) * rng.integers(1, 4, n_bags)
+    counts[:, 2] = np.where(rng.random(n_bags) < 0.7, counts[:, 0] > 0, counts[:, 2] > 0) * rng.integers(
+        1, 4, n_bags
+    )
     counts[:, -1] += 1
     return counts
 
@@ -133,15 +144,32 @@ def numeric(options):
             counts, centres = _counts(rng, 800), 1.5 * rng.normal(size=(12, 16))
             true_kinds = [np.repeat(np.arange(12), row) for row in counts]
             bags = dc.Bags.from_arrays([rng.normal(centres[own]) for own in true_kinds])
-            model = dc.MIMLCausalRegressor(random_state=seed).fit(bags, mean(counts) + _noise(rng, counts, shape))
-            is_really = pd.crosstab(model.assign(bags)["kind"].to_numpy(), np.concatenate(true_kinds)).idxmax(axis=1)
+            model = dc.MIMLCausalRegressor(random_state=seed).fit(
+                bags, mean(counts) + _noise(rng, counts, shape)
+            )
+            is_really = pd.crosstab(model.assign(bags)["kind"].to_numpy(), np.concatenate(true_kinds)).idxmax(
+                axis=1
+            )
             named = model.effects_.assign(truly=is_really).query("verdict == 'cause'")
             right, population = named[named["truly"].isin(causes)], _counts(rng, 200_000)
             truth = np.array([_true_effect(mean, population, kind) for kind in right["truly"].astype(int)])
             covered = (right["effect_low"] <= truth) & (truth <= right["effect_high"])
-            found = {"causes": len(causes), "found": right["truly"].nunique(), "false": len(named) - len(right)}
+            found = {
+                "causes": len(causes),
+                "found": right["truly"].nunique(),
+                "false": len(named) - len(right),
+            }
             exact = set(named["truly"]) == causes
-            rows.append({"truth": name, "fits": 1, "exact": exact, **found, "intervals": len(right), "cover": covered.sum()})
+            rows.append(
+                {
+                    "truth": name,
+                    "fits": 1,
+                    "exact": exact,
+                    **found,
+                    "intervals": len(right),
+                    "cover": covered.sum(),
+                }
+            )
     table = pd.DataFrame(rows).groupby("truth", sort=False).sum()
     print(pd.concat([table, table.sum().to_frame("all").T]).to_string())
 
@@ -163,9 +191,13 @@ def least_squares(options):
         at = np.flatnonzero(slopes)
         theirs, their_errors = (fits.T[:, at] * held[at]).ravel(), (errors[:, at] * held[at]).ravel()
         truth = np.tile(slopes[at] * held[at], 30)
+        # Over new draws of the bags, the holders' mean count varies too.
+        scatter = np.array([own[own > 0].var() / np.count_nonzero(own) for own in design.T[at]])
+        full_errors = np.hypot(their_errors, (fits.T[:, at] * np.sqrt(scatter)).ravel())
         rows[name] = {
             "mean gap, in their errors": np.mean(np.abs(ours["effect"] - theirs) / their_errors),
             "width over theirs": np.mean(ours["effect_error"] / their_errors),
+            "the same, with the counts' own error": np.mean(ours["effect_error"] / full_errors),
             "cover": np.mean((ours["effect_low"] <= truth) & (truth <= ours["effect_high"])),
         }
     print(pd.DataFrame(rows).T.round(2).to_string())
@@ -178,7 +210,7 @@ def main():
     parser.add_argument("--data", type=Path, help="the folder of public sets, for bcrxl and spiked")
     parser.add_argument("--seed", type=int, default=500)
     parser.add_argument("--draws", type=int, default=10, help="of each numeric truth")
-    parser.add_argument("--shares", type=float, nargs="+", default=[0.01, 0.003, 0.001, 0.0003])
+    parser.add_argument("--shares", type=float, nargs="+", default=[0.01, 0.005, 0.003])
     options = parser.parse_args()
     warnings.simplefilter("ignore", dc.DaskcausWarning)
     for name in options.checks:

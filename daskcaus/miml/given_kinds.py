@@ -62,7 +62,8 @@ def _numbered(source: BagArrays, column: str) -> tuple[list[str], NDArray]:
             else "Name one of them."
         )
         raise InputError(
-            f"kinds is {column!r}, but the per-instance columns are {listed(columns, 20) or 'none'}. {fix}"
+            f"kinds is {column!r}, but the per-instance columns are {listed(list(columns), 20) or 'none'}. "
+            f"{fix}"
         )
     seen: dict[str, int] = {}
     numbers = np.empty(source.attributes["n_instances"], np.int16)

@@ -23,7 +23,7 @@ from .selection.label_causes import METHODS
 from .wild_values import Bounds
 
 MAX_LABELS = 500
-MAX_FEATURES = 16_384
+MAX_FEATURES = 24_576
 MAX_SITES = 100
 _FEWEST_BAGS = 4
 _FEWEST_INSTANCES = 100
@@ -53,7 +53,10 @@ def labelled(data: Any, y: Any, classes: NDArray | None = None) -> tuple[Bags, N
         y = (column == classes[1]).astype(float).mask(column.isna())
     bags = bags if y is None else with_labels(bags, y)
     if not view_of(bags).label_names:
-        raise InputError("The bags have no labels. Pass them as y, or as labels= when you read the bags.")
+        raise InputError(
+            "The bags have no labels. Pass them as y, or as labels= when you read the bags. "
+            "For an outcome that is a number, use MIMLCausalRegressor."
+        )
     return bags, classes
 
 

@@ -103,7 +103,7 @@ def _column_named(bags: Bags, name: str) -> pd.Series:
     raise InputError(
         f"There is no outcome {name!r}: the bags' metadata has "
         f"{listed(metadata.columns, 20) or 'no column'}. "
-        "Name one of its columns, or give a number for each bag."
+        "Name one of its columns, or give a number for each bag. A column in label_columns becomes classes."
     )
 
 

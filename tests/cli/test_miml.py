@@ -9,7 +9,7 @@ import pytest
 
 import daskcaus as dc
 
-from ..miml.planted import with_bystander
+from ..miml.planted import as_bags, donors, with_bystander
 from ..waiting import free_port
 from .conftest import PLAIN
 
@@ -115,3 +115,24 @@ def test_the_demo_names_the_causes_and_no_bystander(run):
     assert re.findall(r"(?m)^(?:alpha|beta|gamma) +(\d) +\+", said) == ["0", "7", "6"]
     assert re.findall(r"(\d) +\d \(not named", said) == ["5", "3", "2"]  # Called bystanders, too.
     assert said.count("not named") == 3 and Path("demo/report.html").exists()
+
+
+def test_a_numeric_outcome_with_given_kinds_from_plain_files(run):
+    rng = np.random.default_rng(0)
+    aspects = [rng.choice(["tasty", "dear", "other"], rng.integers(1, 4)) for _ in range(120)]
+    rows = pd.DataFrame({"review": [f"r{n}" for n in range(120)], "aspect": aspects})
+    rows.explode("aspect").to_csv("sentences.csv", index=False)
+    stars = [3 + 2 * ("tasty" in own) + rng.normal(0, 0.3) for own in aspects]
+    rows[["review"]].assign(stars=stars).to_csv("stars.csv", index=False)
+    data = "sentences.csv --id-column review --workers 0"
+    said = run(f"fit {data} --labels stars.csv --kinds aspect --outcome stars -o model").stdout
+    assert re.search(r"stars +120 +cause +tasty +removal +\+(1\.9|2\.0)", said) and "in its units" in said
+    predicted = pd.read_csv(io.StringIO(run(f"predict model {data}").stdout))
+    assert np.corrcoef(predicted["stars_prediction"], stars)[0, 1] > 0.9
+
+
+def test_a_paired_treatment(run):
+    as_bags(*donors(8, 0)).to_zarr("cells.zarr")
+    options = "--kinds type --paired-by donor --label-is-treatment --sample-instances 2000 --workers 0"
+    said = run(f"fit cells.zarr {options}").stdout
+    assert re.search(r"responds +B +log2 fold change", said) and "cause" not in said

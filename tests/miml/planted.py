@@ -75,3 +75,36 @@ def by_amount(n_bags, seed):
     counts = rng.integers(3, 19, n_bags)
     kinds = [[0] * count + [*rng.integers(1, 8, rng.integers(30, 50))] for count in counts]
     return dc.Bags.from_arrays(instances_of(kinds, rng), pd.DataFrame({"y": (counts > 10).astype(int)}))
+
+
+def rated(n_bags, seed):
+    """Blob 0 adds 20 to "stars" and blob 1 takes 10 off, beside noise of 5. Blob 2 only comes with blob 0."""
+    rng = np.random.default_rng(seed)
+    caused = rng.random((n_bags, 2)) < 0.4
+    kinds = _bags(np.column_stack([caused, rng.random(n_bags) < np.where(caused[:, 0], 0.8, 0.15)]), rng)
+    return dc.Bags.from_arrays(
+        instances_of(kinds, rng),
+        metadata=pd.DataFrame({"stars": caused @ [20, -10] + rng.normal(-3, 5, n_bags)}),
+        instance_columns={"blob": kinds},
+        feature_names=[f"f{place}" for place in range(8)],
+    )
+
+
+def typed(counts, labels=None, names="BTNMDEFGHIJKLOPQRS", **per_bag):
+    """Bags with no features, and these counts (bags, kinds) of the names in their column "type"."""
+    types = [np.repeat(list(names)[: len(row)], row) for row in counts]
+    arrays = [np.zeros((len(own), 0)) for own in types]
+    return dc.Bags.from_arrays(arrays, labels, instance_columns={"type": types}, **per_bag)
+
+
+def donors(n_pairs, seed, fold=4, n_kinds=16):
+    """Counts, labels and pairs. Donors differ far more than the first kind, a rare one, does with the
+    label."""
+    rng, label, pairs = np.random.default_rng(seed), np.arange(2 * n_pairs) % 2, np.arange(2 * n_pairs) // 2
+    rates = 60 * np.exp(rng.normal(size=(n_pairs, n_kinds)))[pairs]
+    rates[:, 0] *= np.where(label, fold, 1) / 4
+    return rng.poisson(rates * np.exp(0.15 * rng.normal(size=rates.shape))), label, pairs
+
+
+def as_bags(counts, label, pairs):
+    return typed(counts, pd.DataFrame({"drug": label}), metadata=pd.DataFrame({"donor": pairs}))

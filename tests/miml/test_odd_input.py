@@ -73,7 +73,7 @@ def test_bad_settings_are_named(birds, settings, message):
         ([np.ones((2, 2))] * 2, [0, 1], "at least 4 bags"),
         ([np.ones((2, 2))] * 6, pd.DataFrame({"y": [np.nan] * 6}), "blank"),
         ([np.ones((2, 2))] * 6, np.ones((6, 501)), "limit of 500"),
-        ([np.ones((1, 16_385))] * 6, [0, 1] * 3, "limit of 16,384"),
+        ([np.ones((1, 24_577))] * 6, [0, 1] * 3, "limit of 24,576"),
         ([np.full((2, 2), np.inf)] * 6, [0, 1] * 3, "position 0 is inf"),
         ("bags.zarr", None, "read_bags or open_bags"),
     ],

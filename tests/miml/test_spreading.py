@@ -70,6 +70,7 @@ def test_labels_that_are_trained_in_separate_tasks_keep_their_places(birds, new_
         assert scores[blobs == label, label].mean() > 0.8 > 0.1 > scores[blobs != label, label].mean()
 
 
+@pytest.mark.slow
 def test_refits_that_fan_out_agree_with_refits_in_one_task(model, birds, monkeypatch):
     in_tasks = model.stability(birds, n_refits=2)
     monkeypatch.setattr(stability, "CHUNK_BAGS", 10)

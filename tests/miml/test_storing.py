@@ -1,5 +1,7 @@
 """Saved models and checkpoints."""
 
+import json
+import shutil
 from dataclasses import make_dataclass
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from daskcaus.errors import StoreError
 from daskcaus.miml import pipeline
 from daskcaus.miml.schema import Entry, Record
 
+from ..release.record_format_3 import observe_format_3
 from .planted import CENTRES, kinds_of
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -35,6 +38,14 @@ def test_version_1_still_opens():
     assert (kinds_of(model, "wren"), kinds_of(model, "owl")) == ({0}, {1})
     chances = model.predict_proba([CENTRES[[0, 5, 6]], CENTRES[[1, 7, 7]]])
     np.testing.assert_allclose(chances, [[0.99599, 0.02153], [0.04139, 0.97675]], atol=1e-4)
+
+
+def test_a_regressor_in_format_3_shows_what_it_showed(tmp_path):
+    shutil.unpack_archive(FIXTURES / "mimlcausal-v3.zip", tmp_path)
+    recorded = json.loads((FIXTURES / "mimlcausal-v3.json").read_text("utf-8"))
+    shown = observe_format_3(dc.load(tmp_path))
+    assert shown.pop("predictions") == pytest.approx(recorded.pop("predictions"), abs=1e-4)
+    assert shown == recorded
 
 
 def test_an_interrupted_fit_resumes_and_other_settings_start_afresh(model, birds, tmp_path, monkeypatch):

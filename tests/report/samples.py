@@ -82,5 +82,6 @@ def with_findings(model, n_kinds, n_labels, verdicts=("cause", "cause", "undecid
         bag_shares=np.full(n_kinds, 0.1),
     )
     crowded._fitted = replace(model._fitted, results=results)
+    crowded._provenance = replace(model._provenance, label_names=crowded.label_names_)
     crowded.causal_matrix_ = np.triu(rng.random((n_kinds, n_kinds)) < 0.02, 1).astype(int)
     return crowded

@@ -6,7 +6,7 @@ the same rearrangements estimate the false discovery rate (Storey and Tibshirani
 """
 
 from dataclasses import dataclass
-from itertools import product
+from itertools import combinations, product
 from math import factorial, prod
 
 import numpy as np
@@ -65,14 +65,14 @@ def least_p_value(label: NDArray, pairs: NDArray | None) -> float:
     return min(1.0, (1 + mirrored) / min(prod(map(_n_arrangements, blocks)), 10**9))
 
 
-def _distinct_orders(values: NDArray) -> list[list[int]]:
+def _distinct_orders(values: NDArray) -> NDArray:
     """One order of the positions for each different sequence of the values."""
-    if len(values) == 0:
-        return [[]]
-    orders = []
-    for first in np.unique(values, return_index=True)[1].tolist():
-        rest = np.delete(np.arange(len(values)), first)
-        orders += [[first, *rest[order].tolist()] for order in _distinct_orders(values[rest])]
+    orders = np.full((1, len(values)), -1)
+    for value in np.unique(values):
+        members, free = np.flatnonzero(values == value), np.nonzero(orders < 0)[1].reshape(len(orders), -1)
+        places = free[:, list(combinations(range(free.shape[1]), len(members)))].reshape(-1, len(members))
+        orders = np.repeat(orders, len(places) // len(orders), axis=0)
+        np.put_along_axis(orders, places, members, axis=1)
     return orders
 
 
@@ -80,7 +80,7 @@ def rearrangements(label: NDArray, pairs: NDArray | None, rng: np.random.Generat
     """Orders (rearrangements, bags) that move bags within their pairs: all, or else random ones and none."""
     blocks = _blocks(len(label), pairs)
     if prod(_n_arrangements(label[rows]) for rows in blocks) <= _MOST_REARRANGEMENTS:
-        each = [[rows[order] for order in _distinct_orders(label[rows])] for rows in blocks]
+        each = [rows[_distinct_orders(label[rows])] for rows in blocks]
         moved = np.array([np.concatenate(choice) for choice in product(*each)])
     else:
         moved = np.hstack([rng.permuted(np.tile(rows, (_MOST_REARRANGEMENTS, 1)), axis=1) for rows in blocks])

@@ -96,7 +96,7 @@ def test_a_row_per_bag_and_label(labelled):
         (table("label", 1, 0, 2, 1), "line 4, column 'label' has '2'"),
         (table("cat", "yes", "no", "maybe", "no"), "line 4, column 'cat' has 'maybe'"),
         (table("cat", 1, 0, -1, 1), "line 4, column 'cat' has -1 in a column that also has 0"),
-        (table("score", 0.2, 0.3, 0.7, 0.9), "no column that is clearly a label"),
+        (table("site", "u", "v", "w", "x"), "no column that is clearly a label"),
         (table("p,q", "u,x", "u,x", "v,z", "v,z"), "any of 'p', 'q' could be the class"),
         (table("cat", 1, 0, 0, 1) + "a,0\n", "the rows of bag 'a' have different labels"),
         ("cat,dog\n1,0\n0,1\n1,1\n0,0\n", "joined by id, never by position"),
@@ -105,6 +105,12 @@ def test_a_row_per_bag_and_label(labelled):
 def test_refusals(text, message, labelled):
     with refused("labels.csv", message):
         labelled(text)
+
+
+def test_a_table_of_numbers_alone_is_kept_for_the_regressor(labelled):
+    with pytest.warns(dc.DaskcausWarning, match="'score' went to the bags' metadata"):
+        bags = labelled(table("score", 0.2, 0.3, 0.7, 0.9))
+    assert bags.labels.shape[1] == 0 and bags.metadata["score"].tolist() == [0.2, 0.3, 0.7, 0.9]
 
 
 def test_settings_that_name_nothing(labelled):

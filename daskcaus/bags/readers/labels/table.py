@@ -108,7 +108,12 @@ def read_given_labels(
     columns = _columns(table, batch, id_column, settings)
     chosen = select(settings.label_columns, list(columns), table.name, "label_columns")
     chosen = chosen or recognise_labels(table, columns, settings)
-    if not chosen:
+    if not chosen and (numbers := [name for name, column in columns.items() if column.is_numeric]):
+        warn(
+            f"{table.name} has no column that is clearly a label, so {quoted(numbers, 12)} went to the bags' "
+            f"metadata, ready for MIMLCausalRegressor (--outcome). {option('label_columns')} names labels."
+        )
+    elif not chosen:
         raise InputError(
             f"{table.name} has no column that is clearly a label; beside the ids it has "
             f"{quoted(columns, 12) or 'none'}. Name the labels with {option('label_columns')}."
