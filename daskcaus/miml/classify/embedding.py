@@ -55,8 +55,8 @@ def fit_embedding(instances: NDArray, scaling: str, n_landmarks: int, rank: int,
     rng, scaler = np.random.default_rng(seed), fit_scaler(instances, scaling)
     scaled = scaler(instances)
     chosen, reach = landmarks(scaled, n_landmarks, rng), reach_of(scaled)
-    some = rng.permutation(len(scaled))[: _ROWS_PER_LANDMARK * n_landmarks]
-    _, basis, mean = cauchy_features(scaled[some], chosen, reach)
+    scaled = scaled[rng.permutation(len(scaled))[: _ROWS_PER_LANDMARK * n_landmarks]]
+    _, basis, mean = cauchy_features(scaled, chosen, reach)
     template = InstanceModel(scaler, chosen, reach, np.zeros(0), np.zeros(0), False)
     return Embedding(template, np.ascontiguousarray(basis[:, -rank:]), mean)
 

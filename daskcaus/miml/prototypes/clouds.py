@@ -46,12 +46,12 @@ class Survey:
 
 
 def _distinct(
-    instances: NDArray, owners: NDArray, scaler: Scaler, rng: np.random.Generator
+    pilot: Ragged, rows: NDArray, scaler: Scaler, rng: np.random.Generator
 ) -> tuple[NDArray, NDArray]:
-    """Scaled instances and their bags, shuffled. Copies are dropped, as each would pass for a cloud."""
-    scaled = scaler(instances)
-    rows = rng.permutation(np.unique(row_keys(scaled), return_index=True)[1])
-    return scaled[rows], owners[rows]
+    """Some rows, scaled and shuffled, and their bags. Copies are dropped, as each would pass for a cloud."""
+    scaled = scaler(pilot.instances[rows])
+    kept = rng.permutation(np.unique(row_keys(scaled), return_index=True)[1])
+    return scaled[kept], pilot.owners[rows[kept]]
 
 
 def _principal_axes(points: NDArray, seed: int) -> NDArray:
@@ -67,7 +67,7 @@ def survey(pilot: Ragged, scaling: str, seed: int) -> Survey:
     finds clouds that make up most of the variance. The likelier mixture wins."""
     rng, scaler = np.random.default_rng(seed), fit_scaler(pilot.instances, scaling)
     rows = rng.permutation(len(pilot.instances))[: _FIRST_COMPONENTS * _PLENTY_PER_COMPONENT]
-    points, owners = _distinct(pilot.instances[rows], pilot.owners[rows], scaler, rng)
+    points, owners = _distinct(pilot, rows, scaler, rng)
     axes = _principal_axes(points, seed)
     points = points @ axes
     n_components = int(np.clip(len(points) // _FEWEST_PER_COMPONENT, 1, _FIRST_COMPONENTS))
@@ -87,7 +87,7 @@ def _information_criterion(mixture: StudentMixture, n_points: int) -> float:
 def find_clouds(pilot: Ragged, first: Survey, seed: int) -> tuple[Scaler, Clouds]:
     """The metric and the clouds. The components double while they fit better and clouds have few each."""
     rng = np.random.default_rng(seed)
-    points, owners = _distinct(pilot.instances, pilot.owners, first.scaler, rng)
+    points, owners = _distinct(pilot, np.arange(len(pilot.instances)), first.scaler, rng)
     if len(points) <= _FIRST_COMPONENTS:  # So few distinct instances are categories, and each is a cloud.
         return first.scaler, Clouds(points, np.zeros(len(points), np.float32), np.arange(len(points)))
     n_components = min(len(points) // _FEWEST_PER_COMPONENT, _FIRST_COMPONENTS)

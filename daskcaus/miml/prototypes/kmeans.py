@@ -19,10 +19,10 @@ _SEEDING_FEATURES = 64
 _STEPS = 5
 
 
-def _kmeans(points: NDArray, start: NDArray) -> KMeans:
+def _kmeans(points: NDArray, start: NDArray, copy: bool = True) -> KMeans:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # Repeated points leave clusters empty.
-        return KMeans(len(start), init=start, n_init=1, max_iter=_STEPS).fit(points)
+        return KMeans(len(start), init=start, n_init=1, max_iter=_STEPS, copy_x=copy).fit(points)
 
 
 def _occupied(fitted: KMeans) -> tuple[NDArray, NDArray]:
@@ -61,7 +61,7 @@ def merged_clusters(
 def landmarks(points: NDArray, n_landmarks: int, rng: np.random.Generator) -> NDArray:
     """Points that span the data, for a Nyström kernel."""
     points = points[rng.permutation(len(points))[: 25 * n_landmarks]]
-    return _occupied(_kmeans(points, np.unique(points[:n_landmarks], axis=0)))[0]
+    return _occupied(_kmeans(points, np.unique(points[:n_landmarks], axis=0), copy=False))[0]
 
 
 def spread_seeds(

@@ -36,7 +36,7 @@ class Scaler:
 
         scaled = rescale(instances, self.centre, self.factor)
         if self.kind == "rank":
-            scaled = interpolate(scaled, self.knots, self.levels)
+            scaled = interpolate(scaled, self.knots, self.levels, out=scaled)
         elif self.kind == "whiten":
             scaled = np.arcsinh(scaled)
         return scaled @ self.rotation if self.rotation.size else scaled

@@ -23,11 +23,14 @@ def rescale(instances: NDArray, centre: NDArray, factor: NDArray) -> NDArray:
     return scaled
 
 
-def interpolate(values: NDArray, inputs: NDArray, outputs: NDArray) -> NDArray:
-    """``np.interp`` of each column of `values`, through that feature's row of `inputs` and `outputs`."""
+def interpolate(values: NDArray, inputs: NDArray, outputs: NDArray, out: NDArray | None = None) -> NDArray:
+    """``np.interp`` of each column of `values`, through that feature's row of `inputs` and `outputs`.
+
+    `out` may be `values` itself.
+    """
     widths = np.diff(inputs)
     slopes = np.divide(np.diff(outputs), widths, out=np.zeros(widths.shape), where=widths > 0)
-    mapped = np.empty(values.shape, np.float32)
+    mapped = np.empty(values.shape, np.float32) if out is None else out
     values, inputs, outputs, slopes = map(np.ascontiguousarray, (values, inputs, outputs, slopes))
     _interpolate(values, inputs, outputs, slopes, mapped)
     return mapped
