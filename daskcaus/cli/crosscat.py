@@ -6,6 +6,7 @@ import csv
 import functools
 import json
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -60,7 +61,7 @@ _RUN: dict[str, dict[str, Any]] = {
     "sweeps": {
         "type": _auto_or_count,
         "metavar": "N",
-        "help": "Per chain.  [default: until the chains agree]",
+        "help": "Per chain.  [default: until the answers stop changing]",
     },
     "max_time": {"type": click.FloatRange(0, min_open=True), "metavar": "SECONDS", "help": "For sampling."},
     "checkpoint": {
@@ -74,7 +75,7 @@ _MODEL: dict[str, dict[str, Any]] = {
         "type": _type,
         "multiple": True,
         "metavar": "NAME=TYPE",
-        "help": "continuous, binary, categorical, count, date, id, text or ignore. May be repeated.",
+        "help": "continuous, binary, categorical, ordinal, count, date, id, text or ignore. May be repeated.",
     },
     "levels": {
         "type": _levels,
@@ -82,12 +83,48 @@ _MODEL: dict[str, dict[str, Any]] = {
         "metavar": "NAME=A,B,C",
         "help": "All of a column's levels, seen or not. May be repeated.",
     },
+    "grades": {
+        "type": _levels,
+        "multiple": True,
+        "metavar": "NAME=A,B,C",
+        "help": "An ordinal column's levels, from least to most. May be repeated.",
+    },
     "missing": {"multiple": True, "metavar": "CODE", "help": "Such as --missing=-999. May be repeated."},
     "not_applicable": {
         "type": _rule,
         "multiple": True,
         "metavar": "NAME:OTHER=A,B",
         "help": "NAME does not apply where OTHER is A or B. May be repeated.",
+    },
+    "blank_means_none": {
+        "type": _values,
+        "multiple": True,
+        "metavar": "A,B",
+        "help": "In these columns a blank is the level 'none', or zero.",
+    },
+    "informative_blanks": {
+        "type": _values,
+        "multiple": True,
+        "metavar": "A,B",
+        "help": "Model where these columns are blank, too; 'all' for every column.",
+    },
+    "together": {
+        "type": _values,
+        "multiple": True,
+        "metavar": "A,B",
+        "help": "Columns that must share a view. May be repeated.",
+    },
+    "apart": {
+        "type": _values,
+        "multiple": True,
+        "metavar": "A,B",
+        "help": "Columns that must not. May be repeated.",
+    },
+}
+_ANSWERS: dict[str, dict[str, Any]] = {
+    "answers": {
+        "type": click.Choice(["refined", "plain"]),
+        "help": "Plain answers are the posterior's own.  [default: refined, or as the model was saved]",
     },
 }
 
@@ -117,6 +154,7 @@ def _open(path: str, given: dict[str, Any], seed: int, table_settings: dict[str,
     from ..storage import stored_kind
 
     run = {name: given[name] for name in _RUN if name in given}
+    answers = {"refine": given["answers"] == "refined"} if "answers" in given else {}
     table = None if stored_kind(path) else read_for_model(path, **table_settings)
 
     from ..crosscat.estimator import CrossCat, load_model  # It takes seconds, so bad files are refused first.
@@ -130,17 +168,26 @@ def _open(path: str, given: dict[str, Any], seed: int, table_settings: dict[str,
                 f"{path} is a saved model, so --{fixed[0].replace('_', '-')} is settled. "
                 "To change it, fit the table again."
             )
-        return _ModelInput(model, None, run)
+        return _ModelInput(model.set_params(**answers), None, run)
     check_size(*table.shape)
     rules: dict[str, dict[str, list[str]]] = {}
     for name, other, values in given.get("not_applicable", ()):
         rules.setdefault(name, {}).setdefault(other, []).extend(values)
+    grades = {name: {"ordinal": levels} for name, levels in given.get("grades", ())}
+    nones, informative = (
+        [name for names in given.get(option, ()) for name in names]
+        for option in ("blank_means_none", "informative_blanks")
+    )
     model = CrossCat(
-        column_types=dict(given.get("type", ()) + given.get("levels", ())) or None,
+        column_types=dict(given.get("type", ()) + given.get("levels", ())) | grades or None,
         random_state=seed,
         missing_values=list(given.get("missing", ())) or None,
         not_applicable=rules or None,
-    )
+        together=list(given.get("together", ())) or None,
+        apart=list(given.get("apart", ())) or None,
+        informative_blanks=(informative == ["all"] and "all" not in table) or informative or None,
+        blank_means_none=nones or None,
+    ).set_params(**answers)
     return _ModelInput(model.set_params(n_chains=given.get("chains", model.n_chains)), table, run)
 
 
@@ -152,7 +199,7 @@ def _source_options(command: Callable[..., None]) -> Callable[..., None]:
         settings = arguments["table_settings"]
         command(open_source=lambda path: _open(path, given, seed, settings), **arguments)
 
-    return collect_options(with_source, _MODEL | _RUN, "given", dict)
+    return collect_options(with_source, _MODEL | _ANSWERS | _RUN, "given", dict)
 
 
 def _new_rows(path: str | None, table_settings: dict[str, Any]) -> pd.DataFrame | None:
@@ -171,6 +218,8 @@ def _findings(model: CrossCat, grouping: Grouping) -> dict[str, Any]:
     return {
         "groups": json.loads(grouping.group_table.to_json(orient="records")),
         "columns": json.loads(grouping.column_table.to_json(orient="index")),
+        "dependence": json.loads(model.dependence_.round(3).to_json()),
+        "settled": model.settled_,
         "converged": model.converged_,
         "diagnostics": json.loads(model.diagnostics_.to_json()),
     }
@@ -190,6 +239,10 @@ def _findings(model: CrossCat, grouping: Grouping) -> dict[str, Any]:
     metavar="P",
     help="In a group, every pair of columns shares a view with a higher probability.",
 )
+@click.option(
+    "--check", is_flag=True, help="Fit again with cells hidden, and print how well each column is predicted."
+)
+@click.option("--describe", is_flag=True, help="Print each group's categories of rows.")
 @click.option("--json", "as_json", is_flag=True, help="Print the groups, columns and diagnostics as JSON.")
 @table_options
 @compute_options
@@ -199,6 +252,8 @@ def crosscat(
     output: str | None,
     overwrite: bool,
     threshold: float,
+    check: bool,
+    describe: bool,
     as_json: bool,
     open_source: Callable[[str], _ModelInput],
     table_settings: dict[str, Any],
@@ -215,24 +270,39 @@ def crosscat(
     source = open_source(path)
     check_checkpoint_apart(source.run.get("checkpoint"), output)
     model = source.model
-    if source.table is not None or source.run.get("sweeps") != 0:
-        with cluster():
-            source.sampled(resume=True)
-    if output is not None:
-        model.save(output, overwrite)
+    # A saved model is checked or described as it is, unless an option asks for more sweeps.
+    only_reads = source.table is None and source.run.get("sweeps") == 0
+    with nullcontext() if only_reads and not check else cluster():
+        if not only_reads:
+            source.sampled(resume=not (check or describe))
+        if output is not None:
+            model.save(output, overwrite)
+        checked = model.check() if check else None
 
     from ..crosscat.estimator import grouping_of
     from ..crosscat.posterior.groups import Grouping
     from ..crosscat.posterior.text import headed_lines, title
 
-    grouping = Grouping(grouping_of(model).posterior, threshold)
+    grouping = Grouping(grouping_of(model).posterior, model.refine, threshold)
+    categories = [grouping.describe(group) for group in grouping.groups] if describe else []
     if as_json:
-        click.echo(json.dumps(_findings(model, grouping), indent=2))
+        findings = _findings(model, grouping)
+        for group, each in zip(findings["groups"], categories, strict=False):
+            group["categories"] = json.loads(each.to_json(orient="split", index=False, date_format="iso"))
+        if checked is not None:
+            findings["check"] = json.loads(checked.to_json(orient="index"))
+        click.echo(json.dumps(findings, indent=2))
         return
     click.echo(f"{title(grouping)}\n")
     for heading, text in headed_lines(grouping):
         click.echo(click.wrap_text(_printable(f"{heading}: {text}"), 100, subsequent_indent="    "))
-    click.echo(f"\n{grouping.posterior.diagnosis.in_words()}")
+    for number, each in enumerate(categories):
+        click.echo(f"\nThe categories of group {number}")
+        for category, n_rows, share, *_, summary in each.itertuples():
+            click.echo(_printable(f"  {category}: {n_rows:,} rows ({share:.0%}); {summary}"))
+    if checked is not None:
+        click.echo(f"\n{aligned(checked.reset_index())}")
+    click.echo(f"\n{_printable(grouping.posterior.verdict)}")
     if output is not None:
         click.echo(f"Wrote {output}")
 
@@ -277,6 +347,9 @@ def impute(
         write_table(filled, output, overwrite=overwrite)
         click.echo(f"Wrote {len(filled):,} rows to {output}")
     if confidence is not None:
+        types = source.model.columns_["type"]
+        for name in filled.columns.intersection(types.index[types == "id"]):
+            sure[name] = filled[name]  # So that the two files can be joined.
         write_table(sure.round(3), confidence, overwrite=overwrite)
 
 

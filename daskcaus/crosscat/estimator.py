@@ -15,18 +15,23 @@ from ..errors import InputError
 from ..storage import Checkpoint, PathLike
 from ..validation import whole_number
 from . import persistence
-from .posterior.groups import DEFAULT_THRESHOLD, Grouping, describe_categories
+from .posterior.checks import check_predictions
+from .posterior.consensus import DEFAULT_THRESHOLD
+from .posterior.frames import FrameQueries
+from .posterior.groups import Grouping
 from .posterior.samples import Posterior, Sample
+from .posterior.simulation import simulate
 from .posterior.text import as_html
 from .run.chains import Chain, ChainPlan
 from .run.schedule import run_chains
+from .sampler.constraints import Constraints
 from .sampler.sweep import STARTS, Problem
 from .schema.encoding import Schema, table_frame, warn, warn_of_inapplicable
+from .schema.table import EncodedTable
 
 # A long table keeps fewer samples, since each holds a byte per row and view.
 _ROWS_KEPT = 20_000_000
 _MOST_CHAINS, _MOST_DRAWN_CELLS = 10_000, 1_000_000_000
-_MORE_SWEEPS = "For more sweeps call resume(), or give the saved model to 'daskcaus crosscat'."
 
 
 class CrossCat(BaseEstimator):
@@ -37,13 +42,13 @@ class CrossCat(BaseEstimator):
     n_chains : int
         Independent Markov chains, each a Dask task.
     n_iter : "auto", int or list of int
-        Sweeps per chain. "auto" stops once the chains agree, or at a cap that falls with the table's size.
+        Sweeps per chain. "auto" stops once the consensus and the held-out score are level, or at a cap.
         A list gives each chain's sweeps, so ``n_iter=model.n_iter_`` repeats a run that `max_time` cut short.
     max_time : float, optional
         Seconds of sampling, after which each chain finishes its sweep and stops.
     column_types : dict, optional
-        By name: "continuous", "binary", "categorical", "count", "date", "id", "text", "ignore", or a list of
-        the column's levels. Other columns' types are inferred.
+        By name: "continuous", "binary", "categorical", "ordinal", "count", "date", "id", "text", "ignore", a
+        list of the column's levels, or ``{"ordinal": levels}`` from least to most. Others are inferred.
     random_state : int or None
         One seed gives one answer, whatever the workers.
     missing_values : list, optional
@@ -57,10 +62,21 @@ class CrossCat(BaseEstimator):
         The most samples kept from all chains together, evenly thinned; but each chain keeps its last.
     init : {"scattered", "together", "apart"}
         The first views: random groups of related columns, one view, or a view per column.
+    together, apart : list of lists of names, optional
+        The columns of each list always share a view, or no two of them ever do.
+    informative_blanks : bool or list of names, optional
+        For these columns, or for all, whether a cell is blank is modelled too, as a column "NAME is blank".
+    blank_means_none : list of names, optional
+        In these columns a blank is no gap, but the level "none" or the number zero.
+    refine : bool
+        Whether answers go beyond the paper's model: predictions that weigh the chains by merit, follow smooth
+        relations and are calibrated; draws within the ranges seen; mutual information that heeds counts; and
+        few categories of rows. False gives the plain posterior. It may be changed after fitting.
 
     Attributes
     ----------
-    columns_, groups_, coassignment_, row_clusters_, samples_, log_scores_, diagnostics_, converged_, n_iter_
+    columns_, groups_, coassignment_, row_clusters_, samples_, log_scores_, n_iter_
+    dependence_, diagnostics_, settled_, converged_
         Each is described at its property.
     """
 
@@ -77,6 +93,11 @@ class CrossCat(BaseEstimator):
         burn_in: float = 0.5,
         n_samples: int = 128,
         init: str = "scattered",
+        together: Sequence[Sequence[Any]] | None = None,
+        apart: Sequence[Sequence[Any]] | None = None,
+        informative_blanks: bool | Sequence[Any] | None = None,
+        blank_means_none: Sequence[Any] | None = None,
+        refine: bool = True,
     ) -> None:
         self.n_chains = n_chains
         self.n_iter = n_iter
@@ -88,12 +109,17 @@ class CrossCat(BaseEstimator):
         self.burn_in = burn_in
         self.n_samples = n_samples
         self.init = init
+        self.together = together
+        self.apart = apart
+        self.informative_blanks = informative_blanks
+        self.blank_means_none = blank_means_none
+        self.refine = refine
 
     def fit(self, table: Any, y: None = None, *, checkpoint: PathLike | None = None) -> Self:
         """Sample from the posterior of a DataFrame, a 2-D array, or a file that `read_table` reads.
 
         With a `checkpoint` folder, the same call after an interruption goes on from where the chains were,
-        and reaches the same answer. Warns if the chains do not agree.
+        and reaches the same answer. Warns if an answer has not settled.
         """
         n_chains = whole_number("n_chains", self.n_chains, 1, _MOST_CHAINS)
         sweeps, n_samples = _sweeps(self.n_iter, n_chains), whole_number("n_samples", self.n_samples, 1)
@@ -104,14 +130,23 @@ class CrossCat(BaseEstimator):
             )
         if self.init not in STARTS:
             raise InputError(f"init is {self.init!r}, but must be one of {', '.join(map(repr, STARTS))}.")
+        if not isinstance(self.refine, bool | np.bool_):
+            raise InputError(f"refine is {self.refine!r}, but must be True or False.")
         seed = _seed(self.random_state)
         schema, frame = Schema.infer(
-            table_frame(table), self.column_types, self.missing_values, self.not_applicable
+            table_frame(table),
+            self.column_types,
+            self.missing_values,
+            self.not_applicable,
+            self.blank_means_none,
+            self.informative_blanks,
         )
         encoded = schema.table(frame)
         warn_of_inapplicable(schema, encoded.by_row)
         per_chain = max(1, min(n_samples, _ROWS_KEPT // len(frame)) // n_chains)
-        plan = ChainPlan(seed, self.init, float(self.burn_in), per_chain)
+        plan = ChainPlan(
+            seed, self.init, float(self.burn_in), per_chain, *_constraints(schema, self.together, self.apart)
+        )
         unfitted = Posterior(schema, frame, encoded, plan, [Chain(number) for number in range(n_chains)])
         return self._run(unfitted, sweeps, self.max_time, checkpoint)
 
@@ -136,11 +171,9 @@ class CrossCat(BaseEstimator):
                 path, [table.by_row, table.layout, table.constants, asdict(before.plan), so_far, sweeps]
             )
         with single_threaded():
-            chains = run_chains(Problem.of(table), before.plan, before.chains, sweeps, max_time, checkpoint)
-            self._grouping = Grouping(replace(before, chains=chains))
-            if not self.converged_:
-                advice = "Use n_chains (--chains) of 8 or more." if len(chains) == 1 else _MORE_SWEEPS
-                warn(f"{self._posterior.diagnosis.in_words()} {advice}")
+            self._grouping = Grouping(_advanced(before, sweeps, max_time, checkpoint), bool(self.refine))
+            if not self.settled_:
+                warn(self._posterior.verdict)
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -151,18 +184,32 @@ class CrossCat(BaseEstimator):
         return grouping_of(self).posterior
 
     @property
+    def _queries(self) -> FrameQueries:
+        return self._posterior.queries(bool(self.refine))
+
+    @property
     def columns_(self) -> pd.DataFrame:
         """By name, each column's type, group, status and its reason, share of missing cells, and notes.
 
-        The status is "grouped", "alone", "unstructured" (mere noise) or "set aside" (not modelled).
+        The status is "grouped", "alone", "unstructured" (mere noise) or "set aside" (not modelled). Then come
+        the closest column in `dependence_`, that strength, and whether the column's group is steady.
         """
         return grouping_of(self).column_table.copy()
 
     @property
     def coassignment_(self) -> pd.DataFrame:
-        """The probability that two modelled columns are in the same view."""
+        """The share of samples that put two modelled columns in one view: a vote, if chains are stuck."""
         names = self._posterior.schema.names
         return pd.DataFrame(self._posterior.coassignment, names, names, copy=True)
+
+    @property
+    def dependence_(self) -> pd.DataFrame:
+        """How strongly two modelled columns depend on each other, from 0 to 1, as counted in the table.
+
+        For two normal columns it is about the size of their correlation. It is 0 if chance could explain it.
+        """
+        names = self._posterior.schema.names
+        return pd.DataFrame(self._posterior.dependence, names, names, copy=True)
 
     def consensus_groups(self, threshold: float = DEFAULT_THRESHOLD) -> list[list[Any]]:
         """Groups of names, largest first, whose every pair shares a view with probability over `threshold`.
@@ -171,11 +218,11 @@ class CrossCat(BaseEstimator):
         """
         if not isinstance(threshold, numbers.Real) or not 0 <= threshold < 1:
             raise InputError(f"threshold is {threshold!r}, but must be a probability from 0 to below 1.")
-        return Grouping(self._posterior, threshold).names
+        return Grouping(self._posterior, bool(self.refine), threshold).names
 
     @property
     def groups_(self) -> pd.DataFrame:
-        """Each consensus group's columns, the probability of its least sure pair, and its n_categories."""
+        """Each group's columns, the probability of its least sure pair, n_categories and mean strength."""
         return grouping_of(self).group_table.copy()
 
     @property
@@ -184,11 +231,12 @@ class CrossCat(BaseEstimator):
         return grouping_of(self).row_clusters.copy()
 
     def describe(self, group: Any) -> pd.DataFrame:
-        """For each category of rows: its size, and each column's median, share of ones or usual level.
+        """For each category of rows: its size, what is typical of it, and a summary in words.
 
-        `group` is a group's number, the name of one of its columns, or any list of columns.
+        A number has its mean, a 0/1 column its share of ones, and any other its commonest level. Each has its
+        number of known cells too. `group` is a group's number, one of its columns, or any list of columns.
         """
-        schema, groups = self._posterior.schema, self._grouping.groups
+        schema, groups = self._posterior.schema, grouping_of(self).groups
         if isinstance(group, int | np.integer):
             if not 0 <= group < len(groups):
                 raise InputError(f"There is no group {group}: the model has {len(groups)}, numbered from 0.")
@@ -200,7 +248,7 @@ class CrossCat(BaseEstimator):
             columns = np.array([schema.position(name, "group") for name in group])
         else:
             raise InputError("group is empty. Give a group's number, or the names of its columns.")
-        return describe_categories(self._posterior, columns)
+        return grouping_of(self).describe(columns)
 
     @property
     def samples_(self) -> list[Sample]:
@@ -219,67 +267,106 @@ class CrossCat(BaseEstimator):
 
     @property
     def diagnostics_(self) -> pd.Series:
-        """The log score's split r_hat and effective_sample_size, and the chains' agreement on the views."""
-        found = self._posterior.diagnosis
+        """The figures behind `settled_` and `converged_`, with the Monte Carlo errors of the answers.
+
+        For `settled_`: group_agreement, the adjusted Rand index between the groups of disjoint halves of the
+        chains; the largest coassignment_error; and the held_out_score, with its error and its recent rise.
+        For `converged_`: the log score's r_hat and effective_sample_size, and the agreement on the views.
+        """
+        found, steadiness = self._posterior.diagnosis, self._posterior.steadiness
         figures = {"r_hat": found.r_hat, "effective_sample_size": found.effective_sample_size}
         figures |= {"agreement": found.agreements.mean(), "least_agreement": found.agreements.min()}
-        return pd.Series(figures | {"n_chains": len(found.agreements), "n_sweeps": found.n_sweeps})
+        figures |= {"n_chains": len(found.agreements), "n_sweeps": found.n_sweeps}
+        figures |= {name: getattr(steadiness, name) for name in ("group_agreement", "coassignment_error")}
+        figures |= {
+            name: getattr(found, name) for name in ("held_out_score", "held_out_error", "held_out_rise")
+        }
+        return pd.Series(figures)
 
     @property
     def converged_(self) -> bool:
-        """Whether several chains agree, on the views and on the log score."""
+        """Whether single chains agree, on the views and on the log score. On real tables they seldom do."""
         return self._posterior.diagnosis.converged
 
+    @property
+    def settled_(self) -> bool:
+        """Whether disjoint sets of chains give the same groups and held-out score, which is level."""
+        return self._posterior.steadiness.settled
+
+    def check(self) -> pd.DataFrame:
+        """Hide a tenth of the cells, fit again to the rest, and see how well each column is predicted.
+
+        That costs a fit and an imputation, or up to three of each for a table of under 2,500 rows.
+
+        Returns
+        -------
+        DataFrame
+            By column: its type; n_cells, the number hidden; the measure, which is the mean absolute error
+            in the column's units or, for levels, the Brier score from 0 to 1; the model's error; the
+            linear_error of a ridge or logistic regression on the other columns; the constant_error of the
+            column's median or shares; a verdict against the better of these two; and for numbers,
+            coverage_50 and coverage_90, the shares of cells within the 50% and 90% intervals.
+        """
+        fitted = self._posterior
+
+        def refit(table: EncodedTable) -> FrameQueries:
+            unfitted = replace(fitted, table=table, chains=[Chain(chain.number) for chain in fitted.chains])
+            return _advanced(unfitted, self.n_iter_, None, None).queries(bool(self.refine))
+
+        with single_threaded():
+            return check_predictions(fitted, refit)
+
     def impute(self, frame: Any = None, return_confidence: bool = False) -> Any:
-        """Fill each blank with its likeliest level or its median, given the rest of its row.
+        """Fill each blank, given the rest of its row: the median if there is an order, or else the mode.
 
         Here and in every query, no `frame` means the fitted rows, and a frame is new rows.
 
         With `return_confidence`, also gives a frame of probabilities: that a level is right, or that a
         number is within half a standard deviation of its column (on the scale modelled). A given cell has 1.
         """
-        filled, confidence = self._posterior.queries.impute(frame)
+        filled, confidence = self._queries.impute(frame)
         return (filled, confidence) if return_confidence else filled
 
     def predict_proba(self, target: Any, frame: Any = None) -> pd.DataFrame:
         """The probability of each level of `target` in each row. The row's own value of it is ignored."""
-        return self._posterior.queries.predict_proba(target, frame)
+        return self._queries.predict_proba(target, frame)
 
     def predict_interval(self, target: Any, frame: Any = None, coverage: float = 0.9) -> pd.DataFrame:
-        """The lower end, median and upper end for a number or date. The row's own value is ignored."""
+        """The lower end, median and upper end for a number, grade or date. The row's own value is ignored."""
         if not isinstance(coverage, numbers.Real) or not 0 < coverage < 1:
             raise InputError(f"coverage is {coverage!r}, but must be between 0 and 1, such as 0.9.")
-        return self._posterior.queries.predict_interval(target, frame, coverage)
+        return self._queries.predict_interval(target, frame, coverage)
 
     def logpdf(self, frame: Any = None, *, per_cell: bool = False) -> Any:
         """Each row's log density in the columns' own units, as a Series. A fitted row is first left out.
 
         With `per_cell`, a DataFrame of each cell's log density given the rest of its row.
         """
-        return self._posterior.queries.logpdf(frame, per_cell)
+        return self._queries.logpdf(frame, per_cell)
 
     def surprises(self, frame: Any = None, top: int = 20) -> pd.DataFrame:
         """The cells that the rest of their rows explain worst: row, column, value, expected and surprise.
 
         The surprise is how far a cell's log density falls below the mean for its column.
         """
-        return self._posterior.queries.surprises(frame, whole_number("top", top, 1))
+        return self._queries.surprises(frame, whole_number("top", top, 1))
 
     def simulate(
         self, n: int, given: Mapping[Any, Any] | None = None, *, random_state: int | None = None
     ) -> pd.DataFrame:
         """Draw `n` new rows in which the columns in `given` have those values.
 
+        In place of a value, ``(20, 30)`` is a range, with None for no limit, and a list a choice of levels.
         The draws follow from the model's seed, unless `random_state` gives another.
         """
         n = whole_number("n", n, 0, _MOST_DRAWN_CELLS // self._posterior.table.n_columns)
         seed = self._posterior.plan.seed if random_state is None else _seed(random_state)
-        return self._posterior.queries.simulate(n, given, np.random.default_rng(seed))
+        return simulate(self._queries, n, given, np.random.default_rng(seed))
 
     def mutual_information(self, a: Any, b: Any) -> float:
-        """How much two columns tell about each other, in nats, averaged over the samples."""
+        """How much two columns tell about each other, in nats."""
         first, second = (self._posterior.schema.position(name, "mutual_information") for name in (a, b))
-        return self._posterior.queries.mixture.mutual_information(*sorted([first, second]))
+        return self._queries.mutual_information(*sorted([first, second]))
 
     def row_similarity(self, rows: Any, context: Any = None, top: int = 10) -> pd.DataFrame:
         """For each of `rows`, the fitted rows likeliest to share its cluster in the view of column `context`.
@@ -287,14 +374,14 @@ class CrossCat(BaseEstimator):
         `rows` are labels of the index, values of the id column, or a frame of new rows. With no `context`,
         all columns count equally. The result has the columns row, rank, neighbour and similarity.
         """
-        return self._posterior.queries.row_similarity(rows, context, whole_number("top", top, 1))
+        return self._queries.row_similarity(rows, context, whole_number("top", top, 1))
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Store the model, with its whole table, for `daskcaus.load`."""
         persistence.save(path, self.get_params(), self._posterior, overwrite)
 
     def _repr_html_(self) -> str | None:
-        return as_html(self._grouping) if self.__sklearn_is_fitted__() else None
+        return as_html(grouping_of(self)) if self.__sklearn_is_fitted__() else None
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         html = self._repr_html_()
@@ -305,14 +392,50 @@ def grouping_of(model: CrossCat) -> Grouping:
     """A fitted model's groups and, through them, its posterior, for the rest of the package."""
     if not model.__sklearn_is_fitted__():
         raise NotFittedError("This CrossCat has not been fitted yet. Call fit(table) first.")
+    if model._grouping.refine != bool(model.refine):
+        model._grouping = Grouping(model._grouping.posterior, bool(model.refine))
     return model._grouping
 
 
 def load_model(path: PathLike) -> CrossCat:
     settings, posterior = persistence.load(path)
     model = CrossCat(**settings)
-    model._grouping = Grouping(posterior)
+    model._grouping = Grouping(posterior, model.refine)
     return model
+
+
+def _advanced(
+    before: Posterior, sweeps: list[int] | None, max_time: float | None, checkpoint: Checkpoint | None
+) -> Posterior:
+    problem = Problem.of(before.table, Constraints.of(before.plan.together, before.plan.apart))
+    return replace(
+        before, chains=run_chains(problem, before.plan, before.chains, sweeps, max_time, checkpoint)
+    )
+
+
+def _constraints(schema: Schema, together: Any, apart: Any) -> tuple[list[list[int]], list[list[int]]]:
+    """Both settings as places among the modelled columns."""
+    joined, parted = _lists_of_places(schema, together, "together"), _lists_of_places(schema, apart, "apart")
+    constraints = Constraints.of(joined, parted)
+    for block in constraints.blocks:
+        if len(clash := constraints.apart[np.isin(constraints.apart, block).all(axis=1)]):
+            one, two = schema.names[clash[0]].tolist()
+            raise InputError(
+                f"together joins {one!r} and {two!r}, but apart parts them. Drop one of the two."
+            )
+    return joined, parted
+
+
+def _lists_of_places(schema: Schema, lists: Any, role: str) -> list[list[int]]:
+    is_list = pd.api.types.is_list_like
+    if lists is not None and (not is_list(lists) or not all(map(is_list, lists))):
+        raise InputError(f"{role} is {lists!r}, but must be a list of lists of names: [['age', 'income']].")
+    places = [
+        sorted({schema.position(name, role) for name in each}) for each in ([] if lists is None else lists)
+    ]
+    if any(len(each) < 2 for each in places):
+        raise InputError(f"{role} is {lists!r}, but each of its lists needs two different columns or more.")
+    return places
 
 
 def _sweeps(n_iter: Any, n_chains: int) -> list[int] | None:

@@ -2,6 +2,10 @@
 
 The arrays are those that `pack_chains` names, and "table". The attributes are "settings" (the estimator's
 arguments), "plan" and "schema".
+
+Format 2 added the array "past_gains", the plan's "together" and "apart", the schema's "blank_means_none", a
+column's "usual_values" and "blank_of", and the type "ordinal". Format 1 gets their defaults, and opens with
+``refine=False``, which is how it answered when it was saved.
 """
 
 from collections.abc import Mapping
@@ -20,7 +24,7 @@ from .run.packing import pack_chains, unpack_chains
 from .schema.column import Column
 from .schema.encoding import Schema
 
-_KIND, _FORMAT_VERSION = "crosscat", 1
+_KIND, _FORMAT_VERSION = "crosscat", 2
 
 
 def _stored_names(names: str, **fields: str) -> dict[str, str]:
@@ -29,11 +33,11 @@ def _stored_names(names: str, **fields: str) -> dict[str, str]:
 
 
 # These names are the file format, and never change. To rename a field, add ``stored_name="new_field"``.
-_PLAN = _stored_names("seed init burn_in samples_per_chain")
-_SCHEMA = _stored_names("columns missing_values not_applicable")
+_PLAN = _stored_names("seed init burn_in samples_per_chain together apart")
+_SCHEMA = _stored_names("columns missing_values not_applicable blank_means_none")
 _COLUMN = _stored_names(
     "name type set_aside notes levels origin knee centre spread floor decimals lowest highest many_zeros "
-    "time_zone"
+    "time_zone usual_values blank_of"
 )
 
 
@@ -42,7 +46,7 @@ def _stored(record: Any, names: dict[str, str]) -> dict[str, Any]:
 
 
 def _fields(stored: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
-    return {field: stored[name] for name, field in names.items()}
+    return {field: stored[name] for name, field in names.items() if name in stored}
 
 
 def save(path: PathLike, settings: dict[str, Any], posterior: Posterior, overwrite: bool) -> None:
@@ -64,12 +68,14 @@ def save(path: PathLike, settings: dict[str, Any], posterior: Posterior, overwri
 
 
 def load(path: PathLike) -> tuple[dict[str, Any], Posterior]:
-    arrays, attributes, _ = load_arrays(path, kind=_KIND, format_version=_FORMAT_VERSION)
+    arrays, attributes, version = load_arrays(path, kind=_KIND, format_version=_FORMAT_VERSION)
     columns = [Column(**_fields(column, _COLUMN)) for column in attributes["schema"]["columns"]]
     schema = Schema(**_fields(attributes["schema"] | {"columns": columns}, _SCHEMA))
     frame = _unpack_frame(arrays["table"], [column.name for column in columns])
     plan = ChainPlan(**_fields(attributes["plan"], _PLAN))
     settings = {name: _from_json(value) for name, value in attributes["settings"].items()}
+    if version == 1:
+        settings["refine"] = False
     return settings, Posterior(schema, frame, schema.table(frame), plan, unpack_chains(arrays))
 
 

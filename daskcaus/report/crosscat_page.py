@@ -18,7 +18,11 @@ def crosscat_contents(model: CrossCat) -> dict[str, Any]:
     groups = model.groups_.rename(columns={"columns": "names"}).reset_index().to_dict("records")
     for group in groups[:_MOST_GROUPS_DETAILED]:
         group["picture"] = picture(crosscat_plots.row_clusters(model, group["group"]))
-        group["categories"] = _categories(model.describe(group["group"]))
+        described = model.describe(group["group"])
+        group["categories"], group["summaries"] = (
+            _categories(described),
+            described.iloc[:_MOST_CATEGORIES, -1].tolist(),
+        )
     # The sweeps that were made, so that a run that was cut short or resumed can be repeated too.
     sweeps = model.n_iter_ if len(set(model.n_iter_)) > 1 else model.n_iter_[0]
     settings = model.get_params() | {"random_state": posterior.plan.seed, "max_time": None, "n_iter": sweeps}
@@ -26,13 +30,14 @@ def crosscat_contents(model: CrossCat) -> dict[str, Any]:
         "n_rows": len(posterior.frame),
         "n_columns": len(columns),
         "groups": groups,
+        "centre": "mean" if model.refine else "median",
         "most_categories": _MOST_CATEGORIES,
         "by_status": {status: rows["reason"].to_dict() for status, rows in columns.groupby("status")},
         "columns": Table.of(columns.reset_index(), {"missing": "{:.0%}"}),
         "coassignment": picture(crosscat_plots.coassignment(model)),
         "traces": picture(crosscat_plots.traces(model)),
-        "converged": model.converged_,
-        "diagnosis": posterior.diagnosis.in_words(),
+        "settled": model.settled_,
+        "diagnosis": posterior.verdict,
         "diagnostics": model.diagnostics_.dropna().to_dict(),
         "call": call_text("model = dc.CrossCat", settings) + "\nmodel.fit(table)",
     }
@@ -42,6 +47,7 @@ def _categories(described: pd.DataFrame) -> Table:
     """The largest categories side by side, since a group often has more columns than fit across a page."""
     largest = described.head(_MOST_CATEGORIES)
     sizes = [f"{n:,} ({share:.0%})" for n, share in largest.iloc[:, :2].itertuples(index=False)]
-    typical = Table.of(largest.iloc[:, 2:])
+    n_columns = (largest.shape[1] - 3) // 2  # Each has a typical value, and then a number of known cells.
+    typical = Table.of(largest.iloc[:, 2 : 2 + n_columns])
     rows = [("rows", *sizes), *zip(typical.headings, *typical.rows, strict=True)]
     return Table(["category", *map(str, largest.index)], [False] + [True] * len(largest), rows)

@@ -1,5 +1,6 @@
 """Every move leaves the enumerated posterior of a tiny table unchanged, and the whole sweep reaches it."""
 
+import copy
 import math
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from scipy import stats
 
 from daskcaus.crosscat.sampler import view_moves
+from daskcaus.crosscat.sampler.constraints import Constraints, move_blocks
 from daskcaus.crosscat.sampler.moves import Sampler
 from daskcaus.crosscat.sampler.sweep import Problem, start, sweep
 from daskcaus.crosscat.schema.table import BINARY, CATEGORICAL, CONTINUOUS, COUNT
@@ -88,6 +90,35 @@ def test_a_move_preserves_the_posterior(posteriors, name):
 @pytest.mark.parametrize("table", TABLES)
 def test_a_move_preserves_the_posterior_closely(posteriors, table, name):
     assert after_move(posteriors[table], MOVES[name], 12_000, 3)[0] > LEVEL
+
+
+def constrained(posterior, together, apart):
+    """The posterior given that the partition of the columns complies."""
+    result = copy.copy(posterior)
+    complies = [
+        all(views[a] == views[b] for a, b in together) and all(views[a] != views[b] for a, b in apart)
+        for views, _ in posterior.keys
+    ]
+    result.keys = [key for key, kept in zip(posterior.keys, complies, strict=True) if kept]
+    result.probabilities = posterior.probabilities[complies] / posterior.probabilities[complies].sum()
+    return result
+
+
+@pytest.mark.parametrize("whole_sweep", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_constraints_cut_the_posterior_down_and_change_it_no_further(posteriors, whole_sweep):
+    # A block alone needs other views to choose from, and with a rival there would seldom be two.
+    together, apart = [(0, 2)], [(2, 3)] * whole_sweep
+    posterior, constraints = constrained(posteriors["3x4"], together, apart), Constraints.of(together, apart)
+    problem, visited = Problem(posterior.table, posterior.priors, AFFINITY, constraints=constraints), set()
+
+    def move(sampler, state, rng):
+        sweep(problem, sampler, state, rng, 0.5) if whole_sweep else move_blocks(
+            sampler, state, constraints, rng
+        )
+        visited.add(exact.key_of(state))
+
+    p_value, moved = after_move(posterior, move, 4000, 1 + 2 * whole_sweep)
+    assert p_value > LEVEL and moved > 0.05 and visited <= set(posterior.keys)
 
 
 def test_the_move_on_concentrations_draws_from_their_posterior(posteriors):

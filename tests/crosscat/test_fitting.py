@@ -15,6 +15,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import daskcaus as dc
 from daskcaus.crosscat.estimator import grouping_of
+from daskcaus.crosscat.posterior.steadiness import compare_groups
 from daskcaus.crosscat.run import chains, schedule
 from daskcaus.crosscat.run.diagnostics import Diagnosis, effective_sample_size, split_r_hat
 
@@ -30,6 +31,7 @@ def as_sets(groups):
 
 def assert_same_samples(one, other):
     pd.testing.assert_frame_equal(one.log_scores_, other.log_scores_)
+    pd.testing.assert_series_equal(one.diagnostics_, other.diagnostics_)
     for a, b in zip(one.samples_, other.samples_, strict=True):
         np.testing.assert_array_equal(a.row_clusters, b.row_clusters)
         np.testing.assert_array_equal(a.column_views, b.column_views)
@@ -79,6 +81,50 @@ def test_auto_stops_once_chains_agree_and_stuck_chains_are_not_converged():
         assert not dc.CrossCat(2, 1).fit(SMALL).converged_
 
 
+def test_stuck_chains_stop_early_and_only_the_column_that_they_dispute_is_named():
+    model = dc.CrossCat(8, 20).fit(planted_table(150, 6, 2, 2).table)
+    fitted = grouping_of(model).posterior
+    assert (
+        model.settled_ and model.columns_["steady"].all() and model.diagnostics_["coassignment_error"] < 0.05
+    )
+
+    def with_first_column_moved(chain):
+        views = np.append(chain.state.views[1], chain.state.views[1:])
+        return replace(
+            chain, state=replace(chain.state, views=views), views=dict.fromkeys(chain.views, views)
+        )
+
+    split = replace(fitted, chains=[*map(with_first_column_moved, fitted.chains[:2]), *fitted.chains[2:]])
+    assert split.diagnosis.is_at_rest and not split.steadiness.settled
+    assert [name for name in fitted.schema.names if name in split.verdict] == ["view0_0"]
+    assert split.steadiness.coassignment_error == pytest.approx(
+        np.std([0, 0, *[1] * 6], ddof=1) / 8**0.5, abs=0.02
+    )
+
+    climbing = replace(fitted, chains=[replace(chain, past_gains={14: 0.0}) for chain in fitted.chains])
+    assert (
+        not climbing.diagnosis.is_at_rest and not climbing.steadiness.settled and "resume" in climbing.verdict
+    )
+
+
+def test_groups_are_compared_by_the_adjusted_rand_index():
+    for one, two in np.random.default_rng(0).integers(0, 4, (5, 2, 12)):
+        assert compare_groups(one, two)[0] == pytest.approx(adjusted_rand_score(one, two))
+
+
+def test_together_and_apart_hold_in_every_sample_even_after_saving(tmp_path):
+    dc.CrossCat(2, 4, together=[["view0_0", "view1_0"]], apart=[["view0_0", "view0_1"]]).fit(SMALL).save(
+        tmp_path / "m"
+    )
+    shared = dc.load(tmp_path / "m").resume(6).coassignment_["view0_0"]
+    assert shared[["view1_0", "view0_1"]].tolist() == [1, 0]
+    chained = [["view0_0", "view1_0"], ["view1_0", "view0_1"]]
+    with pytest.raises(dc.DaskcausError, match="'view0_0' and 'view0_1', but apart"):
+        dc.CrossCat(together=chained, apart=[["view0_0", "view0_1"]]).fit(SMALL)
+    with pytest.raises(dc.DaskcausError, match="list of lists"):
+        dc.CrossCat(together=chained[0]).fit(SMALL)
+
+
 def test_r_hat_and_effective_sample_size_of_known_traces():
     rng = np.random.default_rng(0)
     traces = rng.normal(size=(8, 2000))
@@ -105,8 +151,8 @@ def test_workers_give_the_samples_that_threads_give(request):
 
 
 def test_a_saved_model_resumes_as_if_it_had_never_stopped(tmp_path):
-    dc.CrossCat(2, 7).fit(SMALL).save(tmp_path / "model")
-    assert_same_samples(dc.load(tmp_path / "model").resume(9), dc.CrossCat(2, 16).fit(SMALL))
+    dc.CrossCat(2, 15).fit(SMALL).save(tmp_path / "model")
+    assert_same_samples(dc.load(tmp_path / "model").resume(9), dc.CrossCat(2, 24).fit(SMALL))
 
 
 def test_version_1_still_opens():

@@ -42,10 +42,13 @@ def test_an_id_is_set_aside_and_300_levels_are_modelled():
     assert model.predict_proba("town").shape == (1500, 300)
 
 
-def test_a_new_level_is_named_unless_it_was_declared():
+def test_a_new_level_is_rare_and_named_unless_it_was_declared():
     columns, new = {"x": X, "kind": list("abc") * 20}, pd.DataFrame({"kind": ["d"]})
-    with pytest.raises(InputError, match=r"'kind'.*'d'"):
-        fit(columns).logpdf(new)
+    model = fit(columns)
+    with pytest.warns(dc.DaskcausWarning, match=r"'kind'.*'d'"):
+        assert -10 < model.logpdf(new)[0] < model.logpdf({"kind": list("abc")}).min()
+    with pytest.raises(InputError, match=r"'kind'.*'c'.*declared levels"):
+        fit(columns, column_types={"kind": list("ab")})
     assert np.isfinite(fit(columns, column_types={"kind": list("abcd")}).logpdf(new)).all()
 
 

@@ -3,7 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+DEFAULT_THRESHOLD = 0.75
 _ROWS_COMPARED = 5000
+# Two clusters are the same if Dice's coefficient is above this.
+_SAME_CLUSTER, _FAIR_SHARE = 0.75, 0.02
 
 
 def groups_above(together: NDArray, eligible: NDArray, threshold: float) -> list[NDArray]:
@@ -36,6 +39,18 @@ def central_clustering(clusterings: list[NDArray]) -> NDArray:
     # Rounded, so that a tie goes to the first whatever the processor's last digits.
     central = clusterings[distances.sum(axis=1).round(9).argmin()]
     return np.argsort(np.argsort(-np.bincount(central), kind="stable"))[central]
+
+
+def n_reproducible(central: NDArray, clusterings: list[NDArray]) -> int:
+    """How many clusters of `central` hold a fair share of the rows, and come back in most `clusterings`."""
+    rows = np.random.default_rng(0).permutation(len(central))[:_ROWS_COMPARED]
+    own, overlaps = central[rows].astype(np.int64), []
+    sizes = np.bincount(own)
+    for other in (each[rows].astype(np.int64) for each in clusterings):
+        width = other.max() + 1
+        shared = np.bincount(own * width + other, minlength=len(sizes) * width).reshape(-1, width)
+        overlaps.append((2 * shared / np.maximum(sizes[:, None] + shared.sum(axis=0), 1)).max(axis=1))
+    return int(np.sum((np.median(overlaps, axis=0) > _SAME_CLUSTER) & (sizes >= _FAIR_SHARE * len(rows))))
 
 
 def _entropy(labels: NDArray) -> float:

@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..schema.column import Column
-from .consensus import groups_above, share_explained
+from .categories import describe_categories
+from .consensus import DEFAULT_THRESHOLD, groups_above, share_explained
 from .samples import Posterior
 
-DEFAULT_THRESHOLD = 0.75
 # A lone column has clusters of its own if they explain this share of its variance.
 _CLUSTERED_ALONE = 0.8
 
@@ -19,8 +19,8 @@ _CLUSTERED_ALONE = 0.8
 class Grouping:
     """`groups` holds each group's places among the modelled columns."""
 
-    def __init__(self, posterior: Posterior, threshold: float = DEFAULT_THRESHOLD) -> None:
-        self.posterior, self.threshold = posterior, threshold
+    def __init__(self, posterior: Posterior, refine: bool, threshold: float = DEFAULT_THRESHOLD) -> None:
+        self.posterior, self.refine, self.threshold = posterior, refine, threshold
 
     @cached_property
     def groups(self) -> list[NDArray]:
@@ -32,14 +32,20 @@ class Grouping:
 
     @cached_property
     def row_clusters(self) -> pd.DataFrame:
-        clusterings = dict(enumerate(map(self.posterior.clustering_for, self.groups)))
+        clusterings = {
+            n: self.posterior.clustering_for(group, self.refine) for n, group in enumerate(self.groups)
+        }
         return pd.DataFrame(clusterings, self.posterior.frame.index).rename_axis(columns="group")
 
     @cached_property
     def group_table(self) -> pd.DataFrame:
         least = [self.posterior.coassignment[np.ix_(group, group)].min() for group in self.groups]
-        records = list(zip(self.names, least, self.row_clusters.max() + 1, strict=True))
-        return pd.DataFrame(records, columns=["columns", "probability", "n_categories"]).rename_axis("group")
+        pairs = [self.posterior.dependence[np.ix_(group, group)] for group in self.groups]
+        strengths = [each[np.triu_indices(len(each), 1)].mean() for each in pairs]
+        records = list(zip(self.names, least, self.row_clusters.max() + 1, strengths, strict=True))
+        return pd.DataFrame(
+            records, columns=["columns", "probability", "n_categories", "strength"]
+        ).rename_axis("group")
 
     @cached_property
     def column_table(self) -> pd.DataFrame:
@@ -49,48 +55,45 @@ class Grouping:
             cells = frame[column.name]
             is_numeric = not (column.set_aside or column.has_levels)
             missing = np.mean(np.isnan(column.numbers(cells)) if is_numeric else cells.isna())
-            status = ("grouped", "") if column.name in group_of else _why_ungrouped(self.posterior, column)
+            status = ("grouped", "") if column.name in group_of else self._why_ungrouped(column)
             records.append(
                 (column.type, group_of.get(column.name), *status, missing, "; ".join(column.notes))
             )
         headings = ["type", "group", "status", "reason", "missing", "notes"]
-        return pd.DataFrame(records, frame.columns.rename("column"), headings).astype({"group": "Int64"})
+        table = pd.DataFrame(records, frame.columns.rename("column"), headings).astype({"group": "Int64"})
+        unsteady = self.posterior.schema.names[self.posterior.steadiness.unsteady]
+        return table.assign(**self._closest.reindex(table.index), steady=~table.index.isin(unsteady))
 
+    def describe(self, columns: NDArray) -> pd.DataFrame:
+        posterior = self.posterior
+        described, cells = [posterior.schema.modelled[j] for j in columns], posterior.table.by_column[columns]
+        clusters = posterior.clustering_for(columns, self.refine)
+        return describe_categories(described, posterior.frame, cells, clusters, by_means=self.refine)
 
-def _why_ungrouped(posterior: Posterior, column: Column) -> tuple[str, str]:
-    """The column's status, and the reason for it."""
-    if column.set_aside:
-        return "set aside", column.set_aside
-    place = posterior.schema.names.get_loc(column.name)
-    if posterior.diagnosis.dependent[place]:
-        return "alone", "it depends on other columns, but not reliably on one group"
-    if not column.has_levels:
-        values, states = posterior.table.by_column[place], posterior.last_states(len(posterior.started))
-        shares = [share_explained(values, state.clusters[state.views[place]]) for state in states]
-        if np.mean(shares) > _CLUSTERED_ALONE:
-            return "alone", "it has clusters of its own, but no other column predicts it"
-    return "unstructured", "no other column predicts it"
+    @cached_property
+    def _closest(self) -> pd.DataFrame:
+        """By name, the column on which each modelled one depends most, if any, and how strongly."""
+        names, others = self.posterior.schema.names, self.posterior.dependence.copy()
+        np.fill_diagonal(others, 0)
+        closest = pd.Series(names[others.argmax(axis=1)], names, object).where(others.max(axis=1) > 0)
+        return pd.DataFrame({"closest": closest, "strength": others.max(axis=1)})
 
-
-def describe_categories(posterior: Posterior, columns: NDArray) -> pd.DataFrame:
-    """Each category of rows that some columns share: its size, and its typical value in each of them."""
-    clusters, cells = posterior.clustering_for(columns), posterior.table.by_column
-    sizes = np.bincount(clusters)
-    typical = [_typical(posterior.schema.modelled[j], posterior.frame, cells[j], clusters) for j in columns]
-    counts = pd.DataFrame({"n_rows": sizes, "share": sizes / len(clusters)})
-    return pd.concat([counts, *typical], axis=1).rename_axis("category")
-
-
-def _typical(column: Column, frame: pd.DataFrame, values: NDArray, clusters: NDArray) -> pd.Series:
-    """Per cluster: the median, the share of ones, or the commonest level with its share."""
-    if column.levels == [0, 1]:
-        return pd.Series(values, dtype=float, name=column.name).groupby(clusters).mean()
-    if column.has_levels:
-
-        def commonest(codes: pd.Series) -> Any:
-            shares = codes.value_counts(normalize=True).sort_index()
-            return f"{column.levels[int(shares.idxmax())]} ({shares.max():.0%})" if len(shares) else None
-
-        return pd.Series(values, name=column.name).groupby(clusters).apply(commonest)
-    medians = pd.Series(column.numbers(frame[column.name]), name=column.name).groupby(clusters).median()
-    return pd.to_datetime(medians.round(), unit="D") if column.type == "date" else medians
+    def _why_ungrouped(self, column: Column) -> tuple[str, str]:
+        """The column's status, and the reason for it."""
+        if column.set_aside:
+            return "set aside", column.set_aside
+        posterior, place = self.posterior, self.posterior.schema.names.get_loc(column.name)
+        if posterior.diagnosis.dependent[place]:
+            return "alone", "it depends on other columns, but not reliably on one group"
+        closest, strength = self._closest.iloc[place]
+        if self.refine and strength:
+            return (
+                "alone",
+                f"it depends on {closest!r} (strength {strength:.2f}), but fits no group's clusters",
+            )
+        if not column.has_levels:
+            values, states = posterior.table.by_column[place], posterior.last_states(len(posterior.started))
+            shares = [share_explained(values, state.clusters[state.views[place]]) for state in states]
+            if np.mean(shares) > _CLUSTERED_ALONE:
+                return "alone", "it has clusters of its own, but no other column predicts it"
+        return "unstructured", "no other column predicts it"

@@ -3,7 +3,9 @@
 Arrays run over clusters or samples first and over rows last, so that all samples are handled at once.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +17,8 @@ from ..schema.table import EncodedTable
 from .predictive import Predictive, grid_for, predictive
 
 _VALUES_PER_BLOCK = 2_000_000
+_NEGLIGIBLE_WEIGHT = 1e-9
+_MOST_REDRAWS = 10
 
 
 class ColumnModel(NamedTuple):
@@ -44,6 +48,12 @@ def _sample_weights(log_evidence: NDArray) -> NDArray:
     reach = np.log(len(log_evidence)) / 4
     clipped = np.clip(log_evidence - np.median(log_evidence, axis=0), -reach, reach)
     return clipped - np.log(np.exp(clipped).sum(axis=0))
+
+
+def information_of(joint: NDArray) -> float:
+    """The mutual information of a table of joint probabilities, in nats."""
+    apart, possible = np.outer(joint.sum(axis=1), joint.sum(axis=0)), joint > 1e-100
+    return max(float(joint[possible] @ np.log(joint[possible] / apart[possible])), 0.0)
 
 
 class Mixture:
@@ -81,22 +91,52 @@ class Mixture:
             self._curves[column] = grid, self.column(column).predictive.curves(grid)
         return self._curves[column]
 
+    def mixed_curves(self, column: int, weights: NDArray, x: NDArray, positions: NDArray | None) -> NDArray:
+        """Each row's mixture of the column's clusters. The cells `x` of fitted rows are taken out of them."""
+        model, (grid, curves) = self.column(column), self.curves(column)
+        result = weights.T @ curves
+        if positions is not None and len(seen := np.flatnonzero(~np.isnan(x))):
+            values, codes = np.unique(x[seen], return_inverse=True)
+            for start, view in zip(model.starts, model.views, strict=True):
+                own = start + self.clusterings[view][positions[seen]].astype(int)
+                matters = weights[own, seen] > _NEGLIGIBLE_WEIGHT
+                rows, own = seen[matters], own[matters]
+                # Equal cells of one cluster change it alike.
+                pairs, which = np.unique(own * len(values) + codes[matters], return_inverse=True)
+                clusters, taken = np.divmod(pairs, len(values))
+                change = model.predictive.without(clusters, values[taken]).curves(grid) - curves[clusters]
+                result[rows] += weights[own, rows][:, None] * change[which]
+        return np.clip(result, 0, 1)
+
+    def joint_masses(self, first: int, second: int) -> Iterator[NDArray]:
+        """In each sample, the joint distribution of two columns. Numbers are binned on their grids."""
+        models, masses = (
+            (self.column(first), self.column(second)),
+            (self._masses(first), self._masses(second)),
+        )
+        for sample in range(len(self.states)):
+            runs = [
+                slice(model.starts[sample], model.starts[sample] + model.sizes[sample]) for model in models
+            ]
+            left, right = (each[run] for each, run in zip(masses, runs, strict=True))
+            one, two = (self.weights[model.clusters[run]] for model, run in zip(models, runs, strict=True))
+            one, two = one / one.sum(), two / two.sum()
+            if first == second:
+                yield np.diag(one @ left)
+            elif models[0].views[sample] == models[1].views[sample]:
+                yield (left.T * one) @ right
+            else:
+                yield np.outer(one @ left, two @ right)
+
     def mutual_information(self, first: int, second: int) -> float:
-        """In nats, averaged over the samples. Numbers are binned on their grids."""
-        one, two, total = self.column(first), self.column(second), 0.0
-        masses = [self._masses(first), self._masses(second)]
-        for sample in np.flatnonzero(one.views == two.views):
-            left, right = (
-                each[model.starts[sample] :][: model.sizes[sample]]
-                for each, model in zip(masses, (one, two), strict=True)
-            )
-            weights = self.weights[self.view_starts[one.views[sample]] :][: len(left)]
-            weights = weights / weights.sum()
-            joint = np.diag(weights @ left) if first == second else (left.T * weights) @ right
-            apart = np.outer(joint.sum(axis=1), joint.sum(axis=0))
-            possible = joint > 1e-100
-            total += joint[possible] @ np.log(joint[possible] / apart[possible])
-        return max(float(total) / len(self.states), 0.0)
+        """In nats, averaged over the samples."""
+        is_linked = self.column(first).views == self.column(second).views
+        return sum(map(information_of, compress(self.joint_masses(first, second), is_linked))) / len(
+            self.states
+        )
+
+    def place(self, cells: NDArray, positions: NDArray | None) -> "RowPosterior":
+        return RowPosterior(self, cells, positions)
 
     def _masses(self, column: int) -> NDArray:
         curves = self.curves(column)[1]
@@ -110,6 +150,7 @@ class RowPosterior:
 
     def __init__(self, mixture: Mixture, cells: NDArray, positions: NDArray | None = None) -> None:
         self.mixture, self.cells, self.is_fitted = mixture, cells.astype(float), positions is not None
+        self._positions = positions
         weights = np.repeat(mixture.weights[:, None], len(cells), axis=1)
         if positions is not None:
             self._own = np.array([clusters[positions] for clusters in mixture.clusterings])
@@ -148,17 +189,24 @@ class RowPosterior:
         log_weights = _sample_weights(-self._log_rows * self.is_fitted)
         return _log_sums(self._log_rows + log_weights, np.zeros(1, int))[0]
 
-    def _given_the_rest(self, column: int, rows: NDArray) -> tuple[NDArray, NDArray]:
-        """The log weights of a column's clusters, and its cells' log densities, given the other cells."""
+    def in_each_sample(self, column: int, rows: NDArray) -> tuple[NDArray, NDArray]:
+        """The log probabilities of a column's clusters and of its cells, given the other cells, by sample."""
         model = self.mixture.column(column)
-        log_joint, log_rest = self._log_joint[model.clusters][:, rows], self._log_views[model.views][:, rows]
+        log_joint = self._log_joint[np.ix_(model.clusters, rows)]
+        log_rest = self._log_views[np.ix_(model.views, rows)]
         log_cells = np.zeros_like(log_rest)
         if not np.isnan(self.cells[rows, column]).all():
             log_joint -= self._log_densities(column, rows)
             log_with, log_rest = log_rest, _log_sums(log_joint, model.starts)
             log_cells = log_with - log_rest
+        log_joint -= np.repeat(log_rest, model.sizes, axis=0)
+        return log_joint, log_cells
+
+    def _given_the_rest(self, column: int, rows: NDArray) -> tuple[NDArray, NDArray]:
+        """As `in_each_sample`, with the samples weighted and mixed."""
+        log_joint, log_cells = self.in_each_sample(column, rows)
         log_samples = _sample_weights((0 if self.is_fitted else self._log_rows[:, rows]) - log_cells)
-        log_joint += np.repeat(log_samples - log_rest, model.sizes, axis=0)
+        log_joint += np.repeat(log_samples, self.mixture.column(column).sizes, axis=0)
         return log_joint, _log_sums(log_samples + log_cells, np.zeros(1, int))[0]
 
     def cell_log_densities(self, column: int) -> NDArray:
@@ -171,22 +219,21 @@ class RowPosterior:
     def curves(self, column: int, rows: NDArray | None = None) -> NDArray:
         """The column's distribution on its grid in each row, or each of `rows`, ignoring its own cell."""
         rows = np.arange(len(self.cells)) if rows is None else rows
-        model, (grid, curves) = self.mixture.column(column), self.mixture.curves(column)
         weights = np.exp(self._given_the_rest(column, rows)[0])
-        result, x = weights.T @ curves, self.cells[rows, column]
-        if self.is_fitted and len(seen := np.flatnonzero(~np.isnan(x))):
-            for own in self._own_clusters(model, rows[seen]):
-                change = model.predictive.without(own, x[seen]).curves(grid) - curves[own]
-                result[seen] += weights[own, seen][:, None] * change
-        return np.clip(result, 0, 1)
+        positions = None if self._positions is None else self._positions[rows]
+        return self.mixture.mixed_curves(column, weights, self.cells[rows, column], positions)
+
+    def all_memberships(self) -> NDArray:
+        """The probability of each cluster of every view, for each row."""
+        return np.exp(self._log_joint - np.repeat(self._log_views, self.mixture.view_sizes, axis=0))
 
     def memberships(self, view: int) -> NDArray:
         """The probability of each cluster of one view, for each row."""
         first = self.mixture.view_starts[view]
         return np.exp(self._log_joint[first : first + self.mixture.view_sizes[view]] - self._log_views[view])
 
-    def draw(self, n: int, rng: Generator) -> NDArray:
-        """Draw `n` whole rows given the cells of the first row."""
+    def draw(self, n: int, rng: Generator, within_seen: bool = False) -> NDArray:
+        """Draw `n` whole rows given the cells of the first row; if asked, within the fitted cells' ranges."""
         mixture = self.mixture
         samples = rng.choice(len(mixture.states), n, p=np.exp(_sample_weights(self._log_rows[:, :1]))[:, 0])
         running = np.cumsum(
@@ -202,5 +249,19 @@ class RowPosterior:
                 running, views + uniforms[views - mixture.sample_starts[samples], np.arange(n)]
             )
             within = np.clip(found - mixture.view_starts[views], 0, mixture.view_sizes[views] - 1)
-            result[:, column] = model.predictive.draw(model.starts[samples] + within, rng)
+            clusters = model.starts[samples] + within
+            result[:, column] = model.predictive.draw(clusters, rng)
+            if within_seen and not mixture.table.has_levels(column):
+                _redraw_outside(
+                    result[:, column], mixture.table.by_column[column], model.predictive, clusters, rng
+                )
         return result
+
+
+def _redraw_outside(x: NDArray, seen: NDArray, model: Predictive, clusters: NDArray, rng: Generator) -> None:
+    """Cut each cluster's distribution off at the range `seen`, since its tails reach absurd values."""
+    low, high = np.nanmin(seen), np.nanmax(seen)
+    for _ in range(_MOST_REDRAWS):
+        outside = (x < low) | (x > high)
+        x[outside] = model.draw(clusters[outside], rng)
+    np.clip(x, low, high, out=x)

@@ -175,3 +175,10 @@ def grid_for(table: EncodedTable, column: int) -> NDArray:
     tails = np.geomspace(0.1, 50, 16)
     even = np.linspace(x.min(), x.max(), _GRID_STEPS)
     return np.unique(np.concatenate([values, flanks.ravel(), even, x.min() - tails, x.max() + tails]))
+
+
+def probabilities_at(curves: NDArray, grid: NDArray, points: NDArray) -> NDArray:
+    """Each cumulative curve at its own point, by linear interpolation."""
+    places, rows = np.interp(points, grid, np.arange(len(grid))), np.arange(len(curves))
+    below = np.minimum(places.astype(int), len(grid) - 2)
+    return curves[rows, below] + (places - below) * (curves[rows, below + 1] - curves[rows, below])

@@ -1,40 +1,67 @@
 """Questions about many rows, on arrays of modelled values. Blocks of rows are fanned out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...cluster import fan_out, share, single_threaded
-from ..schema.table import COUNT
+from ...cluster import fan_out, n_slots, share, single_threaded
+from ..schema.table import CONTINUOUS, COUNT
 from .mixture import Mixture, RowPosterior
+from .predictive import probabilities_at
+from .refinement.refiner import RefinedRows, Refiner, fit_predictors
 
 # A number's confidence is the probability that the truth is within this many standard deviations.
 CONFIDENCE_REACH = 0.5
 _MOST_TASKS = 32
+# Each task first sets the training rows against the samples, which costs as much as several targets.
+_LEAST_TARGETS_PER_TASK = 8
 
 
 def map_rows(
-    query: Callable[..., NDArray], mixture: Mixture, cells: NDArray, positions: NDArray | None, *details: Any
+    query: Callable[..., NDArray],
+    model: Mixture | Refiner,
+    cells: NDArray,
+    positions: NDArray | None,
+    *details: Any,
 ) -> NDArray:
     """Call ``query(rows, *details)`` on every block of rows, and join the answers along the first axis."""
+    mixture = model.mixture if isinstance(model, Refiner) else model
     size = mixture.rows_per_block
     if len(cells) <= 2 * size:
         with single_threaded():
-            return _map_blocks(query, mixture, cells, positions, *details)
+            return _map_blocks(query, model, size, cells, positions, *details)
     for column in range(mixture.table.n_columns):
         mixture.column(column)  # Computed once here, and not on every worker.
-    step, shared = size * max(2, -(-len(cells) // (size * _MOST_TASKS))), share(mixture)
-    jobs = [(query, shared, *part, *details) for part in _cut(cells, positions, step)]
+    step, shared = size * max(2, -(-len(cells) // (size * _MOST_TASKS))), share(model)
+    jobs = [(query, shared, size, *part, *details) for part in _cut(cells, positions, step)]
     return np.concatenate(fan_out(_map_blocks, jobs, stage="Querying"))
 
 
 def _map_blocks(
-    query: Callable[..., NDArray], mixture: Mixture, cells: NDArray, positions: NDArray | None, *details: Any
+    query: Callable[..., NDArray],
+    model: Mixture | Refiner,
+    size: int,
+    cells: NDArray,
+    positions: NDArray | None,
+    *details: Any,
 ) -> NDArray:
-    blocks = _cut(cells, positions, mixture.rows_per_block)
-    return np.concatenate([query(RowPosterior(mixture, *block), *details) for block in blocks])
+    return np.concatenate([query(model.place(*block), *details) for block in _cut(cells, positions, size)])
+
+
+def learn(refiner: Refiner, targets: Iterable[int]) -> None:
+    """Give the refiner predictors for the `targets` that it lacks. How they are dealt out changes none."""
+    missing = [target for target in targets if target not in refiner.predictors]
+    n_tasks = min(n_slots(), -(-len(missing) // _LEAST_TARGETS_PER_TASK))
+    if n_tasks > 1:
+        shared = share(refiner.training)
+        jobs = [(shared, missing[start::n_tasks]) for start in range(n_tasks)]
+        for found in fan_out(fit_predictors, jobs, stage="Refining"):
+            refiner.predictors |= found
+    elif missing:
+        with single_threaded():
+            refiner.predictors |= fit_predictors(refiner.training, missing)
 
 
 def _cut(cells: NDArray, positions: NDArray | None, size: int) -> Iterator[tuple[NDArray, NDArray | None]]:
@@ -46,24 +73,31 @@ def cell_densities(rows: RowPosterior) -> NDArray:
     return np.column_stack([rows.cell_log_densities(column) for column in range(rows.cells.shape[1])])
 
 
-def best_guesses(rows: RowPosterior, column: int, which: NDArray | None = None) -> NDArray:
-    """The likeliest level or the median, beside its confidence: shape (rows, 2)."""
+def curves(rows: RowPosterior | RefinedRows, column: int) -> NDArray:
+    return rows.curves(column)
+
+
+def best_guesses(rows: RowPosterior | RefinedRows, column: int, which: NDArray | None = None) -> NDArray:
+    """The likeliest level, or the median of what has an order, beside its confidence: shape (rows, 2)."""
     table = rows.mixture.table
     curves = rows.curves(column, which)
     if table.has_levels(column):
-        return np.column_stack([curves.argmax(axis=1), curves.max(axis=1)])
+        best = curves.argmax(axis=1)
+        if table.is_ordinal[column]:
+            best = _quantiles(np.cumsum(curves, axis=1), np.arange(curves.shape[1]), 0.5, True)
+        return np.column_stack([best, curves[np.arange(len(best)), best]])
     grid, is_count = rows.mixture.curves(column)[0], table.kinds[column] == COUNT
     median = _quantiles(curves, grid, 0.5, is_count)
     if is_count:
         reach = np.floor(CONFIDENCE_REACH * np.nanstd(table.by_column[column]))
-        below = np.where(median > reach, _probabilities(curves, grid, median - reach - 1), 0)
+        below = np.where(median > reach, probabilities_at(curves, grid, median - reach - 1), 0)
     else:
         reach = CONFIDENCE_REACH
-        below = _probabilities(curves, grid, median - reach)
-    return np.column_stack([median, np.clip(_probabilities(curves, grid, median + reach) - below, 0, 1)])
+        below = probabilities_at(curves, grid, median - reach)
+    return np.column_stack([median, np.clip(probabilities_at(curves, grid, median + reach) - below, 0, 1)])
 
 
-def imputations(rows: RowPosterior) -> NDArray:
+def imputations(rows: RowPosterior | RefinedRows) -> NDArray:
     """`best_guesses` for each missing cell: shape (rows, columns, 2), NaN for the other cells."""
     result = np.full((*rows.cells.shape, 2), np.nan)
     for column, missing in enumerate(np.isnan(rows.cells).T):
@@ -72,12 +106,18 @@ def imputations(rows: RowPosterior) -> NDArray:
     return result
 
 
-def intervals(rows: RowPosterior, column: int, coverage: float) -> NDArray:
-    """The lower end, the median and the upper end of a number's central interval: shape (rows, 3)."""
-    curves, grid = rows.curves(column), rows.mixture.curves(column)[0]
-    is_count = rows.mixture.table.kinds[column] == COUNT
-    probabilities = [0.5 - coverage / 2, 0.5, 0.5 + coverage / 2]
-    return np.column_stack([_quantiles(curves, grid, each, is_count) for each in probabilities])
+def intervals(rows: RowPosterior | RefinedRows, column: int, coverage: float) -> NDArray:
+    """The lower end, the median and the upper end of a central interval: shape (rows, 3)."""
+    table, curves, grid = rows.mixture.table, rows.curves(column), rows.mixture.curves(column)[0]
+    curves = np.cumsum(curves, axis=1) if table.has_levels(column) else curves
+    is_discrete, tail = table.kinds[column] != CONTINUOUS, 0.5 - coverage / 2
+    ends = [_quantiles(curves, grid, each, is_discrete) for each in (tail, 0.5, 1 - tail)]
+    if is_discrete and isinstance(rows, RefinedRows):
+        # Whole values can't cover exactly. One is in if the middle of its mass is, which is right on average.
+        middles = curves - np.diff(curves, axis=1, prepend=0) / 2
+        ends[0] = np.minimum(_quantiles(middles, grid, tail, True), ends[1])
+        ends[2] = np.maximum(grid[np.maximum((middles <= 1 - tail).sum(axis=1) - 1, 0)], ends[1])
+    return np.column_stack(ends)
 
 
 def _quantiles(curves: NDArray, grid: NDArray, probability: float, on_grid: bool) -> NDArray:
@@ -88,12 +128,6 @@ def _quantiles(curves: NDArray, grid: NDArray, probability: float, on_grid: bool
     low, high = curves[rows, below], curves[rows, above]
     share_of_step = (probability - low) / np.maximum(high - low, 1e-300)
     return grid[below] + np.clip(share_of_step, 0, 1) * (grid[above] - grid[below])
-
-
-def _probabilities(curves: NDArray, grid: NDArray, points: NDArray) -> NDArray:
-    places, rows = np.interp(points, grid, np.arange(len(grid))), np.arange(len(curves))
-    below = np.minimum(places.astype(int), len(grid) - 2)
-    return curves[rows, below] + (places - below) * (curves[rows, below + 1] - curves[rows, below])
 
 
 def nearest_rows(

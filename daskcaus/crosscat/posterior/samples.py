@@ -1,23 +1,29 @@
 """A finished run, and the samples that it kept. Whatever follows from them is computed on first use."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ...cluster import single_threaded
 from ..run.chains import Chain, ChainPlan
 from ..run.diagnostics import Diagnosis, coassignment
 from ..sampler.state import State
 from ..schema.encoding import Schema
 from ..schema.table import EncodedTable
-from .consensus import central_clustering
+from .categories import FEW_CATEGORIES, merged
+from .consensus import central_clustering, n_reproducible
+from .dependence import strengths
 from .frames import FrameQueries
 from .mixture import Mixture
+from .steadiness import Steadiness
 
 # Queries on a large table use fewer samples, but always each chain's last.
 _CELLS_QUERIED = 100_000_000
+# Refined predictions take each chain's last state, since a chain's samples are much alike, or else this many.
+_SAMPLES_REFINED = 16
 # The search for a central clustering compares every pair of them.
 _CLUSTERINGS_COMPARED = 64
 
@@ -86,10 +92,31 @@ class Posterior:
             for chain, sweep, state in self._kept
         ]
 
+    def queries(self, refine: bool) -> FrameQueries:
+        return self._refined_queries if refine else self._plain_queries
+
     @cached_property
-    def queries(self) -> FrameQueries:
+    def _plain_queries(self) -> FrameQueries:
         states = self.last_states(max(len(self.started), _CELLS_QUERIED // self.table.by_row.size))
-        return FrameQueries(self.schema, self.frame, Mixture(self.table, states))
+        return FrameQueries(self.schema, self.frame, Mixture(self.table, states), None)
+
+    @cached_property
+    def _refined_queries(self) -> FrameQueries:
+        states = self.last_states(max(len(self.started), _SAMPLES_REFINED))
+        return replace(self._plain_queries, to_refine=Mixture(self.table, states))
+
+    @cached_property
+    def steadiness(self) -> Steadiness:
+        return Steadiness.of(self.started, self.diagnosis)
+
+    @property
+    def verdict(self) -> str:
+        return self.steadiness.in_words(self.schema.names)
+
+    @cached_property
+    def dependence(self) -> NDArray:
+        with single_threaded():
+            return strengths(self.table)
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
@@ -107,9 +134,14 @@ class Posterior:
         """Every chain counts equally, however many sweeps it made."""
         return np.divide(sum(coassignment(chain.kept_views()) for chain in self.started), len(self.started))
 
-    def clustering_for(self, columns: NDArray) -> NDArray:
-        """The most central of the clusterings that the samples give to most of these columns."""
+    def clustering_for(self, columns: NDArray, refine: bool) -> NDArray:
+        """The most central of the clusterings that the samples give to most of these columns.
+
+        With `refine`, its clusters are merged into a few, or into as many as the chains reproduce.
+        """
         states = self.last_states(_CLUSTERINGS_COMPARED)
-        return central_clustering(
-            [each.clusters[np.bincount(each.views[columns]).argmax()] for each in states]
-        )
+        clusterings = [each.clusters[np.bincount(each.views[columns]).argmax()] for each in states]
+        central = central_clustering(clusterings)
+        if not refine:
+            return central
+        return merged(self.table, columns, central, max(FEW_CATEGORIES, n_reproducible(central, clusterings)))

@@ -6,14 +6,20 @@ from .groups import Grouping
 
 
 def title(grouping: Grouping) -> str:
-    return "CrossCat on {:,} rows and {:,} columns".format(*grouping.posterior.frame.shape)
+    n_rows, n_columns = grouping.posterior.frame.shape
+    return (
+        f"CrossCat on {n_rows:,} rows and {n_columns - len(grouping.posterior.schema.indicators):,} columns"
+    )
 
 
 def headed_lines(grouping: Grouping) -> list[tuple[str, str]]:
     """A heading and the columns' names for each group, and then for each status of the other columns."""
     lines = [
-        (f"Group {number} ({n} categor{'y' if n == 1 else 'ies'} of rows)", ", ".join(map(str, names)))
-        for number, names, _, n in grouping.group_table.itertuples()
+        (
+            f"Group {number} (strength {strength:.2f}; {n} categor{'y' if n == 1 else 'ies'} of rows)",
+            ", ".join(map(str, names)),
+        )
+        for number, names, _, n, strength in grouping.group_table.itertuples()
     ] or [("Groups", "none; no columns reliably share a view")]
     for status in ("alone", "unstructured", "set aside"):
         reasons = grouping.column_table.reason[grouping.column_table.status == status]
@@ -30,5 +36,5 @@ def as_html(grouping: Grouping) -> str:
         f"<tr>{cell('th', escape(name))}{cell('td', escape(text))}</tr>"
         for name, text in headed_lines(grouping)
     )
-    verdict = escape(grouping.posterior.diagnosis.in_words())
+    verdict = escape(grouping.posterior.verdict)
     return f"<div><p><b>{title(grouping)}</b></p><table>{rows}</table><p>{verdict}</p></div>"

@@ -1,5 +1,6 @@
 """One chain's history, and the task that extends it."""
 
+import math
 import time
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,6 +14,7 @@ from ..sampler.sweep import Problem, start, sweep
 from ..schema.table import EncodedTable
 
 _VIEWS_KEPT = 128
+_FIRST_CHECK, _GROWTH_BETWEEN_CHECKS = 14, 1.4
 _CELLS_MEASURED, _LEAST_ROWS_MEASURED = 100_000, 1000
 
 
@@ -24,6 +26,8 @@ class ChainPlan:
     init: str
     burn_in: float
     samples_per_chain: int
+    together: list[list[int]] = field(default_factory=list)
+    apart: list[list[int]] = field(default_factory=list)
 
     def rng(self, chain: int, sweep_number: int) -> np.random.Generator:
         """Each sweep of each chain has its own stream, so no generator needs to be carried between tasks."""
@@ -41,7 +45,11 @@ class ChainPlan:
 
 @dataclass
 class Chain:
-    """A chain after ``len(log_scores)`` sweeps. `views` and `samples` are thinned, by sweep, from 1."""
+    """A chain after ``len(log_scores)`` sweeps. `views` and `samples` are thinned, by sweep, from 1.
+
+    `gains` says how well the present state predicts each column in left-out rows. `past_gains` holds their
+    sum at each check.
+    """
 
     number: int
     state: State | None = None
@@ -49,6 +57,7 @@ class Chain:
     views: dict[int, NDArray] = field(default_factory=dict)
     samples: dict[int, State] = field(default_factory=dict)
     gains: NDArray = field(default_factory=lambda: np.zeros(0))
+    past_gains: dict[int, float] = field(default_factory=dict)
 
     @property
     def n_sweeps(self) -> int:
@@ -72,6 +81,14 @@ class Chain:
         """The columns' views after burn-in, of shape (sweeps kept, columns), ending with the last sweep."""
         assert self.state is not None
         return np.array(list((self.views | {self.n_sweeps: self.state.views}).values()))
+
+
+def next_check(n_sweeps: int) -> int:
+    """The first sweep after `n_sweeps` at which chains are judged: 14, 20, 28, 40 and so on."""
+    check = _FIRST_CHECK
+    while check <= n_sweeps:
+        check = math.ceil(check * _GROWTH_BETWEEN_CHECKS)
+    return check
 
 
 def n_rows_measured(n_rows: int, n_columns: int) -> int:
@@ -115,8 +132,12 @@ def advance(
         chain.log_scores.append(sweep(problem, sampler, state, rng))
         chain.views[number], chain.samples[number] = state.views.astype(np.int16), state.copy()
         chain.thin(plan)
-        if number >= target or turn.seconds <= 0:
+        is_check, is_last = next_check(number - 1) == number, number >= target or turn.seconds <= 0
+        if is_check or is_last:
             chain.gains = sampler.gains(state, n_rows_measured(*problem.table.by_row.shape), rng)
+        if is_check:
+            chain.past_gains = chain.past_gains | {number: float(chain.gains.sum())}
+        if is_last:
             return chain
 
 

@@ -1,4 +1,4 @@
-"""Whether the chains agree: on the log score (split R-hat, effective sample size), and on the views."""
+"""Whether the chains agree, on the log score and on the views, and whether their answers still change."""
 
 from dataclasses import dataclass
 
@@ -10,8 +10,14 @@ from ..schema.table import EncodedTable
 from .chains import Chain, ChainPlan, n_rows_measured
 
 HIGHEST_R_HAT = 1.2
+# From here on, chains' scores differ more between them than within them.
+_MIXING_R_HAT = 2**0.5
 LEAST_AGREEMENT, LEAST_AGREEMENT_OF_ONE = 0.9, 0.8
 LEAST_SWEEPS = 20
+# In nats for each held-out cell: a change of 2% in the probability that is given to it.
+SCORE_TOLERANCE = 0.02
+# The overlap of the earlier and the later coassignment from which the consensus counts as still.
+_STILL = 0.97
 _VIEWS_PER_PRODUCT = 2048
 
 
@@ -89,15 +95,42 @@ def agreements(views_by_chain: list[NDArray]) -> NDArray:
     return np.array(result)
 
 
+def _mean_and_error(values: NDArray) -> tuple[float, float]:
+    """Chains are independent, so their spread gives a Monte Carlo error even if each is stuck."""
+    return float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values))) if len(
+        values
+    ) > 1 else np.nan
+
+
+def _recent_gain(chain: Chain) -> float:
+    """What the chain has gained since its last check that is at least a quarter of its run ago."""
+    earlier = [gain for sweep, gain in chain.past_gains.items() if sweep <= 0.75 * chain.n_sweeps]
+    return chain.gains.sum() - earlier[-1] if earlier else np.nan
+
+
+def _is_still(views_by_chain: list[NDArray]) -> bool:
+    """Whether the earlier and the later half of the kept sweeps give the same coassignment."""
+    early, late = zip(*(np.array_split(views, 2) for views in views_by_chain), strict=True)
+    return min(map(len, late)) > 0 and agreements([np.vstack(early), np.vstack(late)])[0] >= _STILL
+
+
 @dataclass(frozen=True)
 class Diagnosis:
-    """What the started chains say about each other."""
+    """What the started chains say about each other.
+
+    The held-out score is in nats for each left-out cell, over what its column alone would predict.
+    """
 
     r_hat: float
     effective_sample_size: float
     agreements: NDArray
     n_sweeps: int
     dependent: NDArray
+    held_out_score: float
+    held_out_error: float
+    held_out_rise: float
+    is_improving: bool
+    is_still: bool
 
     @classmethod
     def of(cls, chains: list[Chain], plan: ChainPlan, table: EncodedTable) -> "Diagnosis":
@@ -105,10 +138,26 @@ class Diagnosis:
         n_sweeps = min(chain.n_sweeps for chain in chains)
         traces = np.array([chain.log_scores[plan.n_burnt(n_sweeps) - n_sweeps :] for chain in chains])
         gains = np.mean([chain.gains for chain in chains], axis=0)
-        dependent = is_dependent(gains, n_rows_measured(table.n_rows, table.n_columns))
+        n_rows = n_rows_measured(table.n_rows, table.n_columns)
+        dependent = is_dependent(gains, n_rows)
+        dependent[[column for columns in plan.together for column in columns]] = True
         # Noise fits any view, so where it happens to be says nothing about the chains.
-        shared = agreements([chain.kept_views()[:, dependent] for chain in chains])
-        return cls(split_r_hat(traces), effective_sample_size(traces), shared, n_sweeps, dependent)
+        views = [chain.kept_views()[:, dependent] for chain in chains]
+        n_cells = n_rows * max(table.known_shares[dependent].sum(), 1)
+        score, error = _mean_and_error(np.array([chain.gains.sum() for chain in chains]) / n_cells)
+        rise, rise_error = _mean_and_error(np.array([_recent_gain(chain) for chain in chains]) / n_cells)
+        return cls(
+            r_hat=split_r_hat(traces),
+            effective_sample_size=effective_sample_size(traces),
+            agreements=agreements(views),
+            n_sweeps=n_sweeps,
+            dependent=dependent,
+            held_out_score=score,
+            held_out_error=error,
+            held_out_rise=rise,
+            is_improving=bool(rise > np.fmax(SCORE_TOLERANCE, 2 * rise_error)),
+            is_still=_is_still(views),
+        )
 
     @property
     def views_agree(self) -> bool:
@@ -125,26 +174,11 @@ class Diagnosis:
         return self.views_agree and self.scores_agree
 
     @property
-    def may_stop(self) -> bool:
-        """A lone chain is never called converged, but gains nothing by going on once its score is level."""
-        return self.scores_agree if len(self.agreements) == 1 else self.converged
+    def is_nearly_converged(self) -> bool:
+        return self.views_agree and HIGHEST_R_HAT < self.r_hat < _MIXING_R_HAT
 
-    def in_words(self) -> str:
-        after = f"after {self.n_sweeps:,} sweep{'s' * (self.n_sweeps > 1)}"
-        if len(self.agreements) == 1:
-            return f"Only one chain ran, so there is no telling whether it is stuck {after}."
-        if self.n_sweeps < LEAST_SWEEPS:
-            return f"It is too early to tell whether the chains agree {after}; that takes {LEAST_SWEEPS}."
-        mean, least = self.agreements.mean(), self.agreements.min()
-        figures = f"agreement {mean:.2f}, least {least:.2f}; R-hat {self.r_hat:.2f}"
-        if self.converged:
-            return f"The {len(self.agreements)} chains agree {after} ({figures})."
-        if self.views_agree:
-            return (
-                f"The chains agree on which columns go together {after}, but not yet on the rows' clusters "
-                f"({figures}). The groups are more reliable than the number of categories in each."
-            )
-        return (
-            f"The chains disagree on which columns go together {after} ({figures}). The groups show what "
-            "most of them share, and a probability between 0 and 1 may only reflect where they began."
-        )
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether the answers have stopped changing. Chains that are stuck apart will never agree."""
+        is_level = not np.isnan(self.held_out_rise) and not self.is_improving
+        return self.n_sweeps >= LEAST_SWEEPS and is_level and self.is_still

@@ -20,6 +20,9 @@ def pack_chains(chains: list[Chain]) -> dict[str, NDArray]:
         ),
         "log_scores": np.concatenate([chain.log_scores for chain in started]),
         "gains": np.array([chain.gains for chain in started]),
+        "past_gains": np.array(
+            [(chain.number, *entry) for chain in started for entry in chain.past_gains.items()], float
+        ).reshape(-1, 3),
         "trace_sweeps": np.array([sweep for chain in started for sweep in chain.views], np.int64),
         "trace_views": np.array(views, np.int16).reshape(len(views), len(states[0].views)),
         "sweeps": np.array([sweep for chain in started for sweep in [*chain.samples, chain.n_sweeps]]),
@@ -45,4 +48,6 @@ def unpack_chains(arrays: Mapping[str, NDArray]) -> list[Chain]:
             chain.views = dict(next(views) for _ in range(n_views))
             chain.samples = dict(next(samples) for _ in range(n_samples))
             chain.state, chain.gains = next(samples)[1], next(gains)
+    for number, sweep, gain in np.asarray(arrays.get("past_gains", [])).tolist():  # Format 1 has none.
+        chains[int(number)].past_gains[int(sweep)] = gain
     return chains

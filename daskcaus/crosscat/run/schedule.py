@@ -10,14 +10,14 @@ from ...cluster import fan_out, n_slots, share
 from ...storage import Checkpoint
 from ..sampler.sweep import Problem
 from ..schema.table import EncodedTable
-from .chains import Chain, ChainPlan, Countdown, advance, compile_kernels
-from .diagnostics import LEAST_SWEEPS, Diagnosis
+from .chains import Chain, ChainPlan, Countdown, advance, compile_kernels, next_check
+from .diagnostics import Diagnosis
 from .packing import pack_chains, unpack_chains
 
 # A task sweeps about this many cells, which takes a few seconds; a sweep also has a fixed cost.
 _CELLS_PER_TASK, _CELLS_OF_OVERHEAD = 30_000_000, 10_000
-_CELLS_PER_AUTO_RUN, _LEAST_CAP, _MOST_CAP = 30_000_000, 100, 1000
-_GROWTH_BETWEEN_CHECKS = 1.4
+_CELLS_PER_AUTO_RUN, _LEAST_CAP, _MOST_CAP = 30_000_000, 100, 200
+_CELLS_TO_CONVERGE = 2_000_000
 _SECONDS_BETWEEN_CHECKPOINTS = 5.0
 _ROUNDS_PER_TIME_LIMIT = 3
 
@@ -29,11 +29,10 @@ def auto_cap(table: EncodedTable) -> int:
     )
 
 
-def _next_check(n_sweeps: int) -> int:
-    check = LEAST_SWEEPS
-    while check <= n_sweeps:
-        check = math.ceil(check * _GROWTH_BETWEEN_CHECKS)
-    return check
+def _may_stop(found: Diagnosis, table: EncodedTable) -> bool:
+    """Chains that are about to converge are given the sweeps to do so, for as long as those are cheap."""
+    is_cheap = found.n_sweeps * (table.by_row.size + _CELLS_OF_OVERHEAD) < _CELLS_TO_CONVERGE
+    return found.is_at_rest and not (is_cheap and found.is_nearly_converged)
 
 
 def run_chains(
@@ -44,9 +43,9 @@ def run_chains(
     max_time: float | None,
     checkpoint: Checkpoint | None,
 ) -> list[Chain]:
-    """Add `more_sweeps` to each chain or, if that is None, sweep until the chains agree.
+    """Add `more_sweeps` to each chain or, if that is None, sweep until more would change no answer.
 
-    The rounds, and so the sweep at which agreement is noticed, depend only on the table's shape. Once the
+    The rounds, and so the sweep at which that is noticed, depend only on the table's shape. Once the
     time limit has cut a chain short, chains go by the clock instead, and none waits for another to catch up.
     """
     table, shared = problem.table, share(problem)
@@ -62,12 +61,12 @@ def run_chains(
     by_the_clock, saved_at = False, time.monotonic()
     while waiting := [chain for chain in chains if chain.n_sweeps < goals[chain.number]]:
         done = min(chain.n_sweeps for chain in waiting)
-        is_check = done > min(first) and (by_the_clock or _next_check(done - 1) == done)
-        if more_sweeps is None and is_check and Diagnosis.of(chains, plan, table).may_stop:
+        is_check = done > min(first) and (by_the_clock or next_check(done - 1) == done)
+        if more_sweeps is None and is_check and _may_stop(Diagnosis.of(chains, plan, table), table):
             break
         if left.seconds <= 0 and any(chain.n_sweeps for chain in chains):
             break
-        stop = min(done + per_task, _next_check(done) if more_sweeps is None else math.inf)
+        stop = min(done + per_task, next_check(done) if more_sweeps is None else math.inf)
         targets = goals if by_the_clock else np.minimum(goals, stop).astype(int)
         waiting = [chain for chain in waiting if chain.n_sweeps < targets[chain.number]]
         waves = math.ceil(len(waiting) / n_slots()) if max_time else 1

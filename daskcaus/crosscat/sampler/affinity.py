@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..schema.table import BINARY, CATEGORICAL, EncodedTable
+from ..schema.table import EncodedTable
 
 _BINS = 4
 _MOST_ROWS = 20_000
@@ -18,9 +18,7 @@ def column_affinity(table: EncodedTable) -> NDArray:
     """Each pair's chi-square statistic on binned cells, in standard deviations beyond chance, or zero."""
     n_rows = int(np.clip(_OPERATIONS / ((_BINS - 1) * table.n_columns) ** 2, _LEAST_ROWS, _MOST_ROWS))
     rows = np.sort(np.random.default_rng(0).permutation(table.n_rows)[:n_rows])
-    contrasts = [
-        _contrasts(cells, kind) for cells, kind in zip(table.by_row[rows].T, table.kinds, strict=True)
-    ]
+    contrasts = [_contrasts(cells, table.has_order(j)) for j, cells in enumerate(table.by_row[rows].T)]
     freedoms = np.array([len(each) for each in contrasts])
     stacked, bounds = np.concatenate(contrasts), np.append(0, np.cumsum(freedoms))
     present = (~np.isnan(table.by_row[rows])).mean(axis=0, dtype=np.float32) + np.float32(1e-9)
@@ -37,11 +35,11 @@ def column_affinity(table: EncodedTable) -> NDArray:
     return np.round(affinity, 1)
 
 
-def _contrasts(cells: NDArray, kind: int) -> NDArray:
+def _contrasts(cells: NDArray, has_order: bool) -> NDArray:
     """Orthonormal functions of a column's bins, of shape (bins - 1, rows); zero where missing."""
     present = ~np.isnan(cells)
     values = cells[present]
-    if kind in (BINARY, CATEGORICAL):
+    if not has_order:
         codes = values.astype(int)
         bins = np.minimum(np.argsort(np.argsort(-np.bincount(codes), kind="stable")), _BINS - 1)[codes]
     else:

@@ -115,16 +115,17 @@ class Sampler:
         self._run_in_each_view(steps, state, rng.permutation(self.table.n_rows), rng)
         return self._work.gains.copy()
 
-    def move_columns(self, state: State, rng: Generator) -> None:
-        """Draw the view of each column given the others."""
+    def move_columns(self, state: State, rng: Generator, columns: NDArray | None = None) -> None:
+        """Draw the view of each column, or each of `columns`, given the others."""
         table, done = self.table, 0
-        while done < table.n_columns:
+        layout = table.layout if columns is None else table.layout[columns]
+        while done < len(layout):
             n_blocks = np.append(_n_blocks(state.clusters), np.zeros(_SPARE_VIEWS, np.int64))
             spare = np.zeros((_SPARE_VIEWS, table.n_rows), np.uint8)
             state.add_views(spare, self.priors.rows.draw(_SPARE_VIEWS, rng))
             sizes = np.bincount(state.views, minlength=len(state.clusters))
             done = column_moves.reassign_columns(
-                *(done, table.by_column, table.layout, table.constants, state.hypers, state.views, sizes),
+                *(done, table.by_column, layout, table.constants, state.hypers, state.views, sizes),
                 *(state.clusters, n_blocks, state.row_alphas, state.column_alpha, self._sums, rng),
             )
             state.drop_empty_views()

@@ -1,6 +1,6 @@
 """One sweep of all the moves, and the start of a chain from a growing subsample of rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.random import Generator
@@ -8,14 +8,19 @@ from numpy.typing import NDArray
 
 from ..schema.table import EncodedTable
 from .affinity import column_affinity
+from .constraints import Constraints, move_blocks
 from .moves import Sampler
 from .state import UNSEATED, Priors, State
 from .view_moves import split_or_merge_views
 
 STARTS = ("scattered", "together", "apart")
-_FIRST_ROWS = 64
+# Views that were chosen from all rows are not worth scrambling on very few. Any others are.
+_FIRST_ROWS, _FIRST_ROWS_IF_SCATTERED = 64, 256
 _SWEEPS_PER_DOUBLING = 4
 _ROWS_FOR_FULL_EFFORT = 512
+# Above 1, modularity favours smaller groups. Each chain draws its own value.
+_RESOLUTIONS = (1.0, 1.5)
+_MODULARITY_PASSES = 4
 
 
 @dataclass(frozen=True)
@@ -26,10 +31,13 @@ class Problem:
     priors: Priors
     affinity: NDArray
     one_view: bool = False
+    constraints: Constraints = field(default_factory=Constraints)
 
     @classmethod
-    def of(cls, table: EncodedTable) -> "Problem":
-        return cls(table, Priors.default(table), column_affinity(table))
+    def of(cls, table: EncodedTable, constraints: Constraints | None = None) -> "Problem":
+        return cls(
+            table, Priors.default(table), column_affinity(table), constraints=constraints or Constraints()
+        )
 
 
 def sweep(problem: Problem, sampler: Sampler, state: State, rng: Generator, effort: float = 0.25) -> float:
@@ -39,10 +47,12 @@ def sweep(problem: Problem, sampler: Sampler, state: State, rng: Generator, effo
     """
     sampler.move_rows(state, rng)
     if not problem.one_view:
-        sampler.move_columns(state, rng)
-        split_or_merge_views(sampler, state, problem.affinity, False, rng)
+        constraints = problem.constraints
+        sampler.move_columns(state, rng, constraints.free_columns(len(state.views)))
+        move_blocks(sampler, state, constraints, rng)
+        split_or_merge_views(sampler, state, problem.affinity, False, rng, constraints)
         if rng.random() < effort:
-            split_or_merge_views(sampler, state, problem.affinity, True, rng)
+            split_or_merge_views(sampler, state, problem.affinity, True, rng, constraints)
     return sampler.move_hypers(state, rng)
 
 
@@ -53,13 +63,14 @@ def start(problem: Problem, how: str, rng: Generator) -> State:
     """
     table = problem.table
     order = rng.permutation(table.n_rows)
-    views = _first_views(problem, how, rng)
+    views = problem.constraints.imposed_on(_first_views(problem, how, rng))
     n_views = views.max() + 1
     state = State(
         views, np.empty((n_views, 0), np.uint8), np.ones(n_views), 1.0, problem.priors.location.copy()
     )
     sizes = [table.n_rows >> halvings for halvings in range(table.n_rows.bit_length(), 0, -1)]
-    for size in [*(size for size in sizes if size >= _FIRST_ROWS), table.n_rows]:
+    least = _FIRST_ROWS_IF_SCATTERED if how == "scattered" else _FIRST_ROWS
+    for size in [*(size for size in sizes if size >= least), table.n_rows]:
         n_seated = state.clusters.shape[1]
         state.clusters = np.pad(state.clusters, [(0, 0), (0, size - n_seated)], constant_values=UNSEATED)
         if size == table.n_rows:
@@ -89,4 +100,18 @@ def _first_views(problem: Problem, how: str, rng: Generator) -> NDArray:
         closeness[founders[-1]] = np.inf
     pulls = problem.affinity[founders] + 0.01 * rng.random((len(founders), n_columns))
     pulls[np.arange(len(founders)), founders] = np.inf
-    return np.unique(pulls.argmax(axis=0), return_inverse=True)[1].astype(np.int64)
+    return _raise_modularity(pulls.argmax(axis=0), problem.affinity, rng)
+
+
+def _raise_modularity(views: NDArray, affinity: NDArray, rng: Generator) -> NDArray:
+    """Move columns, one by one, to where their affinity most exceeds what their degrees would give by chance.
+
+    A chain on a long table keeps most of its first views, so a column that a founder took by luck would stay.
+    """
+    degrees, resolution = affinity.sum(axis=1, dtype=float), rng.uniform(*_RESOLUTIONS)
+    for _ in range(_MODULARITY_PASSES):
+        for column in rng.permutation(np.flatnonzero(degrees)):
+            excess = affinity[column] - resolution * degrees[column] / degrees.sum() * degrees
+            excess[column] = 0
+            views[column] = np.bincount(views, excess, views.max() + 2).argmax()
+    return views

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from .constraints import Constraints
 from .moves import Sampler
 from .state import State
 
@@ -21,10 +22,16 @@ from .state import State
 _LEAST_AFFINITY = 0.05
 _UNGUIDED_SHARE = 0.25
 _ANCHOR_WEIGHTS = (1.0, 20.0)
+_UNCONSTRAINED = Constraints()
 
 
 def split_or_merge_views(
-    sampler: Sampler, state: State, affinity: NDArray, redraw: bool, rng: Generator
+    sampler: Sampler,
+    state: State,
+    affinity: NDArray,
+    redraw: bool,
+    rng: Generator,
+    constraints: Constraints = _UNCONSTRAINED,
 ) -> bool:
     """Make one attempt, and say whether it was accepted. `affinity` must not depend on `state`."""
     weights = _anchor_weights(affinity)
@@ -33,12 +40,14 @@ def split_or_merge_views(
     together[first] = False
     if rng.random() < 0.5:
         return together.any() and _split(
-            sampler, state, affinity, first, _pick(weights * together, rng), redraw, rng
+            sampler, state, affinity, first, _pick(weights * together, rng), redraw, rng, constraints
         )
     if len(state.clusters) == 1:
         return False
     chances = _partner_chances(affinity, first, state.columns_of(state.views[first]))
-    return _merge(sampler, state, affinity, first, _pick(chances, rng), redraw, rng)
+    second = _pick(chances, rng)
+    columns = np.flatnonzero((state.views == state.views[first]) | (state.views == state.views[second]))
+    return constraints.allow_merge(columns) and _merge(sampler, state, affinity, first, second, redraw, rng)
 
 
 def _pick(weights: NDArray, rng: Generator) -> int:
@@ -103,11 +112,20 @@ def _log_column_odds(
 
 
 def _split(
-    sampler: Sampler, state: State, affinity: NDArray, first: int, second: int, redraw: bool, rng: Generator
+    sampler: Sampler,
+    state: State,
+    affinity: NDArray,
+    first: int,
+    second: int,
+    redraw: bool,
+    rng: Generator,
+    constraints: Constraints,
 ) -> bool:
     view, hypers = state.views[first], state.hypers
     columns, alpha, kept = state.columns_of(view), state.row_alphas[view], state.clusters[view]
     left, right, log_allocation = _allocate_columns(affinity, first, second, columns, None, rng)
+    if not constraints.allow_split(right):
+        return False
     order, new_alpha = rng.permutation(sampler.table.n_rows), sampler.priors.rows.draw(1, rng)
     new_clusters, log_ratio = sampler.grow(right, hypers, new_alpha[0], order, rng)
     if redraw:

@@ -19,6 +19,7 @@ KINDS = {
     "date": CONTINUOUS,
     "binary": BINARY,
     "categorical": CATEGORICAL,
+    "ordinal": CATEGORICAL,
     "count": COUNT,
 }
 # The sampler holds cells as 32-bit floats, whose whole numbers end here.
@@ -33,7 +34,8 @@ class Column:
     """What is known about a column. Every field is a JSON value.
 
     A number x is modelled as ``(f(x - origin) - centre) / spread``, where f is ``asinh(. / knee)`` if `knee`
-    is set, and does nothing otherwise. `floor` is the least variance of a cluster, on that scale.
+    is set, and does nothing otherwise. `floor` is the least variance of a cluster, on that scale. Answers are
+    among `usual_values`, if there are any. `blank_of` names the column whose blanks this one marks.
     """
 
     name: str | int
@@ -51,6 +53,8 @@ class Column:
     highest: float = 0.0
     many_zeros: bool = False
     time_zone: str | None = None
+    usual_values: list[float] = field(default_factory=list)
+    blank_of: str | int | None = None
 
     @property
     def kind(self) -> int:
@@ -58,7 +62,7 @@ class Column:
 
     @property
     def has_levels(self) -> bool:
-        return self.type in ("binary", "categorical")
+        return self.type in ("binary", "categorical", "ordinal")
 
     def numbers(self, cells: pd.Series) -> NDArray:
         """The cells as floats in the column's own units, which for dates are days."""
@@ -80,7 +84,7 @@ class Column:
         return -np.log(self.spread * self.knee / 2) - np.logaddexp(transformed, -transformed)
 
     def encode(self, cells: pd.Series) -> NDArray:
-        """The modelled value of each cell, or NaN. Raises for a cell that the column can't hold."""
+        """The modelled value of each cell; NaN for a blank or a new level. Raises for an unfit count."""
         if self.has_levels:
             return self._level_numbers(cells)
         numbers = self.numbers(cells)
@@ -100,28 +104,50 @@ class Column:
         codes, seen = pd.factorize(cells)
         exact = {level: number for number, level in enumerate(self.levels)}
         loose = {_spelling(level): number for level, number in exact.items()}
-        numbers = [exact.get(value, loose.get(_spelling(value))) for value in seen.tolist()]
-        if None in numbers:
-            shown = ", ".join(map(repr, self.levels[:8])) + ", ..." * (len(self.levels) > 8)
-            raise InputError(
-                f"Column {self.name!r} holds {seen.tolist()[numbers.index(None)]!r}, which is not one of "
-                f"its levels ({shown}). Blank the cell, or declare every level before fitting: "
-                f"column_types={{{self.name!r}: [...]}} (--levels)."
-            )
+        numbers = [exact.get(value, loose.get(_spelling(value), np.nan)) for value in seen.tolist()]
         return np.array([*numbers, np.nan], dtype=float)[codes]
 
-    def decode(self, values: NDArray) -> pd.Series:
-        """Cells as the user would write them: levels, dates, or numbers rounded as the column's own are."""
+    def decode(self, values: NDArray, towards: NDArray | None = None) -> pd.Series:
+        """Cells as the user would write them: levels, dates, or numbers rounded as the column's own are.
+
+        Numbers are rounded to the nearest, or else `towards` other modelled values, and never past those.
+        """
         if self.has_levels:
             return pd.Series(self.levels).take(values.astype(int)).reset_index(drop=True)
         if self.type == "count":
             return pd.Series(values.astype(np.int64))
         numbers = self._unstandardise(values)
+        if towards is None:
+            numbers = self._nearest(numbers)
+        else:
+            aim = self._nearest(self._unstandardise(towards))
+            numbers = np.clip(aim, *self._neighbours(numbers))
         if self.type != "date":
-            return pd.Series(numbers if self.decimals is None else numbers.round(self.decimals) + 0.0)
-        seconds = (numbers.round() if self.decimals == 0 else numbers) * _DAY.total_seconds()
+            return pd.Series(numbers)
+        seconds = numbers * _DAY.total_seconds()
         dates = pd.Series(seconds.round().astype(np.int64).astype("datetime64[s]"))
         return dates.dt.tz_localize("UTC").dt.tz_convert(self.time_zone) if self.time_zone else dates
+
+    @property
+    def _places(self) -> int | None:
+        return None if self.type == "date" and self.decimals else self.decimals
+
+    def _neighbours(self, numbers: NDArray) -> tuple[NDArray, NDArray]:
+        """The values that the column can hold next below each number, and next above."""
+        if self.usual_values:
+            usual = np.array(self.usual_values)
+            below, above = np.searchsorted(usual, numbers, "right") - 1, np.searchsorted(usual, numbers)
+            return usual[np.maximum(below, 0)], usual[np.minimum(above, len(usual) - 1)]
+        if self._places is None:
+            return numbers, numbers
+        scale = 10.0**self._places
+        return np.floor(numbers * scale) / scale + 0.0, np.ceil(numbers * scale) / scale + 0.0
+
+    def _nearest(self, numbers: NDArray) -> NDArray:
+        if self.usual_values:
+            below, above = self._neighbours(numbers)
+            return np.where(numbers - below <= above - numbers, below, above)
+        return numbers if self._places is None else numbers.round(self._places) + 0.0
 
     def _unstandardise(self, values: NDArray) -> NDArray:
         # Student's tails are heavy enough to overflow sinh, so stay within reach of what was seen.

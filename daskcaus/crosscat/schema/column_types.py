@@ -1,7 +1,8 @@
 """Deciding how each column is modelled, or why it is set aside."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,19 +14,22 @@ from ...tables import fold_name
 from ...tables.numbers import CODE, MANY_LEVELS
 from ...tables.placeholders import describe_code, likely_codes
 from .column import BOUND, KINDS, Column, to_days, to_numbers
+from .grades import in_worded_order
 
 TYPES = (*KINDS, "id", "text", "ignore")
 MAX_LEVELS = 2_000
-_MOST_NUMERIC_LEVELS = 10
+_MOST_NUMERIC_LEVELS, _MOST_USUAL_VALUES = 10, 50
 _LARGEST_INFERRED_COUNT = 200
 # The shares of cells that must be numbers for the rest to be strays, and distinct for a column of ids.
 _MOSTLY, _NEARLY_ALL = 0.6, 0.9
-_ID_NAME = re.compile(r"(^|_)(id|index|key|uuid)$|^unnamed_?\d*$")
+_ID_NAME = re.compile(r"(^|_)(id|index|key|uuid)$|^row_?names?$|^unnamed_?\d*$")
 
 
 def describe_column(name: str | int, cells: pd.Series, declared: Any = None) -> tuple[Column, list[str]]:
     """Describe a column, as the type or the list of levels `declared` if any. Also gives what to warn of."""
     present = cells.dropna()
+    if isinstance(declared, Mapping):
+        return _ordinal(name, declared["ordinal"], "levels declared"), []
     if declared is not None and not isinstance(declared, str):
         return _with_levels(name, declared, "levels declared"), []
     if declared in ("id", "text", "ignore"):
@@ -33,6 +37,8 @@ def describe_column(name: str | int, cells: pd.Series, declared: Any = None) -> 
     if present.empty:
         return Column(name, "empty", set_aside="every cell is missing"), []
     is_categorical = isinstance(cells.dtype, pd.CategoricalDtype)
+    if declared == "ordinal" or (declared is None and is_categorical and cells.cat.ordered):
+        return _ordinal(name, _levels_in_order(name, present)), []
     if declared in ("binary", "categorical") or (
         declared is None and (is_categorical or cells.dtype.kind == "b")
     ):
@@ -64,8 +70,32 @@ def describe_column(name: str | int, cells: pd.Series, declared: Any = None) -> 
     return column, [] if column.set_aside else [f"Column {name!r}: {doubt}." for doubt in doubts]
 
 
+def _ordinal(name: str | int, levels: Iterable[Any], note: str = "") -> Column:
+    column = _with_levels(name, levels, note)
+    return replace(column, type="ordinal") if column.type == "categorical" else column
+
+
+def _levels_in_order(name: str | int, present: pd.Series) -> list[Any]:
+    if isinstance(present.dtype, pd.CategoricalDtype):
+        return present.cat.categories.tolist()
+    seen = present.drop_duplicates()
+    numbers = to_numbers(seen)
+    if not np.isnan(numbers).any():
+        is_whole = seen.dtype.kind == "f" and not (numbers % 1).any() and np.abs(numbers).max() < 2**53
+        return (seen.astype(np.int64) if is_whole else seen).iloc[np.argsort(numbers)].tolist()
+    if (levels := seen.sort_values().tolist() if len(seen) < 3 else in_worded_order(seen.tolist())) is None:
+        raise InputError(
+            f"Column {name!r} is declared ordinal, but the order of its levels, such as {seen.iloc[0]!r}, is "
+            f"unknown. List them from least to most: column_types={{{name!r}: {{'ordinal': [...]}}}} "
+            "(--grades)."
+        )
+    return levels
+
+
 def _words(name: str | int, present: pd.Series, is_number: NDArray) -> tuple[Column, list[str]]:
     column = _as_id_or_text(name, present) or _with_levels(name, present.drop_duplicates().sort_values())
+    if column.type == "categorical" and (levels := in_worded_order(column.levels)):
+        return _ordinal(name, levels), []
     if column.set_aside or present[is_number].nunique() <= MANY_LEVELS:
         return column, []
     padded = present[present.astype(str).str.fullmatch(CODE)]
@@ -142,7 +172,13 @@ def _numbers(name: str | int, numbers: NDArray, declared: str | None, may_be_lev
     is_coded = is_whole and len(distinct) <= min(_MOST_NUMERIC_LEVELS, len(numbers) / 4)
     if declared is None and may_be_levels and (len(distinct) == 2 or is_coded):
         return _with_levels(name, distinct.astype(np.int64) if is_whole else distinct)
-    return _continuous(name, numbers)
+    column = _continuous(name, numbers)
+    # The share of cells that are the only one of their value estimates the chance of a new one (Good, 1953).
+    if len(distinct) <= min(_MOST_USUAL_VALUES, len(numbers) / 10) and (counts == 1).sum() <= 0.01 * len(
+        numbers
+    ):
+        column.usual_values = distinct.tolist()
+    return column
 
 
 def _looks_counted(numbers: NDArray, distinct: NDArray, counts: NDArray) -> bool:

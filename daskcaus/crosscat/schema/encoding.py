@@ -1,10 +1,9 @@
 """From a user's table to the sampler's, for the fitted rows and for new ones."""
 
-import difflib
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import methodcaller
 from typing import Any
@@ -18,8 +17,19 @@ from ...tables import infer_types, read_table
 from ...tables.base import MAX_CELLS
 from ...tables.placeholders import as_numbers
 from ...validation import as_frame
+from .blanks import explained_blanks, with_none
 from .column import NOT_APPLICABLE, Column, tidy_objects
-from .column_types import TYPES, describe_column
+from .column_types import describe_column
+from .declarations import (
+    check_declared_levels,
+    declared_types,
+    find_name,
+    inapplicability_rules,
+    indicator_columns,
+    listed,
+    none_for_blanks,
+)
+from .grades import graded_columns
 from .table import EncodedTable
 
 MAX_COLUMNS = 5_000
@@ -73,17 +83,6 @@ def check_size(n_rows: int, n_columns: int = 1) -> None:
         )
 
 
-def find_name(name: Any, names: Iterable[Any], role: str) -> Any:
-    """Give `name` back if it is a column's, and otherwise say which was probably meant."""
-    names = list(names)
-    if not isinstance(name, str | int | np.integer) or name not in names:
-        close = difflib.get_close_matches(str(name), list(map(str, names)), n=1)
-        shown = ", ".join(map(repr, names[:10])) + ", ..." * (len(names) > 10)
-        hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {shown}."
-        raise InputError(f"{role} names {name!r}, which is not a column of the table. {hint}")
-    return name
-
-
 @dataclass
 class Schema:
     """How the columns of a table are read.
@@ -94,10 +93,17 @@ class Schema:
     columns: list[Column]
     missing_values: list[Any]
     not_applicable: list[list[Any]]
+    blank_means_none: list[Any] = field(default_factory=list)
 
     @classmethod
     def infer(
-        cls, frame: pd.DataFrame, column_types: Any, missing_values: Any, not_applicable: Any
+        cls,
+        frame: pd.DataFrame,
+        column_types: Any,
+        missing_values: Any,
+        not_applicable: Any,
+        blank_means_none: Any,
+        informative_blanks: Any,
     ) -> tuple["Schema", pd.DataFrame]:
         """Describe each column, and give the frame with its text parsed and its codes for missing blanked."""
         check_size(*frame.shape)
@@ -105,10 +111,15 @@ class Schema:
             raise InputError(
                 f"The table has {len(frame)} rows and {frame.shape[1]} columns; there is nothing to fit."
             )
-        declared = _declared_types(column_types, frame.columns)
-        schema = cls([], _listed(missing_values), _rules(not_applicable, frame.columns))
-        as_text = [name for name, kind in declared.items() if kind not in ("continuous", "count", "date")]
-        frame = schema._typed(frame, as_text)
+        declared = declared_types(column_types, frame.columns)
+        schema = cls([], listed(missing_values), inapplicability_rules(not_applicable, frame.columns))
+        parsed = ("continuous", "count", "date", "ordinal")
+        frame = schema._typed(frame, [name for name, kind in declared.items() if kind not in parsed])
+        for name in dict.fromkeys(listed(blank_means_none)):
+            schema.blank_means_none.append(
+                find_name(name, frame.columns, "blank_means_none (--blank-means-none)")
+            )
+            frame[name], declared[name] = none_for_blanks(name, frame[name], declared.get(name))
         doubts: list[str] = []
         for name, cells in frame.items():
             inapplicable = schema.inapplicable(frame, name)
@@ -116,8 +127,19 @@ class Schema:
             is_one_word = column.type == "constant" and column.levels and inapplicable.any()
             if is_one_word or (column.has_levels and schema.has_rule(name)):
                 column, more = describe_column(name, cells, [*column.levels, NOT_APPLICABLE])
+            elif column.has_levels and not isinstance(declared.get(name), str | None):
+                check_declared_levels(column, cells)
             schema.columns.append(column)
             doubts += more
+        inferred = [
+            each for each in schema.columns if not (declared.get(each.name) or schema.has_rule(each.name))
+        ]
+        for column in graded_columns(inferred, frame):
+            graded = describe_column(column.name, frame[column.name], "ordinal")[0]
+            schema.columns[frame.columns.get_loc(column.name)] = replace(graded, notes=column.notes)
+        schema.columns += indicator_columns(schema.columns, frame, informative_blanks)
+        check_size(len(frame), len(schema.columns))
+        frame = schema._with_indicators(frame)
         if not schema.modelled:
             reasons = "; ".join(f"{column.name!r}: {column.set_aside}" for column in schema.columns[:5])
             raise InputError(
@@ -161,6 +183,20 @@ class Schema:
         frame = infer_types(frame, text_columns=as_text)
         return (frame.apply(blanked) if codes else frame).set_axis(index)
 
+    @property
+    def indicators(self) -> list[Column]:
+        """The columns that the model adds, to mark where others are blank."""
+        return [column for column in self.columns if column.blank_of is not None]
+
+    def _with_indicators(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A column that is absent is unknown, and not blank."""
+        marks = {
+            column.name: frame[column.blank_of].isna().to_numpy()
+            for column in self.indicators
+            if column.blank_of in frame and column.name not in frame
+        }
+        return pd.concat([frame, pd.DataFrame(marks, frame.index)], axis=1) if marks else frame
+
     def has_rule(self, name: Any) -> bool:
         return any(rule[0] == name for rule in self.not_applicable)
 
@@ -181,10 +217,12 @@ class Schema:
             table = pd.DataFrame([table])
         frame = table_frame(table)
         known = [column.name for column in self.columns]
-        if not isinstance(table, pd.DataFrame) and list(frame.columns) == list(range(len(known))):
-            frame = frame.set_axis(known, axis=1)
+        n_given = len(known) - len(self.indicators)
+        if not isinstance(table, pd.DataFrame) and list(frame.columns) == list(range(n_given)):
+            frame = frame.set_axis(known[:n_given], axis=1)
         unknown = [name for name in frame.columns if name not in known]
-        if not frame.columns.isin(self.names).any() and (unknown or not len(frame.columns)):
+        telling = [*self.names, *(column.blank_of for column in self.indicators)]
+        if not frame.columns.isin(telling).any() and (unknown or not len(frame.columns)):
             raise InputError(
                 f"The new rows have none of the modelled columns, such as {self.names[0]!r}. "
                 f"They have {list(frame.columns[:5])}."
@@ -200,7 +238,30 @@ class Schema:
                     f"Column {name!r} can't hold {strays.tolist()[0]!r}. "
                     f"Such cells ({len(strays):,}) are left out as missing."
                 )
-        return frame
+        for name in frame.columns.intersection(self.blank_means_none):
+            frame[name] = with_none(frame[name], name in parsed or self._has_level_zero(name))
+        return self._with_indicators(frame)
+
+    def _has_level_zero(self, name: Any) -> bool:
+        return name in self.names and 0 in self.modelled[self.names.get_loc(name)].levels
+
+    def new_levels(self, frame: pd.DataFrame, cells: NDArray) -> NDArray:
+        """Where new rows, encoded as `cells`, hold a level that the model has not seen."""
+        result = np.zeros(cells.shape, bool)
+        for place, column in enumerate(self.modelled):
+            if column.has_levels and column.name in frame:
+                result[:, place] = np.isnan(cells[:, place]) & frame[column.name].notna().to_numpy()
+        return result
+
+    def warn_of_new_levels(self, frame: pd.DataFrame, cells: NDArray) -> None:
+        is_new = self.new_levels(frame, cells)
+        for place in np.flatnonzero(is_new.any(axis=0))[:_MOST_WARNINGS]:
+            name = self.modelled[place].name
+            strays = frame[name][is_new[:, place]].tolist()
+            warn(
+                f"Column {name!r} holds {strays[0]!r}, a level that the model has not seen. "
+                f"Such cells ({len(strays):,}) count as rare, and say nothing about the rest of their rows."
+            )
 
     def encode(self, frame: pd.DataFrame) -> NDArray:
         """The modelled columns as numbers, of shape (rows, columns); NaN where missing."""
@@ -213,70 +274,37 @@ class Schema:
         return np.ascontiguousarray(cells.T)
 
     def table(self, frame: pd.DataFrame) -> EncodedTable:
-        details = [(column.kind, len(column.levels), column.floor) for column in self.modelled]
+        details = [
+            (column.kind, len(column.levels), column.floor, column.type == "ordinal")
+            for column in self.modelled
+        ]
         return EncodedTable.build(self.encode(frame), *map(np.array, zip(*details, strict=True)))
 
 
-def _listed(values: Any) -> list[Any]:
-    values = [] if values is None else list(values) if pd.api.types.is_list_like(values) else [values]
-    return [value.item() if isinstance(value, np.generic) else value for value in values]
-
-
-def _declared_types(column_types: Any, names: pd.Index) -> dict[Any, Any]:
-    if column_types is not None and not isinstance(column_types, Mapping):
-        raise InputError(
-            f"column_types is {column_types!r}, but must map names to types: {{'age': 'continuous'}}."
-        )
-    declared = {}
-    for name, kind in (column_types or {}).items():
-        if not pd.api.types.is_list_like(kind) and kind not in TYPES:
-            raise InputError(
-                f"column_types (--type) gives {name!r} the type {kind!r}. "
-                f"Choose one of {', '.join(TYPES)}, or list the column's levels."
-            )
-        declared[find_name(name, names, "column_types (--type)")] = (
-            kind if isinstance(kind, str) else _listed(kind)
-        )
-    return declared
-
-
-def _rules(not_applicable: Any, names: pd.Index) -> list[list[Any]]:
-    rules = {} if not_applicable is None else not_applicable
-    if not isinstance(rules, Mapping) or not all(isinstance(when, Mapping) for when in rules.values()):
-        raise InputError(
-            f"not_applicable is {not_applicable!r}, but must look like {{'subtype': {{'kind': 'A'}}}}."
-        )
-    return [
-        [find_name(name, names, "not_applicable"), find_name(other, names, "not_applicable"), _listed(values)]
-        for name, when in rules.items()
-        for other, values in when.items()
-    ]
-
-
 def warn_of_inapplicable(schema: Schema, cells: NDArray) -> None:
-    """Warn of a column that is blank whenever another has some level, and seldom otherwise."""
-    cells = cells[:: len(cells) // 5000 + 1]
-    blank = np.isnan(cells)
-    gappy = [j for j in np.flatnonzero(blank.sum(axis=0) >= 10) if not schema.has_rule(schema.names[j])]
-    pairs = [
-        (j, k)
-        for j, column in enumerate(schema.modelled)
-        if len(column.levels) <= 12
-        for k in range(len(column.levels))
-    ]
-    if not gappy or not pairs:
-        return
-    has_level = np.array([cells[:, j] == k for j, k in pairs], np.float32)
-    n_rows, n_blank = has_level.sum(axis=1)[:, None], has_level @ blank[:, gappy].astype(np.float32)
-    elsewhere = (blank[:, gappy].sum(axis=0) - n_blank + 1) / (len(cells) - n_rows + 2)
-    evidence = np.where(
-        (n_blank == n_rows) & (n_rows >= 10) & (elsewhere < 0.5), -n_rows * np.log(elsewhere), 0
-    )
-    for place in np.flatnonzero(evidence.max(axis=0) > np.log(evidence.size) + 10)[:_MOST_WARNINGS]:
-        column, (other, level) = schema.modelled[gappy[place]], pairs[evidence[:, place].argmax()]
-        name, value = schema.modelled[other].name, schema.modelled[other].levels[level]
+    """Warn of a column that is blank whenever another has some level or is zero, and seldom otherwise."""
+    marked = [column.blank_of for column in schema.indicators]
+    gappy = [j for j, name in enumerate(schema.names) if not schema.has_rule(name) and name not in marked]
+    nones, n_warned = [], 0
+    for place, other, value in explained_blanks(schema.modelled, cells, gappy):
+        column, name = schema.modelled[place], schema.modelled[other].name
         column.notes.append(f"blank whenever {name!r} is {value!r}")
+        if (
+            value == 0
+            and schema.modelled[other].type != "binary"
+            and column.type in ("categorical", "ordinal")
+        ):
+            nones.append(column)
+        elif (n_warned := n_warned + 1) <= _MOST_WARNINGS:
+            warn(
+                f"Column {column.name!r} is {column.notes[-1]}. If it does not apply there, set "
+                f"not_applicable={ {column.name: {name: value}} } (--not-applicable), so that none is "
+                "invented."
+            )
+    if nones:
         warn(
-            f"Column {column.name!r} is {column.notes[-1]}. If it does not apply there, set "
-            f"not_applicable={ {column.name: {name: value}} } (--not-applicable), so that none is invented."
+            f"Column {nones[0].name!r} is {nones[0].notes[-1]}"
+            f"{', and others are like it' * (len(nones) > 1)}. If "
+            f"a blank means that there is none, set blank_means_none={[column.name for column in nones]} "
+            "(--blank-means-none), so that none is invented."
         )

@@ -24,14 +24,24 @@ class EncodedTable:
         a column of levels has one for its total and then one per level.
     constants : float64 array of shape (slots,)
         In the first slot of a continuous column, the floor on its variance; in a level's slot, its frequency.
+    is_ordinal : bool array of shape (columns,)
+        Which categorical columns have their levels in order. The likelihood makes no use of that.
     """
 
     by_row: NDArray
     layout: NDArray
     constants: NDArray
+    is_ordinal: NDArray
 
     @classmethod
-    def build(cls, cells: NDArray, kinds: NDArray, n_levels: NDArray, floors: NDArray) -> "EncodedTable":
+    def build(
+        cls,
+        cells: NDArray,
+        kinds: NDArray,
+        n_levels: NDArray,
+        floors: NDArray,
+        is_ordinal: NDArray | None = None,
+    ) -> "EncodedTable":
         widths = np.select([kinds == CONTINUOUS, kinds == COUNT], [_NORMAL_SLOTS, _COUNT_SLOTS], n_levels + 1)
         starts = np.cumsum(widths) - widths
         constants = np.zeros(widths.sum())
@@ -41,7 +51,8 @@ class EncodedTable:
             counts = np.bincount(codes[~np.isnan(codes)].astype(int), minlength=n_levels[column]) + 0.5
             constants[starts[column] + 1 :][: len(counts)] = counts / counts.sum()
         layout = np.column_stack([np.arange(len(kinds)), kinds, starts, widths]).astype(np.int64)
-        return cls(np.ascontiguousarray(cells, dtype=np.float32), layout, constants)
+        is_ordinal = np.zeros(len(kinds), bool) if is_ordinal is None else is_ordinal
+        return cls(np.ascontiguousarray(cells, dtype=np.float32), layout, constants, is_ordinal)
 
     @property
     def n_rows(self) -> int:
@@ -60,6 +71,10 @@ class EncodedTable:
         return np.ascontiguousarray(self.by_row.T)
 
     @cached_property
+    def known_shares(self) -> NDArray:
+        return 1 - np.isnan(self.by_row).mean(axis=0)
+
+    @cached_property
     def log_factorials(self) -> float:
         """The part of the counts' likelihood that no state changes, and that the kernels leave out."""
         return float(np.nansum(gammaln(self.by_column[self.kinds == COUNT].astype(float) + 1)))
@@ -67,5 +82,8 @@ class EncodedTable:
     def has_levels(self, column: int) -> bool:
         return self.kinds[column] in (BINARY, CATEGORICAL)
 
+    def has_order(self, column: int) -> bool:
+        return bool(self.is_ordinal[column]) or not self.has_levels(column)
+
     def take(self, rows: NDArray) -> "EncodedTable":
-        return EncodedTable(self.by_row[rows], self.layout, self.constants)
+        return EncodedTable(self.by_row[rows], self.layout, self.constants, self.is_ordinal)

@@ -1,0 +1,131 @@
+"""Predictions of cells that a fit never saw, beside those of simple baselines."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ..schema.table import COUNT, EncodedTable
+from . import queries
+from .dependence import binned
+from .frames import FrameQueries
+from .samples import Posterior
+
+_PARTS = 10
+# Rounds go on until about this many rows of each column have been hidden, since fewer say little.
+_ROWS_WANTED, _MOST_ROUNDS = 250, 3
+_MOST_ROWS_SCORED, _MOST_BASELINE_ROWS, _COMMON_LEVELS = 2000, 5000, 20
+_COVERAGES = {"coverage_50": 0.5, "coverage_90": 0.9}
+_ERRORS = ["error", "linear_error", "constant_error"]
+# A difference from a baseline is called one at this many standard errors.
+_CLEAR = 2
+
+
+def check_predictions(fitted: Posterior, refit: Callable[[EncodedTable], FrameQueries]) -> pd.DataFrame:
+    """Hide a tenth of the cells, `refit` to the rest, and score each column. A short table takes turns."""
+    table, rng = fitted.table, np.random.default_rng(fitted.plan.seed)
+    parts = rng.permuted(np.tile(np.arange(table.n_rows) % _PARTS, (table.n_columns, 1)), axis=1).T
+    known, scores = ~np.isnan(table.by_row), []
+    for part in range(min(_MOST_ROUNDS, -(-_ROWS_WANTED * _PARTS // table.n_rows))):
+        hidden = (parts == part) & known
+        hidden &= known.sum(axis=0) - hidden.sum(axis=0) >= 2
+        thinned = replace(table, by_row=np.where(hidden, np.float32(np.nan), table.by_row))
+        asked, inputs = refit(thinned), _baseline_inputs(thinned)
+        targets = np.flatnonzero(hidden.any(axis=0)).tolist()
+        asked.predictive(targets)
+        for place in targets:
+            rows = np.flatnonzero(hidden[:, place])[:_MOST_ROWS_SCORED]
+            found = _score_cells(asked, inputs, place, rows, table.by_column[place][rows].astype(float))
+            scores.append(found.assign(place=place))
+    cells = pd.concat(scores) if scores else pd.DataFrame(columns=["place"])
+    return _summarise(fitted, cells.reindex(columns=["place", *_ERRORS, *_COVERAGES]).astype(float))
+
+
+def _score_cells(
+    asked: FrameQueries, inputs: list[NDArray], place: int, rows: NDArray, truth: NDArray
+) -> pd.DataFrame:
+    table, column = asked.mixture.table, asked.schema.modelled[place]
+    cells, baselines = table.by_row[rows], _baselines(table, inputs, place, rows)
+    if column.has_levels:
+        chances = queries.map_rows(queries.curves, asked.predictive([place]), cells, rows, place)
+        marks = truth[:, None] == np.arange(len(column.levels))
+        errors = [np.square(each - marks).sum(axis=1) / 2 for each in (chances, *baselines)]
+        return pd.DataFrame(dict(zip(_ERRORS, errors, strict=True)))
+    actual, scores = column.numbers(asked.frame[column.name].iloc[rows]), {}
+    for name, coverage in _COVERAGES.items():
+        ends = asked.interval(place, cells, rows, coverage)
+        lower, median, upper = (column.numbers(ends[each]) for each in ends)
+        scores[name] = (lower <= actual) & (actual <= upper)
+    guesses = [median, *(column.numbers(column.decode(each)) for each in baselines)]
+    return pd.DataFrame(
+        {name: np.abs(each - actual) for name, each in zip(_ERRORS, guesses, strict=True)} | scores
+    )
+
+
+def _baseline_inputs(table: EncodedTable) -> list[NDArray]:
+    """For each column, its standardised numbers or its common levels' indicators. A blank gets the mean."""
+    result = []
+    for place, x in enumerate(table.by_column):
+        if table.has_levels(place):
+            bins = binned(x, False, _COMMON_LEVELS)
+            values = (bins[:, None] == np.arange(bins.max() + 1)).astype(np.float32)
+        else:
+            values = (x / (np.nanstd(x) + 1e-9))[:, None]
+        known = ~np.isnan(x)
+        result.append(np.where(known[:, None], values - values[known].mean(axis=0), 0))
+    return result
+
+
+def _baselines(
+    table: EncodedTable, inputs: list[NDArray], place: int, rows: NDArray
+) -> tuple[NDArray, NDArray]:
+    """The predictions of a ridge or logistic regression on the other columns, and of a constant."""
+    from sklearn.linear_model import LogisticRegression, RidgeCV
+
+    known = np.flatnonzero(~np.isnan(table.by_column[place]))
+    known = known[:: len(known) // _MOST_BASELINE_ROWS + 1]
+    y, others = table.by_column[place][known].astype(float), inputs[:place] + inputs[place + 1 :]
+    x, asked = (
+        np.hstack([np.zeros((len(some), 1)), *(each[some] for each in others)]) for some in (known, rows)
+    )
+    if not table.has_levels(place):
+        linear = RidgeCV(np.geomspace(0.1, 1e4, 6)).fit(x, y).predict(asked)
+        # Whole numbers are decoded by cutting off their fractions.
+        is_count = table.kinds[place] == COUNT
+        return np.clip(linear + 0.5 * is_count, y.min(), y.max()), np.full(len(rows), np.median(y))
+    codes = y.astype(int)
+    shares = np.bincount(codes, minlength=table.layout[place, 3] - 1) / len(codes)
+    constant, common = np.tile(shares, (len(rows), 1)), np.argsort(-shares, kind="stable")[:_COMMON_LEVELS]
+    linear, is_common = constant.copy(), np.isin(codes, common)
+    if np.count_nonzero(shares) > 1:  # Rarer levels keep their shares.
+        # scikit-learn warns of a fit that is not quite finished, and of many levels among few rows.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            model = LogisticRegression(C=0.3).fit(x[is_common], codes[is_common])
+        linear[:, model.classes_] = model.predict_proba(asked) * is_common.mean()
+    return linear, constant
+
+
+def _summarise(fitted: Posterior, cells: pd.DataFrame) -> pd.DataFrame:
+    by_column, places = cells.groupby("place"), np.arange(fitted.table.n_columns, dtype=float)
+    means = by_column.mean().reindex(places)
+    is_linear_best = (means["linear_error"] < means["constant_error"]).to_numpy()[
+        cells["place"].to_numpy(int)
+    ]
+    baseline = np.where(is_linear_best, cells["linear_error"], cells["constant_error"])
+    excess = (
+        (cells["error"] - baseline).groupby(cells["place"].to_numpy()).agg(["mean", "sem"]).reindex(places)
+    )
+    is_clear = excess["mean"].abs() > _CLEAR * excess["sem"]
+    columns = fitted.schema.modelled
+    result = {
+        "type": [column.type for column in columns],
+        "n_cells": by_column.size().reindex(places, fill_value=0),
+        "measure": ["Brier score" if column.has_levels else "absolute error" for column in columns],
+        **{name: means[name] for name in _ERRORS},
+        "verdict": np.where(is_clear, np.where(excess["mean"] < 0, "better", "worse"), "no clear difference"),
+        **{name: means[name] for name in _COVERAGES},
+    }
+    return pd.DataFrame(result).set_axis(fitted.schema.names.rename("column"))

@@ -1,0 +1,118 @@
+"""How strongly two columns depend on each other, which a partition of the columns can't show."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import chdtrc, xlogy
+
+from ..schema.table import EncodedTable
+from .mixture import Mixture, information_of
+
+_MOST_BINS, _MOST_BINS_OF_PAIR, _ROWS_PER_PAIR_OF_BINS = 8, 16, 10
+_MOST_ROWS, _LEAST_ROWS, _OPERATIONS = 20_000, 1000, 2e10
+_COLUMNS_PER_BLOCK = 64
+# The chance that any of a table's independent pairs is given a strength.
+_FALSE_ALARMS = 0.01
+_PRIOR_ROWS = np.geomspace(1, 1e8, 25)
+
+
+def n_bins_for(n_rows: int, most: int = _MOST_BINS) -> int:
+    return int(np.clip(np.sqrt(n_rows / _ROWS_PER_PAIR_OF_BINS), 2, most))
+
+
+def binned(x: NDArray, has_order: bool, n_bins: int) -> NDArray:
+    """Each cell's bin, or -1 if it is blank: quantiles if there is an order, or else the commonest levels."""
+    known, result = ~np.isnan(x), np.full(len(x), -1)
+    _, codes, counts = np.unique(x[known], return_inverse=True, return_counts=True)
+    if len(counts) <= n_bins:
+        bins = np.arange(len(counts))
+    elif has_order:
+        bins = _equal_bins(counts / counts.sum(), n_bins)
+    else:
+        bins = np.minimum(np.argsort(np.argsort(-counts, kind="stable")), n_bins - 1)
+    result[known] = bins[codes]
+    return result
+
+
+def _equal_bins(shares: NDArray, n_bins: int) -> NDArray:
+    """Runs of neighbouring values, numbered from 0, with about equal shares."""
+    return np.unique(
+        ((np.cumsum(shares) - shares / 2) * n_bins).astype(int).clip(0, n_bins - 1), return_inverse=True
+    )[1]
+
+
+def strengths(table: EncodedTable) -> NDArray:
+    """Each pair's informational correlation, ``sqrt(1 - exp(-2 I))`` (Linfoot, 1957), from binned cells.
+
+    The mutual information I is corrected for its bias, and is zero where a G-test can't tell it from none.
+    """
+    n_columns = table.n_columns
+    n_rows = int(np.clip(_OPERATIONS / (_MOST_BINS * n_columns) ** 2, _LEAST_ROWS, _MOST_ROWS))
+    cells = table.by_row[np.random.default_rng(0).permutation(table.n_rows)[:n_rows]]
+    bins = [binned(x, table.has_order(j), n_bins_for(len(cells))) for j, x in enumerate(cells.T)]
+    widths = [max(each.max(), 0) + 1 for each in bins]
+    marks = np.vstack(
+        [np.arange(n)[:, None] == each for n, each in zip(widths, bins, strict=True)], dtype=np.float32
+    )
+    bounds, result = np.append(0, np.cumsum(widths)), np.zeros((n_columns, n_columns))
+    level = _FALSE_ALARMS / max(n_columns * (n_columns - 1) / 2, 1)
+    for start in range(0, n_columns, _COLUMNS_PER_BLOCK):
+        block = slice(start, min(start + _COLUMNS_PER_BLOCK, n_columns))
+        counts = (marks[bounds[start] : bounds[block.stop]] @ marks.T).astype(float)
+        statistic, freedom, n = _g_tests(counts, bounds[block] - bounds[start], bounds[:-1])
+        information = np.maximum(statistic - freedom, 0) / np.maximum(2 * n, 1)
+        is_clear = (freedom > 0) & (chdtrc(np.maximum(freedom, 1), statistic) < level)
+        result[block] = is_clear * np.sqrt(-np.expm1(-2 * information))
+    np.fill_diagonal(result, 1)
+    return result
+
+
+def _g_tests(counts: NDArray, tops: NDArray, lefts: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """The statistic, degrees of freedom and total of each contingency table, which start at these places."""
+
+    def down(values: NDArray) -> NDArray:
+        return np.add.reduceat(values, tops, axis=0)
+
+    def across(values: NDArray) -> NDArray:
+        return np.add.reduceat(values, lefts, axis=1)
+
+    rows, columns = across(counts), down(counts)
+    n = down(rows)
+    half = (
+        down(across(xlogy(counts, counts)) - xlogy(rows, rows))
+        - across(xlogy(columns, columns))
+        + xlogy(n, n)
+    )
+    freedom = np.maximum(down(np.sign(rows)) - 1, 0) * np.maximum(across(np.sign(columns)) - 1, 0)
+    return np.maximum(2 * half, 0), freedom, n
+
+
+def counted_information(mixture: Mixture, first: int, second: int) -> float:
+    """The mutual information of the samples' joint distribution, pulled towards the table's counts.
+
+    The samples give a weak link none at all when they part the two columns. So their distribution is the base
+    of a Dirichlet prior on coarse bins, whose strength is the one that best predicts left-out rows.
+    """
+    table, joint = (
+        mixture.table,
+        sum(mixture.joint_masses(first, second), np.array(1e-200)) / len(mixture.states),
+    )
+    cells = table.by_column[[first, second]]
+    cells = cells[:, ~np.isnan(cells).any(axis=0)]
+    n, coarse, codes = cells.shape[1], [], []
+    for column, x, shares in zip((first, second), cells, (joint.sum(axis=1), joint.sum(axis=0)), strict=True):
+        is_level = table.has_levels(column)
+        coarse.append(
+            np.arange(len(shares)) if is_level else _equal_bins(shares, n_bins_for(n, _MOST_BINS_OF_PAIR))
+        )
+        codes.append(coarse[-1][np.searchsorted(mixture.curves(column)[0], x)])
+    base, counts = np.zeros((2, coarse[0].max() + 1, coarse[1].max() + 1))
+    np.add.at(base, np.ix_(*coarse), joint)
+    np.add.at(counts, tuple(codes), 1)
+    if n > 1:
+        seen = counts > 0
+        left_out = (counts[seen] - 1 + _PRIOR_ROWS[:, None] * base[seen]) / (n - 1 + _PRIOR_ROWS[:, None])
+        prior_rows = _PRIOR_ROWS[np.argmax(np.log(left_out) @ counts[seen])]
+        joint = (
+            joint / base[np.ix_(*coarse)] * ((counts + prior_rows * base) / (n + prior_rows))[np.ix_(*coarse)]
+        )
+    return information_of(joint)

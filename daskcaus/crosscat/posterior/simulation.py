@@ -1,0 +1,106 @@
+"""Drawing new rows, given values or ranges for some columns."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ...errors import InputError
+from ..schema.column import NOT_APPLICABLE, Column
+from ..schema.declarations import find_name
+from ..schema.encoding import Schema
+from .frames import FrameQueries, fill_gaps
+from .mixture import RowPosterior
+
+# Ranges are met by discarding rows, in batches of about this many cells. One too rare to meet is refused.
+_CELLS_PER_BATCH, _MOST_BATCHES = 500_000, 200
+
+
+def simulate(model: FrameQueries, n: int, given: Any, rng: np.random.Generator) -> pd.DataFrame:
+    schema = model.schema
+    if given is not None and not isinstance(given, Mapping | pd.Series):
+        raise InputError(f"given is a {type(given).__name__}, but must map columns to values: {{'age': 40}}.")
+    given = {} if given is None else dict(given.items())
+    for name in given:
+        find_name(name, model.frame.columns, "given")
+    ranges = {
+        name: _limits(schema.modelled[schema.position(name, "given")], value)
+        for name, value in given.items()
+        if pd.api.types.is_list_like(value)
+    }
+    fixed = {name: value for name, value in given.items() if name not in ranges and not pd.isna(value)}
+    cells = schema.encode(schema.new_rows(fixed) if fixed else pd.DataFrame(index=[0]))
+    for name, is_unread in zip(schema.names, np.isnan(cells[0]), strict=True):
+        if is_unread and name in fixed:
+            raise InputError(f"given sets {name!r} to {fixed[name]!r}, which that column can't hold.")
+    rows, within_seen = RowPosterior(model.mixture, cells), model.to_refine is not None
+    size = max(n, _CELLS_PER_BATCH // cells.size) if ranges else n
+    batches: list[NDArray] = []
+    while not batches or sum(map(len, batches)) < n:
+        # At the rate so far, taken kindly, the batches that are allowed must be able to yield enough.
+        if len(batches) * n > _MOST_BATCHES * (sum(map(len, batches)) + 0.1 * n):
+            raise InputError(
+                f"Too few of the model's rows fall in the ranges given for {str(list(ranges))[1:-1]}: "
+                f"{sum(map(len, batches)):,} of {len(batches) * size:,}. Widen them, or give single values."
+            )
+        draws = np.where(np.isnan(cells), rows.draw(size, rng, within_seen), cells)
+        for name, limits in ranges.items():
+            place = schema.names.get_loc(name)
+            draws = draws[_is_within(schema.modelled[place], draws[:, place], limits)]
+        batches.append(draws)
+    return _as_frame(model, np.concatenate(batches)[:n], fixed)
+
+
+def _limits(column: Column, value: Any) -> NDArray:
+    """The least and greatest number that a range allows, or the codes of the levels that are listed."""
+    is_range = isinstance(value, tuple) and len(value) == 2
+    cells = pd.Series(list(value), dtype=object)
+    limits = column.encode(cells) if column.has_levels else column.numbers(cells)
+    is_open = cells.isna().to_numpy() | cells.isin([-np.inf, np.inf]).to_numpy()
+    if column.has_levels and not (is_range and column.type == "ordinal"):
+        if len(limits) and not np.isnan(limits).any():
+            return limits
+    elif len(limits) == 2 and not np.isnan(limits[~is_open]).any():
+        low, high = np.where(is_open, [-np.inf, np.inf], limits)
+        if low <= high:
+            codes = np.arange(len(column.levels))
+            return codes[(low <= codes) & (codes <= high)] if column.has_levels else np.array([low, high])
+    wanted = (
+        "a list of its levels" if column.has_levels else "a range (least, greatest), with None for no limit"
+    )
+    raise InputError(f"given sets {column.name!r} to {value!r}. Give one value, or {wanted}.")
+
+
+def _is_within(column: Column, values: NDArray, limits: NDArray) -> NDArray:
+    if column.has_levels:
+        return np.isin(values, limits)
+    numbers = column.numbers(column.decode(values))
+    return (limits[0] <= numbers) & (numbers <= limits[1])
+
+
+def _as_frame(model: FrameQueries, draws: NDArray, fixed: Mapping[Any, Any]) -> pd.DataFrame:
+    schema, first, result = model.schema, np.zeros(len(draws), int), {}
+    for column in schema.columns:
+        if column.name in fixed:
+            result[column.name] = pd.Series([fixed[column.name]]).take(first).array
+        elif column.type == "constant" and len(known := model.frame[column.name].dropna()):
+            result[column.name] = known.take(first).array
+        elif not column.set_aside:
+            result[column.name] = column.decode(draws[:, schema.names.get_loc(column.name)]).array
+    frame = _blank_inapplicable(schema, pd.DataFrame(result, pd.RangeIndex(len(draws))), fixed)
+    for column in schema.indicators:
+        is_blank = frame.pop(column.name).to_numpy(bool)
+        if column.blank_of in frame:
+            frame[column.blank_of] = frame[column.blank_of].mask(is_blank)
+    return frame
+
+
+def _blank_inapplicable(schema: Schema, frame: pd.DataFrame, fixed: Mapping[Any, Any]) -> pd.DataFrame:
+    for column in schema.modelled:
+        if column.name not in fixed and schema.has_rule(column.name):
+            where = schema.inapplicable(frame.drop(columns=[column.name]), column.name)
+            word, values = pd.Series([NOT_APPLICABLE] * where.sum()), frame[column.name]
+            frame[column.name] = fill_gaps(values, where, word) if column.has_levels else values.mask(where)
+    return frame

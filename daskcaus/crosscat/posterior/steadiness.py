@@ -1,0 +1,123 @@
+"""Whether other chains would give the same answers, judged by setting half of them against the rest."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..run.chains import Chain
+from ..run.diagnostics import LEAST_SWEEPS, SCORE_TOLERANCE, Diagnosis, coassignment
+from .consensus import DEFAULT_THRESHOLD, groups_above
+
+LEAST_GROUP_AGREEMENT = 0.9
+# A column is named if it has other companions in at least this share of the comparisons.
+_OFTEN = 0.25
+# Each comparison clusters all pairs of columns twice, so a wide table gets fewer.
+_MOST_SPLITS, _LEAST_SPLITS, _PAIRS_COMPARED = 40, 3, 5_000_000
+_MOST_NAMED = 30
+
+
+def group_labels(together: NDArray) -> NDArray:
+    """Each column's consensus group. A column that is in none has a label of its own."""
+    labels = np.arange(len(together))
+    for group in groups_above(together, np.ones(len(together), bool), DEFAULT_THRESHOLD):
+        labels[group] = group[0]
+    return labels
+
+
+def compare_groups(one: NDArray, two: NDArray) -> tuple[float, NDArray]:
+    """The adjusted Rand index of two labellings, and which columns are not in matching groups.
+
+    Two groups match if each holds most of the other. A column that is alone in both matches itself.
+    """
+    _, pairing, counts = np.unique(one * len(one) + two, return_inverse=True, return_counts=True)
+    shared, left, right = counts[pairing], np.bincount(one)[one], np.bincount(two)[two]
+    both, first, second = ((sizes - 1).sum() / 2 for sizes in (shared, left, right))
+    chance = first * second / max(len(one) * (len(one) - 1) / 2, 1)
+    room = (first + second) / 2 - chance
+    return (both - chance) / room if room > 0 else 1.0, 2 * shared <= np.maximum(left, right)
+
+
+@dataclass(frozen=True)
+class Steadiness:
+    """`unsteady` holds the places of the columns whose group depends on which chains are asked."""
+
+    diagnosis: Diagnosis
+    group_agreement: float
+    coassignment_error: float
+    unsteady: NDArray
+
+    @classmethod
+    def of(cls, chains: list[Chain], diagnosis: Diagnosis) -> "Steadiness":
+        columns, n = np.flatnonzero(diagnosis.dependent), len(chains)
+        if n == 1 or len(columns) < 2:
+            return cls(diagnosis, *((np.nan, np.nan) if n == 1 else (1.0, 0.0)), columns[:0])
+        # Half precision keeps a wide table's matrices small, and is ample beside their Monte Carlo error.
+        own = [coassignment(chain.kept_views()[:, columns]).astype(np.float16) for chain in chains]
+
+        def mean_of(some: Any) -> NDArray:
+            return np.divide(sum(own[place].astype(np.float32) for place in some), len(some))
+
+        mean = mean_of(range(n))
+        error = np.sqrt(np.max(sum(np.square(each - mean) for each in own)) / (n - 1) / n)
+        rng, comparisons = np.random.default_rng(0), []
+        for _ in range(np.clip(_PAIRS_COMPARED // len(columns) ** 2, _LEAST_SPLITS, _MOST_SPLITS)):
+            halves = np.array_split(rng.permutation(n), 2)
+            comparisons.append(compare_groups(*(group_labels(mean_of(half)) for half in halves)))
+        agreement, moved = (np.mean(each, axis=0) for each in zip(*comparisons, strict=True))
+        is_named = (moved >= min(_OFTEN, moved.max())) & (agreement < LEAST_GROUP_AGREEMENT)
+        order = np.argsort(-moved, kind="stable")
+        return cls(diagnosis, float(agreement), float(error), columns[order[is_named[order]]])
+
+    @property
+    def is_judged(self) -> bool:
+        return len(self.diagnosis.agreements) > 1 and self.diagnosis.n_sweeps >= LEAST_SWEEPS
+
+    @property
+    def settled(self) -> bool:
+        found = self.diagnosis
+        is_score_steady = not found.is_improving and found.held_out_error <= SCORE_TOLERANCE
+        return self.is_judged and not len(self.unsteady) and is_score_steady
+
+    def in_words(self, names: Any) -> str:
+        """What is unsteady, if anything, and what would help. `names` are the modelled columns'."""
+        found, n_chains = self.diagnosis, len(self.diagnosis.agreements)
+        after = f"after {found.n_sweeps:,} sweep{'s' * (found.n_sweeps > 1)}"
+        more_sweeps = "For more sweeps call resume(), or give the saved model to 'daskcaus crosscat'."
+        more_chains = f"n_chains={4 * n_chains} (--chains) would halve the Monte Carlo error."
+        if n_chains == 1:
+            return (
+                f"Only one chain ran, so there is no telling whether it is stuck {after}. "
+                "Use n_chains (--chains) of 8 or more."
+            )
+        if not self.is_judged:
+            return (
+                f"It is too early to tell whether the chains agree {after}; that takes {LEAST_SWEEPS}. "
+                + more_sweeps
+            )
+        if self.settled:
+            return f"The answers have settled {after}: disjoint halves of the {n_chains} chains agree."
+        doubts = []
+        if len(self.unsteady):
+            shown = ", ".join(map(repr, names[self.unsteady[:_MOST_NAMED]].tolist()))
+            rest = f" and {len(self.unsteady) - _MOST_NAMED} more (see columns_)" * (
+                len(self.unsteady) > _MOST_NAMED
+            )
+            doubts.append(
+                f"The chains disagree on the group of {shown}{rest}, so another seed may place these "
+                "differently. Such columns are often related to several groups: see dependence_, or decide "
+                "with together and apart."
+            )
+        if found.held_out_error > SCORE_TOLERANCE:
+            doubts.append(
+                f"The chains differ in how well they predict, by ±{found.held_out_error:.3f} nats a cell."
+            )
+        if doubts:
+            doubts.append(more_chains)
+        if found.is_improving:
+            doubts.append(
+                f"The chains are still improving {after}, lately by {found.held_out_rise:.3f} nats a cell. "
+                + more_sweeps
+            )
+        return " ".join(doubts)

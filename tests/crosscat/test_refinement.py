@@ -1,0 +1,157 @@
+"""Refined predictions: their parts against slow references, and the whole on tables with a known truth."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import Ridge as PlainRidge
+
+import daskcaus as dc
+from daskcaus.crosscat.posterior.refinement.pooling import pooling_weights, stacking_weights
+from daskcaus.crosscat.posterior.refinement.regression import KnownInputs, Ridge
+
+NOISE = 0.2
+
+
+@pytest.mark.parametrize("shape", [(40, 5), (12, 30)])
+def test_leaving_a_row_out_of_a_ridge_equals_a_refit(shape):
+    rng = np.random.default_rng(0)
+    x, elsewhere = rng.normal(size=(2, *shape))
+    y = x[:, :1] + rng.normal(size=(len(x), 1))
+    ridge = Ridge.fit(x, y)
+    refits = [PlainRidge(ridge.penalty).fit(np.delete(x, i, 0), np.delete(y, i)) for i in range(len(x))]
+    expected = [refit.predict(row[None])[0] for refit, row in zip(refits, elsewhere, strict=True)]
+    np.testing.assert_allclose(ridge.predict_without(elsewhere, x, y)[:, 0], expected, atol=1e-6)
+
+
+def test_leaving_a_row_out_of_a_logistic_regression_is_close_to_a_refit():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(80, 4))
+    y = np.eye(2)[(x[:, 0] > rng.logistic(size=80)).astype(int)]
+    model = Ridge.fit(x, y).as_logistic(x, y)
+    refits = [
+        LogisticRegression(C=1 / model.penalty).fit(np.delete(x, i, 0), np.delete(y[:, 1], i))
+        for i in range(20)
+    ]
+    expected = np.array([refit.predict_proba(x[i : i + 1])[0] for i, refit in enumerate(refits)])
+    left_out, left_in = (
+        np.abs(each[:20] - expected).max() for each in (model.predict_without(x, x, y), model.predict(x))
+    )
+    assert left_out < left_in / 10
+
+
+def test_a_regression_on_known_inputs_equals_a_refit_on_those_alone():
+    rng = np.random.default_rng(0)
+    x, is_known = rng.normal(size=(50, 4)) @ rng.normal(size=(4, 4)), rng.random((6, 4)) < 0.6
+    is_known[:, 0], y = True, x.sum(axis=1, keepdims=True) + rng.normal(size=(50, 1))
+    found = KnownInputs.fit(x, y, np.arange(50)).predict(x[:6], is_known, np.arange(6), y[:6], np.arange(6))
+    for row, known in enumerate(is_known):
+        refit = PlainRidge(1.0).fit(np.delete(x, row, 0)[:, known], np.delete(y, row))
+        assert found[row, 0] == pytest.approx(refit.predict(x[row : row + 1, known])[0], abs=1e-3)
+
+
+def test_stacking_and_pooling_recover_the_weights_that_made_the_data():
+    rng = np.random.default_rng(0)
+    x = rng.normal(np.where(rng.random(4000) < 0.7, 0, 4))
+    # Standard errors are about 0.01 here, and 0.02 for the pool, whose prior pulls as much again.
+    np.testing.assert_allclose(
+        stacking_weights(-0.5 * (x - np.c_[[0, 4, 20]]) ** 2), [0.7, 0.3, 0], atol=0.03
+    )
+    scores, weights = rng.normal(size=(6000, 3, 4)), np.array([0.8, 0.3, 0.1, 1.1])
+    outcomes = (softmax(scores @ weights, axis=1).cumsum(axis=1) < rng.random((6000, 1))).sum(axis=1)
+    np.testing.assert_allclose(pooling_weights(scores, outcomes), weights, atol=0.08)
+
+
+def smooth_table(n, seed):
+    """A sum of three independent columns, an outcome that needs two at once, and a graded answer."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(n, 3)), columns=list("abc"))
+    table["total"] = table.sum(axis=1) + rng.normal(0, NOISE, n)
+    table["left"], table["right"] = rng.choice(["no", "yes"], (2, n))
+    table["either"] = (table["left"] != table["right"]) != (rng.random(n) < 0.1)
+    return table.assign(grade=np.digitize(table["a"] + rng.normal(0, 0.5, n), [-1.5, -0.5, 0.5, 1.5]) + 1)
+
+
+@pytest.fixture(scope="module")
+def smooth():
+    """The chains are kept from seeing what the outcome depends on."""
+    table = smooth_table(600, 0)
+    table = table.mask(np.random.default_rng(0).random(table.shape) < 0.03)
+    with warnings.catch_warnings(action="ignore", category=dc.DaskcausWarning):
+        return dc.CrossCat(4, 10, apart=[["left", "right"]]).fit(table)
+
+
+def test_a_smooth_relation_is_followed_and_intervals_cover_with_any_blanks(smooth):
+    new = smooth_table(1000, 1)
+    error = (smooth.predict_interval("total", new)["median"] - new["total"]).abs().mean()
+    assert error < 1.25 * NOISE * np.sqrt(2 / np.pi)  # The least that is possible, and a quarter.
+    for known in (new.columns, ["a", "b"], ["left"]):
+        for coverage in (0.5, 0.9):
+            ends = smooth.predict_interval("total", new[known], coverage)
+            # The standard error over 1,000 rows is up to 0.016, and learning from 600 adds 0.02.
+            assert new["total"].between(ends["lower"], ends["upper"]).mean() == pytest.approx(
+                coverage, abs=0.08
+            )
+
+
+def test_an_interaction_across_views_is_found_and_the_plain_posterior_stays_available(smooth):
+    asked = pd.DataFrame({"left": ["no", "no", "yes", "yes"], "right": ["no", "yes", "no", "yes"]})
+    np.testing.assert_allclose(smooth.predict_proba("either", asked)[True], [0.1, 0.9, 0.9, 0.1], atol=0.1)
+    plain = smooth.set_params(refine=False).predict_proba("either", asked)[True]
+    smooth.set_params(refine=True)
+    np.testing.assert_allclose(plain, 0.5, atol=0.1)
+
+
+@pytest.mark.parametrize("is_new", [False, True])
+def test_the_queries_agree_with_each_other(smooth, is_new):
+    new = smooth_table(60, 2).mask(np.random.default_rng(0).random((60, 8)) < np.linspace(0, 1, 60)[:, None])
+    frame = new if is_new else None
+    filled, confidence = smooth.impute(frame, return_confidence=True)
+    blank, chances = confidence < 1, smooth.predict_proba("left", frame)
+    np.testing.assert_allclose(
+        confidence["left"][blank["left"]], chances.max(axis=1)[blank["left"]], atol=1e-4
+    )
+    assert (filled["left"] == chances.idxmax(axis=1))[blank["left"]].all()
+    for name in ("total", "grade"):
+        medians = smooth.predict_interval(name, frame)["median"]
+        assert blank[name].sum() > 5
+        np.testing.assert_allclose(filled[name][blank[name]], medians[blank[name]], atol=1e-3)
+    below = smooth.predict_proba("grade", frame).cumsum(axis=1)
+    assert (below >= 0.5).idxmax(axis=1).eq(medians).all()
+
+
+def test_noise_is_not_predicted_even_in_the_fitted_rows():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(0, 2, (160, 120)))
+    model = dc.CrossCat(2, 4).fit(table[:80])
+    for frame, truth in ((None, table[:80]), (table[80:], table[80:])):
+        errors = [np.square(model.predict_proba(j, frame)[1] - truth[j]).mean() for j in range(6)]
+        assert np.mean(errors) == pytest.approx(0.25, abs=0.015)  # A coin's; leaning by 0.1 costs 0.01.
+
+
+def test_check_shows_where_the_plain_posterior_loses_to_a_line():
+    table = smooth_table(2500, 3)[["a", "b", "c", "total"]]
+    model = dc.CrossCat(2, 4, apart=[["a", "total"]], refine=False).fit(table)
+    plain, refined = model.check().loc["total"], model.set_params(refine=True).check().loc["total"]
+    assert (
+        plain["verdict"] == "worse" and plain["n_cells"] == 250 and plain["error"] < plain["constant_error"]
+    )
+    assert refined["error"] < 1.1 * refined["linear_error"] < plain["error"]
+    assert refined["coverage_90"] == pytest.approx(0.9, abs=0.06)  # Three standard errors.
+
+
+def test_a_link_that_the_views_cut_still_has_its_strength():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 2000), columns=["x", "y"])
+    model = dc.CrossCat(2, 3, apart=[["x", "y"]]).fit(table.assign(noise=rng.normal(size=2000)))
+    # Bins lose a little, and the standard error of either figure is under 0.02.
+    assert model.dependence_["x"].tolist() == pytest.approx([1, 0.6, 0], abs=0.06)
+    assert model.mutual_information("x", "y") == pytest.approx(-np.log(1 - 0.36) / 2, abs=0.05)
+    assert model.mutual_information("x", "noise") < 0.005
+    assert (
+        "depends on 'y'" in model.columns_["reason"]["x"]
+        and model.columns_["status"]["noise"] == "unstructured"
+    )
