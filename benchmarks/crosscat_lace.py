@@ -55,28 +55,16 @@ def adjusted_rand(one, two):
 
 
 def impute(folder, seed, seconds):
-    """For each column's hidden cells: Lace's guesses, and the truths' log densities in its two ways."""
-    table, truth = (pd.read_parquet(folder / f"{name}.parquet") for name in ("table", "truth"))
+    """Lace's guesses for each column's hidden cells."""
+    table, hidden = (pd.read_parquet(folder / f"{name}.parquet") for name in ("table", "hidden"))
     began = time.perf_counter()
     engine = _engine(table, seed)
     while time.perf_counter() - began < seconds:
-        engine.update(10, transitions="sams", quiet=True)
-    answer = {}
-    for name in table:
-        rows = np.flatnonzero(table[name].isna() & truth[name].notna()).tolist()
-        values, as_new = truth[name].iloc[rows].tolist(), []
-        for row, value in zip(rows, values, strict=True):
-            as_new.append(
-                engine.logp(pd.Series([value], name=name), given=table.iloc[row].dropna().to_dict())
-            )
-        # Lace gives a Series for one row, and a frame for more.
-        surprisal = engine.surprisal(name, rows=rows, values=values).to_numpy().reshape(len(rows), -1)[:, -1]
-        answer[name] = {
-            "guess": engine.impute(name, rows=rows, with_uncertainty=False)[name].to_list(),
-            "as_new_row": as_new,
-            "in_own_row": [-float(each) for each in surprisal],
-        }
-    return answer
+        engine.update(5, transitions="sams", quiet=True)
+    return {
+        name: engine.impute(name, rows=np.flatnonzero(rows).tolist(), with_uncertainty=False)[name].to_list()
+        for name, rows in hidden.items()
+    }
 
 
 if __name__ == "__main__":

@@ -45,9 +45,8 @@ def test_declarations_reach_the_model_and_it_checks_itself(run, table):
     options = (
         f"--together age,channel --apart age,income --grades 'housing={grades}' --blank-means-none channel"
     )
-    run(
-        f"crosscat few.csv -o m --chains 2 --sweeps 3 {options} --informative-blanks age --answers plain --workers 0"
-    )
+    options += " --informative-blanks age --answers plain"
+    run(f"crosscat few.csv -o m --chains 2 --sweeps 3 {options} --workers 0")
     model = dc.load("m")
     assert model.coassignment_["age"][["channel", "income"]].tolist() == [1, 0] and not model.refine
     assert model.columns_["type"][["housing", "age is blank"]].tolist() == ["ordinal", "binary"]

@@ -82,7 +82,7 @@ def test_auto_stops_once_chains_agree_and_stuck_chains_are_not_converged():
 
 
 def test_stuck_chains_stop_early_and_only_the_column_that_they_dispute_is_named():
-    model = dc.CrossCat(8, 20).fit(planted_table(150, 6, 2, 2).table)
+    model = dc.CrossCat(8, 20).fit(planted_table(150, 12, 2, 2).table)
     fitted = grouping_of(model).posterior
     assert (
         model.settled_ and model.columns_["steady"].all() and model.diagnostics_["coassignment_error"] < 0.05

@@ -104,7 +104,7 @@ def test_categories_are_few_and_say_what_they_rest_on():
             "cabin": np.where(np.abs(x) < 0.3, rng.choice(list("abc"), 2 * N), None),
         }
     )
-    model = fit(table, together=[list(table)])
+    model = dc.CrossCat(8, 6, together=[list(table)]).fit(table)
     described, categories = model.describe(0), model.row_clusters_[0]
     assert 1 < len(described) <= 6 < len(model.set_params(refine=False).describe(0))
     np.testing.assert_allclose(described["x"], table["x"].groupby(categories).mean())

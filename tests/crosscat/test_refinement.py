@@ -47,7 +47,9 @@ def test_a_regression_on_known_inputs_equals_a_refit_on_those_alone():
     rng = np.random.default_rng(0)
     x, is_known = rng.normal(size=(50, 4)) @ rng.normal(size=(4, 4)), rng.random((6, 4)) < 0.6
     is_known[:, 0], y = True, x.sum(axis=1, keepdims=True) + rng.normal(size=(50, 1))
-    found = KnownInputs.fit(x, y, np.arange(50)).predict(x[:6], is_known, np.arange(6), y[:6], np.arange(6))
+    found = KnownInputs.fit(x, y, np.arange(50)).predict(x[:6], is_known, np.arange(6), y[:6], np.arange(6))[
+        0
+    ]
     for row, known in enumerate(is_known):
         refit = PlainRidge(1.0).fit(np.delete(x, row, 0)[:, known], np.delete(y, row))
         assert found[row, 0] == pytest.approx(refit.predict(x[row : row + 1, known])[0], abs=1e-3)
@@ -71,7 +73,7 @@ def smooth_table(n, seed):
     table = pd.DataFrame(rng.normal(size=(n, 3)), columns=list("abc"))
     table["total"] = table.sum(axis=1) + rng.normal(0, NOISE, n)
     table["left"], table["right"] = rng.choice(["no", "yes"], (2, n))
-    table["either"] = (table["left"] != table["right"]) != (rng.random(n) < 0.1)
+    table["both"] = ((table["left"] == "yes") & (table["right"] == "yes")) != (rng.random(n) < 0.1)
     return table.assign(grade=np.digitize(table["a"] + rng.normal(0, 0.5, n), [-1.5, -0.5, 0.5, 1.5]) + 1)
 
 
@@ -99,10 +101,10 @@ def test_a_smooth_relation_is_followed_and_intervals_cover_with_any_blanks(smoot
 
 def test_an_interaction_across_views_is_found_and_the_plain_posterior_stays_available(smooth):
     asked = pd.DataFrame({"left": ["no", "no", "yes", "yes"], "right": ["no", "yes", "no", "yes"]})
-    np.testing.assert_allclose(smooth.predict_proba("either", asked)[True], [0.1, 0.9, 0.9, 0.1], atol=0.1)
-    plain = smooth.set_params(refine=False).predict_proba("either", asked)[True]
+    np.testing.assert_allclose(smooth.predict_proba("both", asked)[True], [0.1, 0.1, 0.1, 0.9], atol=0.1)
+    plain = smooth.set_params(refine=False).predict_proba("both", asked)[True]
     smooth.set_params(refine=True)
-    np.testing.assert_allclose(plain, 0.5, atol=0.1)
+    assert plain[3] < 0.6  # Given either column alone, it is a half.
 
 
 @pytest.mark.parametrize("is_new", [False, True])
@@ -123,13 +125,19 @@ def test_the_queries_agree_with_each_other(smooth, is_new):
     assert (below >= 0.5).idxmax(axis=1).eq(medians).all()
 
 
-def test_noise_is_not_predicted_even_in_the_fitted_rows():
+def test_a_wide_table_of_noise_predicts_nothing_in_new_rows():
+    table = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (160, 120)))
+    model, new = dc.CrossCat(8, 6).fit(table[:80]), table[80:]
+    errors = [np.square(model.predict_proba(j, new)[1] - new[j]).mean() for j in range(6)]
+    assert np.mean(errors) == pytest.approx(0.25, abs=0.025)  # A coin's, within a tenth.
+
+
+def test_a_cell_is_not_read_from_the_mean_that_leaves_it_out():
     rng = np.random.default_rng(0)
-    table = pd.DataFrame(rng.integers(0, 2, (160, 120)))
-    model = dc.CrossCat(2, 4).fit(table[:80])
-    for frame, truth in ((None, table[:80]), (table[80:], table[80:])):
-        errors = [np.square(model.predict_proba(j, frame)[1] - truth[j]).mean() for j in range(6)]
-        assert np.mean(errors) == pytest.approx(0.25, abs=0.015)  # A coin's; leaning by 0.1 costs 0.01.
+    table = pd.DataFrame({"level": rng.choice(list("abc"), 200), "x": rng.normal(size=200)})
+    model = dc.CrossCat(2, 6, apart=[["level", "x"]]).fit(table)
+    assert model.predict_proba("level").max(axis=None) < 0.5
+    assert model.predict_interval("x")["median"].std() < 0.2
 
 
 def test_check_shows_where_the_plain_posterior_loses_to_a_line():

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 DEFAULT_THRESHOLD = 0.75
 _ROWS_COMPARED = 5000
 # Two clusters are the same if Dice's coefficient is above this.
-_SAME_CLUSTER, _FAIR_SHARE = 0.75, 0.02
+_SAME_CLUSTER, _FAIR_SHARE = 0.85, 0.02
 
 
 def groups_above(together: NDArray, eligible: NDArray, threshold: float) -> list[NDArray]:
@@ -50,7 +50,12 @@ def n_reproducible(central: NDArray, clusterings: list[NDArray]) -> int:
         width = other.max() + 1
         shared = np.bincount(own * width + other, minlength=len(sizes) * width).reshape(-1, width)
         overlaps.append((2 * shared / np.maximum(sizes[:, None] + shared.sum(axis=0), 1)).max(axis=1))
-    return int(np.sum((np.median(overlaps, axis=0) > _SAME_CLUSTER) & (sizes >= _FAIR_SHARE * len(rows))))
+    return int(
+        np.sum(
+            (np.quantile(overlaps, 0.5, axis=0, method="lower") > _SAME_CLUSTER)
+            & (sizes >= _FAIR_SHARE * len(rows))
+        )
+    )
 
 
 def _entropy(labels: NDArray) -> float:

@@ -7,12 +7,11 @@ from scipy.special import chdtrc, xlogy
 from ..schema.table import EncodedTable
 from .mixture import Mixture, information_of
 
-_MOST_BINS, _MOST_BINS_OF_PAIR, _ROWS_PER_PAIR_OF_BINS = 8, 16, 10
+_MOST_BINS, _MOST_BINS_OF_PAIR, _ROWS_PER_PAIR_OF_BINS = 8, 12, 10
 _MOST_ROWS, _LEAST_ROWS, _OPERATIONS = 20_000, 1000, 2e10
 _COLUMNS_PER_BLOCK = 64
 # The chance that any of a table's independent pairs is given a strength.
 _FALSE_ALARMS = 0.01
-_PRIOR_ROWS = np.geomspace(1, 1e8, 25)
 
 
 def n_bins_for(n_rows: int, most: int = _MOST_BINS) -> int:
@@ -23,21 +22,17 @@ def binned(x: NDArray, has_order: bool, n_bins: int) -> NDArray:
     """Each cell's bin, or -1 if it is blank: quantiles if there is an order, or else the commonest levels."""
     known, result = ~np.isnan(x), np.full(len(x), -1)
     _, codes, counts = np.unique(x[known], return_inverse=True, return_counts=True)
-    if len(counts) <= n_bins:
-        bins = np.arange(len(counts))
-    elif has_order:
-        bins = _equal_bins(counts / counts.sum(), n_bins)
-    else:
-        bins = np.minimum(np.argsort(np.argsort(-counts, kind="stable")), n_bins - 1)
-    result[known] = bins[codes]
+    result[known] = _bins_of_values(counts / counts.sum(), has_order, n_bins)[codes]
     return result
 
 
-def _equal_bins(shares: NDArray, n_bins: int) -> NDArray:
-    """Runs of neighbouring values, numbered from 0, with about equal shares."""
-    return np.unique(
-        ((np.cumsum(shares) - shares / 2) * n_bins).astype(int).clip(0, n_bins - 1), return_inverse=True
-    )[1]
+def _bins_of_values(shares: NDArray, has_order: bool, n_bins: int) -> NDArray:
+    if len(shares) <= n_bins:
+        return np.arange(len(shares))
+    if not has_order:
+        return np.minimum(np.argsort(np.argsort(-shares, kind="stable")), n_bins - 1)
+    middles = np.cumsum(shares) - shares / 2
+    return np.unique((middles * n_bins).astype(int).clip(0, n_bins - 1), return_inverse=True)[1]
 
 
 def strengths(table: EncodedTable) -> NDArray:
@@ -87,32 +82,25 @@ def _g_tests(counts: NDArray, tops: NDArray, lefts: NDArray) -> tuple[NDArray, N
 
 
 def counted_information(mixture: Mixture, first: int, second: int) -> float:
-    """The mutual information of the samples' joint distribution, pulled towards the table's counts.
+    """Mutual information: between coarse bins as counted in the table, and within them as the samples have it.
 
-    The samples give a weak link none at all when they part the two columns. So their distribution is the base
-    of a Dirichlet prior on coarse bins, whose strength is the one that best predicts left-out rows.
+    The samples alone give a weak link none at all whenever they part the two columns.
     """
     table, joint = (
         mixture.table,
-        sum(mixture.joint_masses(first, second), np.array(1e-200)) / len(mixture.states),
+        sum(mixture.joint_masses(first, second), np.array(0.0)) / len(mixture.states),
     )
     cells = table.by_column[[first, second]]
     cells = cells[:, ~np.isnan(cells).any(axis=0)]
     n, coarse, codes = cells.shape[1], [], []
+    if n < 4 * _ROWS_PER_PAIR_OF_BINS:  # Too few to count in even two bins by two.
+        return information_of(joint)
     for column, x, shares in zip((first, second), cells, (joint.sum(axis=1), joint.sum(axis=0)), strict=True):
-        is_level = table.has_levels(column)
-        coarse.append(
-            np.arange(len(shares)) if is_level else _equal_bins(shares, n_bins_for(n, _MOST_BINS_OF_PAIR))
-        )
+        coarse.append(_bins_of_values(shares, table.has_order(column), n_bins_for(n, _MOST_BINS_OF_PAIR)))
         codes.append(coarse[-1][np.searchsorted(mixture.curves(column)[0], x)])
-    base, counts = np.zeros((2, coarse[0].max() + 1, coarse[1].max() + 1))
-    np.add.at(base, np.ix_(*coarse), joint)
+    modelled, counts = np.zeros((2, coarse[0].max() + 1, coarse[1].max() + 1))
+    np.add.at(modelled, np.ix_(*coarse), joint)
     np.add.at(counts, tuple(codes), 1)
-    if n > 1:
-        seen = counts > 0
-        left_out = (counts[seen] - 1 + _PRIOR_ROWS[:, None] * base[seen]) / (n - 1 + _PRIOR_ROWS[:, None])
-        prior_rows = _PRIOR_ROWS[np.argmax(np.log(left_out) @ counts[seen])]
-        joint = (
-            joint / base[np.ix_(*coarse)] * ((counts + prior_rows * base) / (n + prior_rows))[np.ix_(*coarse)]
-        )
-    return information_of(joint)
+    statistic, freedom, _ = _g_tests(counts, np.zeros(1, int), np.zeros(1, int))
+    between = max((statistic - freedom).item(), 0) / (2 * n)
+    return between + max(information_of(joint) - information_of(modelled), 0)

@@ -130,14 +130,14 @@ class FrameQueries:
     def _new_level_densities(self, frame: pd.DataFrame, cells: NDArray) -> NDArray:
         """For each level that the model has not seen, a log probability; NaN for all other cells.
 
-        That is the row's least likely level's, times about the share of the levels that were seen just once.
+        That is the row's least likely level's, times the Good-Turing chance of any new level.
         """
         is_new, result = self.schema.new_levels(frame, cells), np.full(cells.shape, np.nan)
         for place in np.flatnonzero(is_new.any(axis=0)):
             rows, seen = is_new[:, place], self.mixture.table.by_column[place]
             counts = np.unique(seen[~np.isnan(seen)], return_counts=True)[1]
             least = queries.map_rows(queries.curves, self.mixture, cells[rows], None, place).min(axis=1)
-            result[rows, place] = np.log(least * (np.sum(counts == 1) + 1) / (len(counts) + 1))
+            result[rows, place] = np.log(least * (np.sum(counts == 1) + 1) / (counts.sum() + 1))
         return result
 
     def _cell_densities(self, frame: pd.DataFrame, cells: NDArray, positions: NDArray | None) -> NDArray:

@@ -40,7 +40,7 @@ def _log_sums(log_values: NDArray, starts: NDArray) -> NDArray:
     return result
 
 
-def _sample_weights(log_evidence: NDArray) -> NDArray:
+def clipped_log_weights(log_evidence: NDArray) -> NDArray:
     """Normalised log weights of the samples for each row, given how well each explains the row.
 
     Left alone, a wide row would give one sample all the weight. They are clipped, less so with more samples.
@@ -186,7 +186,7 @@ class RowPosterior:
 
     def log_density(self) -> NDArray:
         # The samples have seen a fitted row, and weighting them by 1 / p(row) undoes that.
-        log_weights = _sample_weights(-self._log_rows * self.is_fitted)
+        log_weights = clipped_log_weights(-self._log_rows * self.is_fitted)
         return _log_sums(self._log_rows + log_weights, np.zeros(1, int))[0]
 
     def in_each_sample(self, column: int, rows: NDArray) -> tuple[NDArray, NDArray]:
@@ -205,7 +205,7 @@ class RowPosterior:
     def _given_the_rest(self, column: int, rows: NDArray) -> tuple[NDArray, NDArray]:
         """As `in_each_sample`, with the samples weighted and mixed."""
         log_joint, log_cells = self.in_each_sample(column, rows)
-        log_samples = _sample_weights((0 if self.is_fitted else self._log_rows[:, rows]) - log_cells)
+        log_samples = clipped_log_weights((0 if self.is_fitted else self._log_rows[:, rows]) - log_cells)
         log_joint += np.repeat(log_samples, self.mixture.column(column).sizes, axis=0)
         return log_joint, _log_sums(log_samples + log_cells, np.zeros(1, int))[0]
 
@@ -235,7 +235,9 @@ class RowPosterior:
     def draw(self, n: int, rng: Generator, within_seen: bool = False) -> NDArray:
         """Draw `n` whole rows given the cells of the first row; if asked, within the fitted cells' ranges."""
         mixture = self.mixture
-        samples = rng.choice(len(mixture.states), n, p=np.exp(_sample_weights(self._log_rows[:, :1]))[:, 0])
+        samples = rng.choice(
+            len(mixture.states), n, p=np.exp(clipped_log_weights(self._log_rows[:, :1]))[:, 0]
+        )
         running = np.cumsum(
             np.exp(self._log_joint[:, 0] - np.repeat(self._log_views[:, 0], mixture.view_sizes))
         )

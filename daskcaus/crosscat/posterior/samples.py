@@ -144,4 +144,5 @@ class Posterior:
         central = central_clustering(clusterings)
         if not refine:
             return central
-        return merged(self.table, columns, central, max(FEW_CATEGORIES, n_reproducible(central, clusterings)))
+        n_kept = n_reproducible(central, clusterings[-len(self.started) :])  # Each chain's last.
+        return merged(self.table, columns, central, max(FEW_CATEGORIES, n_kept))

@@ -14,8 +14,8 @@ from ..schema.encoding import Schema
 from .frames import FrameQueries, fill_gaps
 from .mixture import RowPosterior
 
-# Ranges are met by discarding rows, in batches of about this many cells. One too rare to meet is refused.
-_CELLS_PER_BATCH, _MOST_BATCHES = 500_000, 200
+# Ranges are met by discarding rows, in batches. One too rare to meet is refused.
+_LEAST_BATCH, _MOST_BATCHES = 5000, 200
 
 
 def simulate(model: FrameQueries, n: int, given: Any, rng: np.random.Generator) -> pd.DataFrame:
@@ -36,7 +36,7 @@ def simulate(model: FrameQueries, n: int, given: Any, rng: np.random.Generator) 
         if is_unread and name in fixed:
             raise InputError(f"given sets {name!r} to {fixed[name]!r}, which that column can't hold.")
     rows, within_seen = RowPosterior(model.mixture, cells), model.to_refine is not None
-    size = max(n, _CELLS_PER_BATCH // cells.size) if ranges else n
+    size = max(n, _LEAST_BATCH) if ranges else n
     batches: list[NDArray] = []
     while not batches or sum(map(len, batches)) < n:
         # At the rate so far, taken kindly, the batches that are allowed must be able to yield enough.

@@ -11,7 +11,7 @@ from ..run.diagnostics import LEAST_SWEEPS, SCORE_TOLERANCE, Diagnosis, coassign
 from .consensus import DEFAULT_THRESHOLD, groups_above
 
 LEAST_GROUP_AGREEMENT = 0.9
-# A column is named if it has other companions in at least this share of the comparisons.
+# Groups are unsteady, and a column is named, if they differ in at least this share of the comparisons.
 _OFTEN = 0.25
 # Each comparison clusters all pairs of columns twice, so a wide table gets fewer.
 _MOST_SPLITS, _LEAST_SPLITS, _PAIRS_COMPARED = 40, 3, 5_000_000
@@ -65,7 +65,8 @@ class Steadiness:
         for _ in range(np.clip(_PAIRS_COMPARED // len(columns) ** 2, _LEAST_SPLITS, _MOST_SPLITS)):
             halves = np.array_split(rng.permutation(n), 2)
             comparisons.append(compare_groups(*(group_labels(mean_of(half)) for half in halves)))
-        agreement, moved = (np.mean(each, axis=0) for each in zip(*comparisons, strict=True))
+        indices, moved = (np.array(each) for each in zip(*comparisons, strict=True))
+        agreement, moved = np.quantile(indices, _OFTEN, method="lower"), moved.mean(axis=0)
         is_named = (moved >= min(_OFTEN, moved.max())) & (agreement < LEAST_GROUP_AGREEMENT)
         order = np.argsort(-moved, kind="stable")
         return cls(diagnosis, float(agreement), float(error), columns[order[is_named[order]]])

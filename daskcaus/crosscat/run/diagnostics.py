@@ -10,12 +10,10 @@ from ..schema.table import EncodedTable
 from .chains import Chain, ChainPlan, n_rows_measured
 
 HIGHEST_R_HAT = 1.2
-# From here on, chains' scores differ more between them than within them.
-_MIXING_R_HAT = 2**0.5
 LEAST_AGREEMENT, LEAST_AGREEMENT_OF_ONE = 0.9, 0.8
 LEAST_SWEEPS = 20
-# In nats for each held-out cell: a change of 2% in the probability that is given to it.
-SCORE_TOLERANCE = 0.02
+# In nats for each held-out cell: a change of 5% in the probability that is given to it.
+SCORE_TOLERANCE = 0.05
 # The overlap of the earlier and the later coassignment from which the consensus counts as still.
 _STILL = 0.97
 _VIEWS_PER_PRODUCT = 2048
@@ -172,10 +170,6 @@ class Diagnosis:
     @property
     def converged(self) -> bool:
         return self.views_agree and self.scores_agree
-
-    @property
-    def is_nearly_converged(self) -> bool:
-        return self.views_agree and HIGHEST_R_HAT < self.r_hat < _MIXING_R_HAT
 
     @property
     def is_at_rest(self) -> bool:

@@ -17,7 +17,7 @@ from .packing import pack_chains, unpack_chains
 # A task sweeps about this many cells, which takes a few seconds; a sweep also has a fixed cost.
 _CELLS_PER_TASK, _CELLS_OF_OVERHEAD = 30_000_000, 10_000
 _CELLS_PER_AUTO_RUN, _LEAST_CAP, _MOST_CAP = 30_000_000, 100, 200
-_CELLS_TO_CONVERGE = 2_000_000
+_CELLS_TO_CONVERGE = 1_500_000
 _SECONDS_BETWEEN_CHECKPOINTS = 5.0
 _ROUNDS_PER_TIME_LIMIT = 3
 
@@ -30,9 +30,9 @@ def auto_cap(table: EncodedTable) -> int:
 
 
 def _may_stop(found: Diagnosis, table: EncodedTable) -> bool:
-    """Chains that are about to converge are given the sweeps to do so, for as long as those are cheap."""
+    """On a small table, chains that are at rest may yet converge, and get the sweeps while those are cheap."""
     is_cheap = found.n_sweeps * (table.by_row.size + _CELLS_OF_OVERHEAD) < _CELLS_TO_CONVERGE
-    return found.is_at_rest and not (is_cheap and found.is_nearly_converged)
+    return found.is_at_rest and (found.converged or not is_cheap)
 
 
 def run_chains(

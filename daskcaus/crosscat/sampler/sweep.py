@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from ..schema.table import EncodedTable
 from .affinity import column_affinity
 from .constraints import Constraints, move_blocks
+from .first_views import scattered_views
 from .moves import Sampler
 from .state import UNSEATED, Priors, State
 from .view_moves import split_or_merge_views
@@ -16,11 +17,8 @@ from .view_moves import split_or_merge_views
 STARTS = ("scattered", "together", "apart")
 # Views that were chosen from all rows are not worth scrambling on very few. Any others are.
 _FIRST_ROWS, _FIRST_ROWS_IF_SCATTERED = 64, 256
-_SWEEPS_PER_DOUBLING = 4
+_SWEEPS_PER_DOUBLING, _LEAST_DOUBLINGS = 4, 3
 _ROWS_FOR_FULL_EFFORT = 512
-# Above 1, modularity favours smaller groups. Each chain draws its own value.
-_RESOLUTIONS = (1.0, 1.5)
-_MODULARITY_PASSES = 4
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,8 @@ def start(problem: Problem, how: str, rng: Generator) -> State:
         views, np.empty((n_views, 0), np.uint8), np.ones(n_views), 1.0, problem.priors.location.copy()
     )
     sizes = [table.n_rows >> halvings for halvings in range(table.n_rows.bit_length(), 0, -1)]
-    least = _FIRST_ROWS_IF_SCATTERED if how == "scattered" else _FIRST_ROWS
+    most = _FIRST_ROWS_IF_SCATTERED if how == "scattered" else _FIRST_ROWS
+    least = np.clip(table.n_rows >> _LEAST_DOUBLINGS, _FIRST_ROWS, most)
     for size in [*(size for size in sizes if size >= least), table.n_rows]:
         n_seated = state.clusters.shape[1]
         state.clusters = np.pad(state.clusters, [(0, 0), (0, size - n_seated)], constant_values=UNSEATED)
@@ -91,27 +90,4 @@ def _first_views(problem: Problem, how: str, rng: Generator) -> NDArray:
         return np.zeros(n_columns, np.int64)
     if how == "apart":
         return np.arange(n_columns)
-    # Views merge more easily than they split, so start with plenty: each column joins the most related of
-    # some random founders. Founders are drawn from among the columns least related to those drawn before.
-    founders, closeness = [], np.zeros(n_columns)
-    for _ in range(rng.integers(1, 3, endpoint=True) * int(np.sqrt(n_columns)) // 2 + 1):
-        founders.append(np.argmax(rng.random(n_columns) / (1 + closeness)))
-        closeness += problem.affinity[founders[-1]]
-        closeness[founders[-1]] = np.inf
-    pulls = problem.affinity[founders] + 0.01 * rng.random((len(founders), n_columns))
-    pulls[np.arange(len(founders)), founders] = np.inf
-    return _raise_modularity(pulls.argmax(axis=0), problem.affinity, rng)
-
-
-def _raise_modularity(views: NDArray, affinity: NDArray, rng: Generator) -> NDArray:
-    """Move columns, one by one, to where their affinity most exceeds what their degrees would give by chance.
-
-    A chain on a long table keeps most of its first views, so a column that a founder took by luck would stay.
-    """
-    degrees, resolution = affinity.sum(axis=1, dtype=float), rng.uniform(*_RESOLUTIONS)
-    for _ in range(_MODULARITY_PASSES):
-        for column in rng.permutation(np.flatnonzero(degrees)):
-            excess = affinity[column] - resolution * degrees[column] / degrees.sum() * degrees
-            excess[column] = 0
-            views[column] = np.bincount(views, excess, views.max() + 2).argmax()
-    return views
+    return scattered_views(problem.affinity, rng)

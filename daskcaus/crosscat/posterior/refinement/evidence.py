@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..mixture import Mixture, RowPosterior
+from ..mixture import ColumnModel, Mixture, RowPosterior, clipped_log_weights
 from .features import Terms
 
 _MOST_TRAINING_ROWS, _MOST_TRAINING_VALUES = 5000, 20_000_000
@@ -64,6 +64,14 @@ class TargetEvidence:
     memberships: NDArray
     completed: NDArray
     log_densities: NDArray
+
+    def weighted_memberships(self, model: ColumnModel, sample_weights: NDArray) -> NDArray:
+        """The weight of each of the target's clusters in each row, given a weight for each sample."""
+        weights = sample_weights[:, None]
+        if self.positions is not None:  # The samples have seen the cell, and 1 / p(cell) undoes that.
+            weights = weights * np.exp(clipped_log_weights(-self.log_densities))
+        weights = (weights / weights.sum(axis=0)).astype(np.float32)
+        return self.memberships[model.clusters] * np.repeat(weights, model.sizes, axis=0)
 
     def take(self, rows: NDArray | slice) -> "TargetEvidence":
         positions = None if self.positions is None else self.positions[rows]

@@ -1,16 +1,15 @@
-"""Weighing several predictions of the same cells by how well they did, and calibrating the result."""
+"""Weighing several predictions of the same cells by how well they did."""
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 _STACKING_STEPS, _NEWTON_STEPS = 50, 25
 # The prior's precision for each weight of a pool: experts are so alike that a few hundred cells
 # can't say how to trade one for another, so a weight is expected to stay within 0.1 or so of the best one's.
 _PRECISION = 100.0
-PROBABILITY_KNOTS = np.array([0, 0.01, 0.05, 0.15, 0.25, 0.5, 0.75, 0.85, 0.95, 0.99, 1])
-# Calibration starts from this many cells that were calibrated already.
-_CALIBRATED_CELLS = 30
+# Experts that are within about this many nats of the best share its place, since luck could have ranked them.
+_CLOSE_CALL = 3.0
 
 
 def stacking_weights(log_densities: NDArray) -> NDArray:
@@ -40,7 +39,8 @@ def pooling_weights(scores: NDArray, outcomes: NDArray) -> NDArray:
     alone = np.eye(scores.shape[2] // 2)
 
     def best_of(candidates: NDArray) -> NDArray:
-        return max(candidates, key=lambda each: pooled(scores, each)[rows, outcomes].sum())
+        merits = np.array([pooled(scores, each)[rows, outcomes].sum() for each in candidates])
+        return softmax(merits / _CLOSE_CALL) @ candidates
 
     for_full = np.split(best_of(np.hstack([alone, alone])), 2)[0]
     weights = prior = best_of(np.hstack([np.tile(for_full, (len(alone), 1)), alone]))
@@ -65,10 +65,3 @@ def pooling_weights(scores: NDArray, outcomes: NDArray) -> NDArray:
             step /= 2
         weights, (value, log_masses) = weights + step, tried
     return weights
-
-
-def calibration_map(ranks: NDArray) -> NDArray:
-    """The share of cells below each of the `PROBABILITY_KNOTS`, given their ranks in their predictions."""
-    inner = PROBABILITY_KNOTS[1:-1]
-    counts = (ranks <= inner[:, None]).sum(axis=1) + _CALIBRATED_CELLS * inner
-    return np.concatenate([[0], counts / (len(ranks) + _CALIBRATED_CELLS), [1]])

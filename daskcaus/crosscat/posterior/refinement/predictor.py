@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from ...schema.table import COUNT
 from ..predictive import probabilities_at
 from .bell import Bell
+from .calibration import RankCalibration
 from .evidence import TargetEvidence, Training
-from .pooling import PROBABILITY_KNOTS, calibration_map, pooled, pooling_weights, stacking_weights
+from .pooling import pooled, pooling_weights, stacking_weights
 from .smoother import ColumnSmoother
 
 # No expert may rule an outcome out, or one mistake would cost it all its weight.
@@ -25,6 +26,7 @@ class Opinions(NamedTuple):
 
     masses: NDArray  # (rows, outcomes), from the stacked samples
     estimates: NDArray  # as `ColumnSmoother.estimates` gives them
+    unexplained: NDArray
     sparseness: NDArray
 
 
@@ -45,11 +47,10 @@ class ColumnPredictor:
             mixture.table.kinds[target] == COUNT,
         )
         self._grid, curves = mixture.curves(target)
-        sample_weights = stacking_weights(whole.log_densities)
-        self._cluster_weights = np.repeat(sample_weights, model.sizes)
-        sizes = mixture.weights[model.clusters] * self._cluster_weights
+        self._sample_weights = stacking_weights(whole.log_densities)
+        sizes = mixture.weights[model.clusters] * np.repeat(self._sample_weights, model.sizes)
         self._marginal = self._as_masses(sizes @ curves / sizes.sum())
-        self._smoother = ColumnSmoother(training, target, whole, sample_weights)
+        self._smoother = ColumnSmoother(training, target, whole, self._sample_weights)
 
         first = slice(_MOST_POOLED_VALUES // len(self._marginal))
         order = np.argsort(whole.positions)
@@ -66,11 +67,12 @@ class ColumnPredictor:
         scores = self._scores(opinions)
         self._pool = pooling_weights(scores, np.searchsorted(self._grid, x))
         if not self._has_levels:
-            self._usual_fullness = max(1 - opinions.sparseness[:n_whole].mean(), 1e-9)
-            below = np.cumsum(np.exp(pooled(scores[:n_whole], self._pool)), axis=1)
+            below = np.cumsum(np.exp(pooled(scores, self._pool)), axis=1)
             # A count of zero spreads over the step below it.
             edges, below = np.append(self._grid[0] - 1, self._grid), np.pad(below[:, :-1], [(0, 0), (1, 0)])
-            self._calibration = calibration_map(probabilities_at(below, edges, x[:n_whole]))
+            self._calibration = RankCalibration.fit(
+                probabilities_at(below, edges, x), opinions.sparseness, n_whole
+            )
 
     def curves(self, training: Training, evidence: TargetEvidence) -> NDArray:
         """As `RowPosterior.curves`: each level's probability, or the cumulative ones on the grid."""
@@ -78,10 +80,7 @@ class ColumnPredictor:
         masses = np.exp(pooled(self._scores(opinions), self._pool))
         if self._has_levels:
             return masses
-        below = np.cumsum(masses, axis=1)[:, :-1]
-        # Calibration was learned from rows as they usually are, and fades as a row has less than those.
-        trust = np.clip((1 - opinions.sparseness) / self._usual_fullness, 0, 1)[:, None]
-        return below + trust * (np.interp(below, PROBABILITY_KNOTS, self._calibration) - below)
+        return self._calibration.apply(np.cumsum(masses, axis=1)[:, :-1], opinions.sparseness)
 
     def _as_masses(self, curves: NDArray) -> NDArray:
         return curves if self._has_levels else np.maximum(np.diff(curves, prepend=0, append=1), 0)
@@ -97,14 +96,14 @@ class ColumnPredictor:
         self, training: Training, evidence: TargetEvidence, originals: TargetEvidence | None = None
     ) -> Opinions:
         mixture, target = training.mixture, self._target
-        weights = evidence.memberships[mixture.column(target).clusters] * self._cluster_weights[:, None]
+        weights = evidence.weighted_memberships(mixture.column(target), self._sample_weights)
         curves = mixture.mixed_curves(target, weights, evidence.cells[:, target], evidence.positions)
         estimates = self._smoother.estimates(training, evidence, originals)
-        return Opinions(self._as_masses(curves), estimates, self._smoother.sparseness(evidence.cells))
+        return Opinions(self._as_masses(curves), *estimates, self._smoother.sparseness(evidence.cells))
 
     def _bell_inputs(self, opinions: Opinions) -> tuple[NDArray, NDArray]:
         """Estimates of the target's value, and signs of how far off they may be."""
-        grid, (masses, estimates, sparseness) = self._grid, opinions
+        grid, (masses, estimates, unexplained, sparseness) = self._grid, opinions
         if self._has_levels:
             values, estimates = grid, np.einsum("k,rks->rs", grid, estimates)
         else:
@@ -116,7 +115,9 @@ class ColumnPredictor:
         discord = np.abs(mean - np.clip(estimates[:, 0], *self._span))
         # In a sparse row, weight may pass from the full regression to the others.
         shifts = sparseness[:, None] * (np.column_stack([mean, estimates[:, 1]]) - estimates[:, :1])
-        doubts = np.column_stack([np.log(spread), np.log(spread + discord), sparseness, np.sqrt(sparseness)])
+        doubts = np.column_stack(
+            [np.log(spread), np.log(spread + discord), np.log(unexplained) / 2, sparseness]
+        )
         return np.column_stack([mean, estimates, shifts]), doubts
 
     def _scores(self, opinions: Opinions) -> NDArray:

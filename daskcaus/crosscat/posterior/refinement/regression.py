@@ -27,7 +27,7 @@ class Ridge:
     is_logistic: bool = False
 
     @classmethod
-    def fit(cls, x: NDArray, y: NDArray) -> "Ridge":
+    def fit(cls, x: NDArray, y: NDArray, least_penalty: float = 0.0) -> "Ridge":
         """For `y` of shape (rows, outputs), with the penalty whose left-out errors are least."""
         centre, intercept = x.mean(axis=0), y.mean(axis=0)
         x, y = x - centre, y - intercept
@@ -45,7 +45,7 @@ class Ridge:
             # A number is judged by its absolute error, which a few wild cells can't dominate.
             return float(np.sum(errors if y.shape[1] == 1 else errors**2))
 
-        best = min(range(len(_PENALTIES)), key=left_out_error)
+        best = min(np.flatnonzero(least_penalty <= _PENALTIES).tolist(), key=left_out_error)
         coefficients = axes @ (inverses[best, :, None] * moments)
         return cls(centre, intercept, coefficients, axes * np.sqrt(inverses[best]), len(x), _PENALTIES[best])
 
@@ -109,6 +109,8 @@ class KnownInputs:
     moments: NDArray
     centre: NDArray
     intercept: NDArray
+    n_rows: int
+    scatter: float  # of the outputs' value, which is a number itself, or a level's place
 
     @classmethod
     def fit(cls, x: NDArray, y: NDArray, positions: NDArray) -> "KnownInputs":
@@ -121,12 +123,16 @@ class KnownInputs:
         relevance = np.array([np.square(each).sum(axis=1) for each in without]) / (
             np.diag(gram) + _KNOWN_PENALTY
         )
-        return cls(np.argsort(-relevance, kind="stable"), gram.astype(np.float32), moments, centre, intercept)
+        orders, scatter = np.argsort(-relevance, kind="stable"), float(np.square(_value_of(y)).sum())
+        return cls(orders, gram.astype(np.float32), moments, centre, intercept, len(x), scatter)
 
     def predict(
         self, x: NDArray, is_known: NDArray, left_out: NDArray, own_y: NDArray, positions: NDArray | None
-    ) -> NDArray:
-        """The rows `left_out` were in the fit, with the outputs `own_y`."""
+    ) -> tuple[NDArray, NDArray]:
+        """The estimates, and the share of the variance that each row's inputs leave unexplained.
+
+        The rows `left_out` were in the fit, with the outputs `own_y`.
+        """
         folds = np.full(len(x), _FOLDS)
         if positions is not None:
             folds[left_out] = positions[left_out] % _FOLDS
@@ -136,10 +142,18 @@ class KnownInputs:
         counts = np.take_along_axis(is_known, used, axis=1)
         own = (np.take_along_axis(x, used, axis=1) - self.centre[used]) * counts
         grams = self.gram[used[:, :, None], used[:, None]] * (counts[:, :, None] & counts[:, None])
-        solved = np.linalg.solve(grams + _KNOWN_PENALTY * np.eye(used.shape[1]), own[:, :, None])[:, :, 0]
+        sides = np.stack([own, _value_of(self.moments)[used] * counts], axis=2)
+        solved, slopes = np.moveaxis(
+            np.linalg.solve(grams + _KNOWN_PENALTY * np.eye(used.shape[1]), sides), 2, 0
+        )
+        unexplained = np.maximum(1 - (slopes * sides[:, :, 1]).sum(axis=1) / self.scatter, 1 / self.n_rows)
         spread = np.zeros(x.shape)
         np.put_along_axis(spread, used, solved, axis=1)
         result = self.intercept + spread @ self.moments
-        leverages = (solved * own).sum(axis=1, keepdims=True)[left_out]
+        leverages = (solved * own).sum(axis=1, keepdims=True)[left_out] + 1 / self.n_rows
         result[left_out] -= leverages / np.maximum(1 - leverages, 1e-6) * (own_y - result[left_out])
-        return result
+        return result, unexplained
+
+
+def _value_of(outputs: NDArray) -> NDArray:
+    return outputs @ np.arange(1, outputs.shape[1] + 1)

@@ -9,8 +9,10 @@ from .regression import KnownInputs, Ridge
 
 # A cluster's mean residual is shrunk as if it also held this many rows with none.
 _RESIDUAL_PRIOR_ROWS = 5.0
-# The samples' own estimate is an input too, scaled up so that the penalty hardly touches it.
-_OWN_ESTIMATE_SCALE, _MOST_OWN_ESTIMATES = 3.0, 30
+# The samples' own estimate is an input too, and this is the prior's standard deviation for its coefficient.
+# It must be held near there: a mean that leaves a row out falls as the row's value rises, and a free
+# regression would read the value from that.
+_OWN_ESTIMATE_SPREAD, _MOST_OWN_ESTIMATES = 0.5, 30
 
 
 class ClusterMeans:
@@ -45,22 +47,29 @@ class ColumnSmoother:
         assert whole.positions is not None
         table, self._target = training.mixture.table, target
         self._levels = np.arange(table.layout[target, 3] - 1) if table.has_levels(target) else None
-        self._cluster_weights = np.repeat(sample_weights, training.mixture.column(target).sizes)
+        self._sample_weights = sample_weights
         self._learned = np.sort(whole.positions)
         y = self._outputs(whole.cells[:, target])
-        self._centre, self._scale = y.mean(axis=0), _OWN_ESTIMATE_SCALE / (y.std(axis=0).max() + 1e-9)
+        self._centre = y.mean(axis=0)
+        self._commonest = np.argsort(-self._centre, kind="stable")[:_MOST_OWN_ESTIMATES]
         self._output_means = ClusterMeans(training, whole.positions, y - self._centre, 1.0)
 
-        owners = training.terms.owners
         closeness = np.sum([state.views == state.views[target] for state in training.mixture.states], axis=0)
-        additive = RegressionDesign.additive(training.terms, target, closeness)
-        self._importance = _importance(
-            additive.inputs(whole.completed), y, owners[additive.terms], table.n_columns
-        )
-        self._design = additive.with_products(whole.completed, training.terms, self._importance)
+        design = RegressionDesign.additive(training.terms, target, closeness)
+        x = design.inputs(whole.completed)
+        additive = Ridge.fit(x, y)
+        noise = (y - additive.predict(x)).std(axis=0).max() + 0.01 * y.std(axis=0).max()
+        self._importance = _importance(x, additive, training.terms.owners[design.terms], table.n_columns)
+        self._design = design.with_products(whole.completed, training.terms, self._importance)
         self._known = KnownInputs.fit(self._design.inputs(whole.completed), y, whole.positions)
-        x = self._inputs(training, whole)
-        self._ridge = Ridge.fit(x, y)
+        # A coefficient below zero could only be that leak, and then the samples' estimate is done without.
+        for scale in (_OWN_ESTIMATE_SPREAD * np.sqrt(additive.penalty) / noise, 0.0):
+            self._scale = scale
+            x = self._inputs(training, whole)
+            self._ridge = Ridge.fit(x, y, least_penalty=additive.penalty / 4)
+            own = self._ridge.coefficients[-len(self._commonest) :, self._commonest]
+            if np.trace(own) >= 0:
+                break
         if y.shape[1] == 2:
             self._ridge = self._ridge.as_logistic(x, y)
         residuals = y - self._ridge.predict_without(x, x, y)
@@ -78,19 +87,17 @@ class ColumnSmoother:
         return rows, self._outputs(evidence.cells[rows, self._target]), clusters, in_view
 
     def _inputs(self, training: Training, evidence: TargetEvidence) -> NDArray:
-        (rows, y, _, own), clusters = (
-            self._own(training, evidence),
-            training.mixture.column(self._target).clusters,
+        (rows, y, _, own), model = self._own(training, evidence), training.mixture.column(self._target)
+        weights = evidence.weighted_memberships(model, self._sample_weights)
+        estimates = self._output_means.mix(model.clusters, weights, own, rows, y - self._centre)
+        return np.hstack(
+            [self._design.inputs(evidence.completed), self._scale * estimates[:, self._commonest]]
         )
-        weights = evidence.memberships[clusters] * self._cluster_weights[:, None].astype(np.float32)
-        estimates = self._output_means.mix(clusters, weights, own, rows, y - self._centre)
-        commonest = np.argsort(-self._centre, kind="stable")[:_MOST_OWN_ESTIMATES]
-        return np.hstack([self._design.inputs(evidence.completed), self._scale * estimates[:, commonest]])
 
     def estimates(
         self, training: Training, evidence: TargetEvidence, originals: TargetEvidence | None = None
-    ) -> NDArray:
-        """Of shape (rows, outputs, 4): two regressions, and two local corrections to the first.
+    ) -> tuple[NDArray, NDArray]:
+        """Two regressions and two corrections to the first, as (rows, outputs, 4); and what is unexplained.
 
         The corrections are the mean residuals of the rows that share clusters with a row: in the target's
         views, and in all views. `originals` are the same rows as they were learned, if cells are hidden now.
@@ -101,11 +108,13 @@ class ColumnSmoother:
         linear[rows] = self._ridge.predict_without(asked, own, y)
         residuals = y - (linear[rows] if originals is None else self._ridge.predict_without(own, own, y))
         is_known = self._design.known(~np.isnan(evidence.cells)[:, training.terms.owners])
-        direct = self._known.predict(x[:, : is_known.shape[1]], is_known, rows, y, evidence.positions)
+        direct, unexplained = self._known.predict(
+            x[:, : is_known.shape[1]], is_known, rows, y, evidence.positions
+        )
         memberships, clusters = evidence.memberships, training.mixture.column(self._target).clusters
         near = self._residual_means.mix(clusters, memberships[clusters], in_view, rows, residuals)
         far = self._residual_means.mix(np.arange(len(memberships)), memberships, in_all, rows, residuals)
-        return np.stack([linear, direct, near / len(in_view), far / len(in_all)], axis=2)
+        return np.stack([linear, direct, near / len(in_view), far / len(in_all)], axis=2), unexplained
 
     def sparseness(self, cells: NDArray) -> NDArray:
         """From 0 to 1: how much of a row is blank, counted half by cells and half by their importance."""
@@ -114,9 +123,9 @@ class ColumnSmoother:
         return np.isnan(cells) @ weights
 
 
-def _importance(x: NDArray, y: NDArray, owners: NDArray, n_columns: int) -> NDArray:
+def _importance(x: NDArray, additive: Ridge, owners: NDArray, n_columns: int) -> NDArray:
     """Each column's share of the variance that its terms contribute to an additive regression."""
-    coefficients, result = Ridge.fit(x, y).coefficients, np.zeros(n_columns)
+    coefficients, result = additive.coefficients, np.zeros(n_columns)
     for column in np.unique(owners):
         result[column] = (x[:, owners == column] @ coefficients[owners == column]).var(axis=0).sum()
     return result / (result.sum() + 1e-300)
