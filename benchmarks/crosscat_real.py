@@ -59,7 +59,7 @@ def credit(options):
 
 
 def blanks(options):
-    """The ROC area for death in hospital, when all that is left of the other cells is whether they are blank."""
+    """The ROC area for death in hospital, from nothing but which other cells are blank."""
     table = read(options, "support2")
     is_blank, died = table.isna().loc[:, table.isna().any()], table["hospdead"]
     stripped = pd.DataFrame(np.where(is_blank, np.nan, 1.0), columns=is_blank.columns).assign(died=died)
@@ -104,7 +104,7 @@ def groups(options):
             indices = [adjusted_rand_score([item[0] for item in items], each[items]) for each in labels]
             information = fits[0][0].mutual_information("E2", "N4")
             print(
-                f"  against the five scales {np.round(indices, 2)}; information of E2 and N4 {information:.3f}"
+                f"  against the scales {np.round(indices, 2)}; information of E2 and N4 {information:.3f}"
             )
 
 

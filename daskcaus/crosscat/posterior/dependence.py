@@ -82,7 +82,7 @@ def _g_tests(counts: NDArray, tops: NDArray, lefts: NDArray) -> tuple[NDArray, N
 
 
 def counted_information(mixture: Mixture, first: int, second: int) -> float:
-    """Mutual information: between coarse bins as counted in the table, and within them as the samples have it.
+    """Mutual information: between coarse bins as counted in the table, and within them from the samples.
 
     The samples alone give a weak link none at all whenever they part the two columns.
     """

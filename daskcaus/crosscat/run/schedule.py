@@ -30,7 +30,7 @@ def auto_cap(table: EncodedTable) -> int:
 
 
 def _may_stop(found: Diagnosis, table: EncodedTable) -> bool:
-    """On a small table, chains that are at rest may yet converge, and get the sweeps while those are cheap."""
+    """On a small table, chains that are at rest may yet converge, and go on while sweeps are cheap."""
     is_cheap = found.n_sweeps * (table.by_row.size + _CELLS_OF_OVERHEAD) < _CELLS_TO_CONVERGE
     return found.is_at_rest and (found.converged or not is_cheap)
 
