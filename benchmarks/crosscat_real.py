@@ -103,9 +103,7 @@ def groups(options):
             items = [scale + str(number) for scale in "ACENO" for number in range(1, 6)]
             indices = [adjusted_rand_score([item[0] for item in items], each[items]) for each in labels]
             information = fits[0][0].mutual_information("E2", "N4")
-            print(
-                f"  against the scales {np.round(indices, 2)}; information of E2 and N4 {information:.3f}"
-            )
+            print(f"  against the scales {np.round(indices, 2)}; information of E2 and N4 {information:.3f}")
 
 
 def errors(options):

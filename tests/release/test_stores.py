@@ -11,6 +11,7 @@ from daskcaus.errors import RefitError
 
 from . import RELEASES
 from .observations import differences, observe
+from .record_crosscat_2 import observe_format_2
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 STORES = ["bags", "mimlcausal", "mimlcausal-paper", "mimlcausal-ranked", "crosscat"]
@@ -53,6 +54,12 @@ def test_a_model_in_format_2_shows_what_it_showed(tmp_path):
     assert set(recorded["effects_"]["contrast"]) == {"removal", "halving"}
     assert {"cause", "bystander"} <= set(recorded["effects_"]["verdict"])
     assert "lark-like" in recorded["kinds_"]["name"]
+
+
+def test_a_crosscat_in_format_2_shows_what_it_showed(tmp_path):
+    shutil.unpack_archive(FIXTURES / "crosscat-v2.zip", tmp_path)
+    recorded = json.loads((FIXTURES / "crosscat-v2.json").read_text("utf-8"))
+    assert not list(differences(recorded, observe_format_2(dc.load(tmp_path))))
 
 
 def test_a_model_in_format_1_asks_for_a_refit_even_when_saved_again(tmp_path):
