@@ -1,6 +1,6 @@
 """One sweep of all the moves, and the start of a chain from a growing subsample of rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.random import Generator
@@ -8,13 +8,16 @@ from numpy.typing import NDArray
 
 from ..schema.table import EncodedTable
 from .affinity import column_affinity
+from .constraints import Constraints, move_blocks
+from .first_views import scattered_views
 from .moves import Sampler
 from .state import UNSEATED, Priors, State
 from .view_moves import split_or_merge_views
 
 STARTS = ("scattered", "together", "apart")
-_FIRST_ROWS = 64
-_SWEEPS_PER_DOUBLING = 4
+# Views that were chosen from all rows are not worth scrambling on very few. Any others are.
+_FIRST_ROWS, _FIRST_ROWS_IF_SCATTERED = 64, 256
+_SWEEPS_PER_DOUBLING, _LEAST_DOUBLINGS = 4, 3
 _ROWS_FOR_FULL_EFFORT = 512
 
 
@@ -26,10 +29,13 @@ class Problem:
     priors: Priors
     affinity: NDArray
     one_view: bool = False
+    constraints: Constraints = field(default_factory=Constraints)
 
     @classmethod
-    def of(cls, table: EncodedTable) -> "Problem":
-        return cls(table, Priors.default(table), column_affinity(table))
+    def of(cls, table: EncodedTable, constraints: Constraints | None = None) -> "Problem":
+        return cls(
+            table, Priors.default(table), column_affinity(table), constraints=constraints or Constraints()
+        )
 
 
 def sweep(problem: Problem, sampler: Sampler, state: State, rng: Generator, effort: float = 0.25) -> float:
@@ -39,10 +45,12 @@ def sweep(problem: Problem, sampler: Sampler, state: State, rng: Generator, effo
     """
     sampler.move_rows(state, rng)
     if not problem.one_view:
-        sampler.move_columns(state, rng)
-        split_or_merge_views(sampler, state, problem.affinity, False, rng)
+        constraints = problem.constraints
+        sampler.move_columns(state, rng, constraints.free_columns(len(state.views)))
+        move_blocks(sampler, state, constraints, rng)
+        split_or_merge_views(sampler, state, problem.affinity, False, rng, constraints)
         if rng.random() < effort:
-            split_or_merge_views(sampler, state, problem.affinity, True, rng)
+            split_or_merge_views(sampler, state, problem.affinity, True, rng, constraints)
     return sampler.move_hypers(state, rng)
 
 
@@ -53,13 +61,15 @@ def start(problem: Problem, how: str, rng: Generator) -> State:
     """
     table = problem.table
     order = rng.permutation(table.n_rows)
-    views = _first_views(problem, how, rng)
+    views = problem.constraints.imposed_on(_first_views(problem, how, rng))
     n_views = views.max() + 1
     state = State(
         views, np.empty((n_views, 0), np.uint8), np.ones(n_views), 1.0, problem.priors.location.copy()
     )
     sizes = [table.n_rows >> halvings for halvings in range(table.n_rows.bit_length(), 0, -1)]
-    for size in [*(size for size in sizes if size >= _FIRST_ROWS), table.n_rows]:
+    most = _FIRST_ROWS_IF_SCATTERED if how == "scattered" else _FIRST_ROWS
+    least = np.clip(table.n_rows >> _LEAST_DOUBLINGS, _FIRST_ROWS, most)
+    for size in [*(size for size in sizes if size >= least), table.n_rows]:
         n_seated = state.clusters.shape[1]
         state.clusters = np.pad(state.clusters, [(0, 0), (0, size - n_seated)], constant_values=UNSEATED)
         if size == table.n_rows:
@@ -80,13 +90,4 @@ def _first_views(problem: Problem, how: str, rng: Generator) -> NDArray:
         return np.zeros(n_columns, np.int64)
     if how == "apart":
         return np.arange(n_columns)
-    # Views merge more easily than they split, so start with plenty: each column joins the most related of
-    # some random founders. Founders are drawn from among the columns least related to those drawn before.
-    founders, closeness = [], np.zeros(n_columns)
-    for _ in range(rng.integers(1, 3, endpoint=True) * int(np.sqrt(n_columns)) // 2 + 1):
-        founders.append(np.argmax(rng.random(n_columns) / (1 + closeness)))
-        closeness += problem.affinity[founders[-1]]
-        closeness[founders[-1]] = np.inf
-    pulls = problem.affinity[founders] + 0.01 * rng.random((len(founders), n_columns))
-    pulls[np.arange(len(founders)), founders] = np.inf
-    return np.unique(pulls.argmax(axis=0), return_inverse=True)[1].astype(np.int64)
+    return scattered_views(problem.affinity, rng)
