@@ -7,6 +7,7 @@ from .bridge import second_opinion as second_opinion
 from .cluster.connection import connect as connect
 from .cluster.jobs import submit as submit
 from .crosscat.estimator import CrossCat as CrossCat
+from .crosscat.schema.preview import column_types as column_types
 from .errors import DaskcausError as DaskcausError
 from .errors import DaskcausWarning as DaskcausWarning
 from .independence.hsic import hsic_test as hsic_test

@@ -15,17 +15,23 @@ from ..errors import InputError
 from ..storage import Checkpoint, PathLike
 from ..validation import whole_number
 from . import persistence
+from .arguments import check_time, constraint_places, probability, seed_of, sweeps_per_chain
+from .posterior import explanation, imputation, updating
 from .posterior.checks import check_predictions
 from .posterior.consensus import DEFAULT_THRESHOLD
 from .posterior.frames import FrameQueries
 from .posterior.groups import Grouping
+from .posterior.nearness import nearness
 from .posterior.samples import Posterior, Sample
 from .posterior.simulation import simulate
+from .posterior.surprises import surprises
 from .posterior.text import as_html
 from .run.chains import Chain, ChainPlan
 from .run.schedule import run_chains
 from .sampler.constraints import Constraints
 from .sampler.sweep import STARTS, Problem
+from .schema import editing
+from .schema.declarations import declared_types
 from .schema.encoding import Schema, table_frame, warn, warn_of_inapplicable
 from .schema.table import EncodedTable
 
@@ -68,15 +74,17 @@ class CrossCat(BaseEstimator):
         For these columns, or for all, whether a cell is blank is modelled too, as a column "NAME is blank".
     blank_means_none : list of names, optional
         In these columns a blank is no gap, but the level "none" or the number zero.
+    bounds : dict, optional
+        ``{"age": (0, 120)}`` keeps every prediction and draw of a column within that range. None is no limit.
     refine : bool
         Whether answers go beyond the paper's model: predictions that weigh the chains by merit, follow smooth
-        relations and are calibrated; draws within the ranges seen; mutual information that heeds counts; and
-        few categories of rows. False gives the plain posterior. It may be changed after fitting.
+        relations and are calibrated; draws that look like the real rows; mutual information that heeds
+        counts; and few categories of rows. False gives the plain posterior. It may be changed after fitting.
 
     Attributes
     ----------
     columns_, groups_, coassignment_, row_clusters_, samples_, log_scores_, n_iter_
-    dependence_, diagnostics_, settled_, converged_
+    dependence_, diagnostics_, settled_, converged_, changes_
         Each is described at its property.
     """
 
@@ -97,6 +105,7 @@ class CrossCat(BaseEstimator):
         apart: Sequence[Sequence[Any]] | None = None,
         informative_blanks: bool | Sequence[Any] | None = None,
         blank_means_none: Sequence[Any] | None = None,
+        bounds: Mapping[Any, Sequence[Any]] | None = None,
         refine: bool = True,
     ) -> None:
         self.n_chains = n_chains
@@ -113,6 +122,7 @@ class CrossCat(BaseEstimator):
         self.apart = apart
         self.informative_blanks = informative_blanks
         self.blank_means_none = blank_means_none
+        self.bounds = bounds
         self.refine = refine
 
     def fit(self, table: Any, y: None = None, *, checkpoint: PathLike | None = None) -> Self:
@@ -122,8 +132,11 @@ class CrossCat(BaseEstimator):
         and reaches the same answer. Warns if an answer has not settled.
         """
         n_chains = whole_number("n_chains", self.n_chains, 1, _MOST_CHAINS)
-        sweeps, n_samples = _sweeps(self.n_iter, n_chains), whole_number("n_samples", self.n_samples, 1)
-        _check_time(self.max_time)
+        sweeps, n_samples = (
+            sweeps_per_chain(self.n_iter, n_chains),
+            whole_number("n_samples", self.n_samples, 1),
+        )
+        check_time(self.max_time)
         if not isinstance(self.burn_in, numbers.Real) or not 0 <= float(self.burn_in) < 1:
             raise InputError(
                 f"burn_in is {self.burn_in!r}, but must be a share of the sweeps from 0 to below 1."
@@ -132,7 +145,7 @@ class CrossCat(BaseEstimator):
             raise InputError(f"init is {self.init!r}, but must be one of {', '.join(map(repr, STARTS))}.")
         if not isinstance(self.refine, bool | np.bool_):
             raise InputError(f"refine is {self.refine!r}, but must be True or False.")
-        seed = _seed(self.random_state)
+        seed = seed_of(self.random_state)
         schema, frame = Schema.infer(
             table_frame(table),
             self.column_types,
@@ -140,12 +153,17 @@ class CrossCat(BaseEstimator):
             self.not_applicable,
             self.blank_means_none,
             self.informative_blanks,
+            self.bounds,
         )
         encoded = schema.table(frame)
         warn_of_inapplicable(schema, encoded.by_row)
         per_chain = max(1, min(n_samples, _ROWS_KEPT // len(frame)) // n_chains)
         plan = ChainPlan(
-            seed, self.init, float(self.burn_in), per_chain, *_constraints(schema, self.together, self.apart)
+            seed,
+            self.init,
+            float(self.burn_in),
+            per_chain,
+            *constraint_places(schema, self.together, self.apart),
         )
         unfitted = Posterior(schema, frame, encoded, plan, [Chain(number) for number in range(n_chains)])
         return self._run(unfitted, sweeps, self.max_time, checkpoint)
@@ -158,8 +176,10 @@ class CrossCat(BaseEstimator):
         checkpoint: PathLike | None = None,
     ) -> Self:
         """Give a fitted or loaded model more sweeps, exactly as if the first run had been longer."""
-        _check_time(max_time)
-        return self._run(self._posterior, _sweeps(n_iter, len(self._posterior.chains)), max_time, checkpoint)
+        check_time(max_time)
+        return self._run(
+            self._posterior, sweeps_per_chain(n_iter, len(self._posterior.chains)), max_time, checkpoint
+        )
 
     def _run(
         self, before: Posterior, sweeps: list[int] | None, max_time: float | None, path: PathLike | None
@@ -171,10 +191,58 @@ class CrossCat(BaseEstimator):
                 path, [table.by_row, table.layout, table.constants, asdict(before.plan), so_far, sweeps]
             )
         with single_threaded():
-            self._grouping = Grouping(_advanced(before, sweeps, max_time, checkpoint), bool(self.refine))
-            if not self.settled_:
-                warn(self._posterior.verdict)
+            return self._adopt(_advanced(before, sweeps, max_time, checkpoint))
+
+    def _adopt(self, posterior: Posterior) -> Self:
+        """Called last, so that a call that fails leaves the model as it was."""
+        if not posterior.steadiness.settled:
+            warn(posterior.verdict)
+        self._grouping = Grouping(posterior, bool(self.refine))
         return self
+
+    def append_rows(self, frame: Any) -> Self:
+        """Add rows to the fitted table, and sweep until the chains have settled. See `changes_` afterwards.
+
+        Rows keep their labels, but those that are merely numbered from 0 are numbered on from the fitted
+        ones. A column that is absent is blank, and a new level joins its column.
+        """
+        return self._update(editing.with_rows(*self._table, frame))
+
+    def append_columns(self, frame: Any, *, column_types: Mapping[Any, Any] | None = None) -> Self:
+        """Add columns, whose index names fitted rows. They are blank in the other rows.
+
+        `column_types` declares their types, as the setting of that name does.
+        """
+        return self._update(editing.with_columns(*self._table, frame), column_types)
+
+    def edit_cells(self, frame: Any, *, skip_blanks: bool = False) -> Self:
+        """Replace cells with those of `frame`, whose index names fitted rows.
+
+        A blank in `frame` empties its cell or, with `skip_blanks`, leaves it as it is.
+        """
+        return self._update(editing.with_cells(*self._table, frame, skip_blanks))
+
+    def remove_rows(self, rows: Any) -> Self:
+        """Drop rows, named by labels of the index or values of the id column. No cell of theirs is kept."""
+        return self._update(editing.without_rows(*self._table, rows))
+
+    @property
+    def _table(self) -> tuple[Schema, pd.DataFrame]:
+        schema = self._posterior.schema
+        return schema, self._posterior.frame.drop(columns=[column.name for column in schema.indicators])
+
+    def _update(self, edit: editing.Edit, column_types: Any = None) -> Self:
+        names, n_chains = edit.frame.columns, len(self._posterior.chains)
+        declared = declared_types(self.column_types, names) | declared_types(column_types, names)
+        per_chain = max(1, _ROWS_KEPT // len(edit.frame) // n_chains)
+        with single_threaded():
+            settings = declared, self.informative_blanks, self.bounds
+            return self._adopt(updating.updated(grouping_of(self), edit, *settings, per_chain))
+
+    @property
+    def changes_(self) -> pd.DataFrame:
+        """What the last update did to the table, its columns and the groups, as what, name and change."""
+        return updating.changes(grouping_of(self))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_grouping" in vars(self)
@@ -212,7 +280,7 @@ class CrossCat(BaseEstimator):
         return pd.DataFrame(self._posterior.dependence, names, names, copy=True)
 
     def consensus_groups(self, threshold: float = DEFAULT_THRESHOLD) -> list[list[Any]]:
-        """Groups of names, largest first, whose every pair shares a view with probability over `threshold`.
+        """Groups of names, by number, whose every pair shares a view with probability over `threshold`.
 
         A column that no other predicts is in no group.
         """
@@ -227,7 +295,7 @@ class CrossCat(BaseEstimator):
 
     @property
     def row_clusters_(self) -> pd.DataFrame:
-        """Each row's category in each consensus group. The largest category is 0."""
+        """Each row's category in each consensus group. After a fit, the largest category is 0."""
         return grouping_of(self).row_clusters.copy()
 
     def describe(self, group: Any) -> pd.DataFrame:
@@ -236,14 +304,14 @@ class CrossCat(BaseEstimator):
         A number has its mean, a 0/1 column its share of ones, and any other its commonest level. Each has its
         number of known cells too. `group` is a group's number, one of its columns, or any list of columns.
         """
-        schema, groups = self._posterior.schema, grouping_of(self).groups
+        schema, groups = self._posterior.schema, grouping_of(self).by_number
         if isinstance(group, int | np.integer):
-            if not 0 <= group < len(groups):
-                raise InputError(f"There is no group {group}: the model has {len(groups)}, numbered from 0.")
-            columns = groups[group]
+            if group not in groups:
+                raise InputError(f"There is no group {group}: the model has {len(groups)}. See its groups_.")
+            columns = groups[int(group)]
         elif not pd.api.types.is_list_like(group):
             place = schema.position(group, "group")
-            columns = next((each for each in groups if place in each), np.array([place]))
+            columns = next((each for each in groups.values() if place in each), np.array([place]))
         elif len(group):
             columns = np.array([schema.position(name, "group") for name in group])
         else:
@@ -262,7 +330,7 @@ class CrossCat(BaseEstimator):
 
     @property
     def n_iter_(self) -> list[int]:
-        """The sweeps that each chain has made."""
+        """The sweeps that each chain has made, since the last update if there was one."""
         return [chain.n_sweeps for chain in self._posterior.chains]
 
     @property
@@ -311,21 +379,63 @@ class CrossCat(BaseEstimator):
 
         def refit(table: EncodedTable) -> FrameQueries:
             unfitted = replace(fitted, table=table, chains=[Chain(chain.number) for chain in fitted.chains])
-            return _advanced(unfitted, self.n_iter_, None, None).queries(bool(self.refine))
+            sweeps = (
+                None if fitted.plan.earlier_sweeps else self.n_iter_
+            )  # An update makes too few for a start.
+            return _advanced(unfitted, sweeps, None, None).queries(bool(self.refine))
 
         with single_threaded():
             return check_predictions(fitted, refit)
 
-    def impute(self, frame: Any = None, return_confidence: bool = False) -> Any:
+    def impute(
+        self,
+        frame: Any = None,
+        return_confidence: bool = False,
+        *,
+        columns: Any = None,
+        min_confidence: float | None = None,
+    ) -> Any:
         """Fill each blank, given the rest of its row: the median if there is an order, or else the mode.
 
         Here and in every query, no `frame` means the fitted rows, and a frame is new rows.
 
         With `return_confidence`, also gives a frame of probabilities: that a level is right, or that a
         number is within half a standard deviation of its column (on the scale modelled). A given cell has 1.
+
+        Only the blanks of `columns` are filled, if any are named, and only where that probability is at least
+        `min_confidence`.
         """
-        filled, confidence = self._queries.impute(frame)
+        least = probability("min_confidence", min_confidence or 0)
+        filled, confidence = imputation.impute(self._queries, frame, columns, least)
         return (filled, confidence) if return_confidence else filled
+
+    def draw(self, n: int, frame: Any = None, *, random_state: int | None = None) -> list[pd.DataFrame]:
+        """Give `n` completed tables for multiple imputation. In each, a row's blanks are one joint draw.
+
+        The draws follow from the model's seed, unless `random_state` gives another.
+        """
+        n = whole_number("n", n, 1, max(1, _MOST_DRAWN_CELLS // self._posterior.table.by_row.size))
+        return imputation.draw(self._queries, frame, n, self._rng(random_state))
+
+    def _rng(self, random_state: int | None) -> np.random.Generator:
+        return np.random.default_rng(
+            self._posterior.plan.seed if random_state is None else seed_of(random_state)
+        )
+
+    def explain(self, target: Any, row: Any, *, level: Any = None) -> pd.DataFrame:
+        """Which known cells of a row moved the prediction of `target`, and how far.
+
+        `row` names a fitted row, or is a new one as a mapping, a Series or a frame. What is explained is a
+        number's median, or the probability of `level`, which is by default the likeliest.
+
+        Returns
+        -------
+        DataFrame
+            By column, the largest effect first: its value; its effect, a Shapley value; and the prediction
+            once the effects so far are added to that for an empty row. Dates are in days since 1970. Its
+            ``attrs`` hold the level, that baseline and the final prediction.
+        """
+        return explanation.explain(self._queries, target, row, level)
 
     def predict_proba(self, target: Any, frame: Any = None) -> pd.DataFrame:
         """The probability of each level of `target` in each row. The row's own value of it is ignored."""
@@ -344,24 +454,47 @@ class CrossCat(BaseEstimator):
         """
         return self._queries.logpdf(frame, per_cell)
 
-    def surprises(self, frame: Any = None, top: int = 20) -> pd.DataFrame:
-        """The cells that the rest of their rows explain worst: row, column, value, expected and surprise.
+    def surprises(self, frame: Any = None, top: int | None = 20, *, rate: float = 0.01) -> pd.DataFrame:
+        """The `top` cells that the rest of their rows explain worst or, with None, all that are flagged.
 
-        The surprise is how far a cell's log density falls below the mean for its column.
+        Returns
+        -------
+        DataFrame
+            Each cell's row, column, value and expected value; its surprise, which is how far its log density
+            falls below the mean for its column; the p_value, which is the chance that a clean row has a cell
+            as surprising; whether it is flagged, as that is at most `rate`; and the reason in words.
         """
-        return self._queries.surprises(frame, whole_number("top", top, 1))
+        top, rate = None if top is None else whole_number("top", top, 1), probability("rate", rate)
+        return surprises(self._queries, self._posterior.dependence, frame, top, rate)
 
     def simulate(
-        self, n: int, given: Mapping[Any, Any] | None = None, *, random_state: int | None = None
+        self,
+        n: int,
+        given: Mapping[Any, Any] | None = None,
+        *,
+        random_state: int | None = None,
+        blanks: bool = False,
     ) -> pd.DataFrame:
         """Draw `n` new rows in which the columns in `given` have those values.
 
         In place of a value, ``(20, 30)`` is a range, with None for no limit, and a list a choice of levels.
-        The draws follow from the model's seed, unless `random_state` gives another.
+        With `blanks`, rows have blanks as real ones do. The draws follow from the model's seed, unless
+        `random_state` gives another. They carry no guarantee of privacy: see `nearness`.
         """
         n = whole_number("n", n, 0, _MOST_DRAWN_CELLS // self._posterior.table.n_columns)
-        seed = self._posterior.plan.seed if random_state is None else _seed(random_state)
-        return simulate(self._queries, n, given, np.random.default_rng(seed))
+        return simulate(self._queries, n, given, blanks, self._rng(random_state))
+
+    def nearness(self, frame: Any) -> pd.Series:
+        """How near some rows, such as simulated ones, come to the fitted rows.
+
+        Returns
+        -------
+        Series
+            The share of the rows that are copies; their median distance to the nearest fitted row, which is
+            Gower's on ranks, from 0 to 1; the real_distance, the same from one fitted row to the others; and
+            the close_share, which lie nearer than 95% of fitted rows do. For new real rows, that is 0.05.
+        """
+        return nearness(self._queries, frame)
 
     def mutual_information(self, a: Any, b: Any) -> float:
         """How much two columns tell about each other, in nats."""
@@ -411,54 +544,3 @@ def _advanced(
     return replace(
         before, chains=run_chains(problem, before.plan, before.chains, sweeps, max_time, checkpoint)
     )
-
-
-def _constraints(schema: Schema, together: Any, apart: Any) -> tuple[list[list[int]], list[list[int]]]:
-    """Both settings as places among the modelled columns."""
-    joined, parted = _lists_of_places(schema, together, "together"), _lists_of_places(schema, apart, "apart")
-    constraints = Constraints.of(joined, parted)
-    for block in constraints.blocks:
-        if len(clash := constraints.apart[np.isin(constraints.apart, block).all(axis=1)]):
-            one, two = schema.names[clash[0]].tolist()
-            raise InputError(
-                f"together joins {one!r} and {two!r}, but apart parts them. Drop one of the two."
-            )
-    return joined, parted
-
-
-def _lists_of_places(schema: Schema, lists: Any, role: str) -> list[list[int]]:
-    is_list = pd.api.types.is_list_like
-    if lists is not None and (not is_list(lists) or not all(map(is_list, lists))):
-        raise InputError(f"{role} is {lists!r}, but must be a list of lists of names: [['age', 'income']].")
-    places = [
-        sorted({schema.position(name, role) for name in each}) for each in ([] if lists is None else lists)
-    ]
-    if any(len(each) < 2 for each in places):
-        raise InputError(f"{role} is {lists!r}, but each of its lists needs two different columns or more.")
-    return places
-
-
-def _sweeps(n_iter: Any, n_chains: int) -> list[int] | None:
-    if isinstance(n_iter, str) and n_iter == "auto":
-        return None
-    if not pd.api.types.is_list_like(n_iter):
-        return [whole_number("n_iter, unless 'auto',", n_iter, 1)] * n_chains
-    sweeps = [whole_number("An entry of n_iter", each, 0) for each in n_iter]
-    if len(sweeps) != n_chains or not any(sweeps):
-        raise InputError(
-            f"n_iter is {sweeps}, but a list needs one entry for each of the {n_chains} chains, not all 0."
-        )
-    return sweeps
-
-
-def _check_time(max_time: Any) -> None:
-    if max_time is not None and (not isinstance(max_time, numbers.Real) or not float(max_time) > 0):
-        raise InputError(f"max_time is {max_time!r}, but must be a positive number of seconds, or None.")
-
-
-def _seed(random_state: Any) -> int:
-    if isinstance(random_state, np.random.RandomState | np.random.Generator):
-        return int(random_state.random() * 2**53)
-    if random_state is None:
-        return int(np.random.default_rng().integers(2**53))
-    return whole_number("random_state", random_state, 0)

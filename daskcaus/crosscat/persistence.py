@@ -3,11 +3,13 @@
 The arrays are those that `pack_chains` names, and "table". The attributes are "settings" (the estimator's
 arguments), "plan" and "schema".
 
-Format 2 added the array "past_gains", the plan's "together" and "apart", the schema's "blank_means_none", a
-column's "usual_values" and "blank_of", and the type "ordinal". Format 1 gets their defaults, and opens with
-``refine=False``, which is how it answered when it was saved.
+Format 2 added the array "past_gains", the plan's "together", "apart" and "earlier_sweeps", the schema's
+"blank_means_none", a column's "usual_values", "blank_of" and "bounds", and the type "ordinal". An updated
+model also has the attribute "earlier" and the array "earlier_categories". Format 1 gets the defaults, and
+opens with ``refine=False``, which is how it answered when it was saved.
 """
 
+import datetime
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,6 +20,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from ..storage import PathLike, load_arrays, save_arrays
+from .posterior.numbering import Earlier
 from .posterior.samples import Posterior
 from .run.chains import ChainPlan
 from .run.packing import pack_chains, unpack_chains
@@ -33,11 +36,12 @@ def _stored_names(names: str, **fields: str) -> dict[str, str]:
 
 
 # These names are the file format, and never change. To rename a field, add ``stored_name="new_field"``.
-_PLAN = _stored_names("seed init burn_in samples_per_chain together apart")
+_PLAN = _stored_names("seed init burn_in samples_per_chain together apart earlier_sweeps")
 _SCHEMA = _stored_names("columns missing_values not_applicable blank_means_none")
+_EARLIER = _stored_names("numbers groups notes")
 _COLUMN = _stored_names(
     "name type set_aside notes levels origin knee centre spread floor decimals lowest highest many_zeros "
-    "time_zone usual_values blank_of"
+    "time_zone usual_values blank_of bounds"
 )
 
 
@@ -57,6 +61,9 @@ def save(path: PathLike, settings: dict[str, Any], posterior: Posterior, overwri
         "schema": _stored(posterior.schema, _SCHEMA) | {"columns": columns},
     }
     arrays = pack_chains(posterior.chains) | {"table": _pack_frame(posterior.frame)}
+    if posterior.earlier is not None:
+        attributes["earlier"] = _stored(posterior.earlier, _EARLIER)
+        arrays["earlier_categories"] = posterior.earlier.categories
     save_arrays(
         path,
         kind=_KIND,
@@ -76,7 +83,10 @@ def load(path: PathLike) -> tuple[dict[str, Any], Posterior]:
     settings = {name: _from_json(value) for name, value in attributes["settings"].items()}
     if version == 1:
         settings["refine"] = False
-    return settings, Posterior(schema, frame, schema.table(frame), plan, unpack_chains(arrays))
+    earlier = None
+    if "earlier" in attributes:
+        earlier = Earlier(categories=arrays["earlier_categories"], **_fields(attributes["earlier"], _EARLIER))
+    return settings, Posterior(schema, frame, schema.table(frame), plan, unpack_chains(arrays), earlier)
 
 
 def _pack_frame(frame: pd.DataFrame) -> NDArray:
@@ -99,6 +109,8 @@ def _to_json(value: Any) -> Any:
         return {"pairs": [[_to_json(key), _to_json(item)] for key, item in value.items()]}
     if pd.api.types.is_list_like(value):
         return [_to_json(item) for item in value]
+    if isinstance(value, datetime.date | np.datetime64):
+        return pd.Timestamp(value).isoformat()
     value = value.item() if isinstance(value, np.generic) else value
     return (
         value if isinstance(value, str | int) or (isinstance(value, float) and np.isfinite(value)) else None

@@ -11,6 +11,7 @@ from .parts import Table, call_text, picture
 
 _MOST_GROUPS_DETAILED = 20
 _MOST_CATEGORIES = 8
+_UPDATED = "\n# This model was updated after its fit, so a new fit will differ a little."
 
 
 def crosscat_contents(model: CrossCat) -> dict[str, Any]:
@@ -26,6 +27,8 @@ def crosscat_contents(model: CrossCat) -> dict[str, Any]:
     # The sweeps that were made, so that a run that was cut short or resumed can be repeated too.
     sweeps = model.n_iter_ if len(set(model.n_iter_)) > 1 else model.n_iter_[0]
     settings = model.get_params() | {"random_state": posterior.plan.seed, "max_time": None, "n_iter": sweeps}
+    if posterior.earlier is not None:
+        settings["n_iter"] = "auto"
     return {
         "n_rows": len(posterior.frame),
         "n_columns": len(columns),
@@ -39,7 +42,9 @@ def crosscat_contents(model: CrossCat) -> dict[str, Any]:
         "settled": model.settled_,
         "diagnosis": posterior.verdict,
         "diagnostics": model.diagnostics_.dropna().to_dict(),
-        "call": call_text("model = dc.CrossCat", settings) + "\nmodel.fit(table)",
+        "call": call_text("model = dc.CrossCat", settings)
+        + "\nmodel.fit(table)"
+        + _UPDATED * bool(posterior.earlier),
     }
 
 

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from daskcaus.crosscat.estimator import CrossCat, grouping_of
+from daskcaus.crosscat.posterior.groups import Grouping
 from daskcaus.errors import InputError
 
 from .style import BLUE, GREY, INK, ORANGE, PALE, axes_or_new, fitting_size, name_ticks, open_frame, require
@@ -27,7 +28,8 @@ def coassignment(model: CrossCat, ax: Axes | None = None, *, threshold: float = 
     ax = axes_or_new(ax, side + 0.9, side)
     image = ax.imshow(together.loc[names, names], cmap="Blues", vmin=0, vmax=1, interpolation="none")
     size, start = 0.95 * fitting_size(ax, len(names)), -0.5
-    for number, group in enumerate(groups):
+    numbers = Grouping(grouping_of(model).posterior, model.refine, threshold).numbers
+    for number, group in zip(numbers, groups, strict=True):
         width = len(group)
         ax.add_patch(Rectangle((start, start), width, width, fill=False, ec=ORANGE, lw=1.5, clip_on=False))
         if width * size >= 6:
@@ -65,7 +67,7 @@ def row_clusters(model: CrossCat, group: Any = 0, ax: Axes | None = None) -> Axe
     """
     require(model, "CrossCat", "row_clusters")
     posterior, number = grouping_of(model).posterior, _group_number(model, group)
-    places, clusters = grouping_of(model).groups[number], model.row_clusters_[number].to_numpy()
+    places, clusters = grouping_of(model).by_number[number], model.row_clusters_[number].to_numpy()
     ranks = pd.DataFrame(np.transpose([posterior.table.by_column[place] for place in places])).rank()
     ranks = (ranks - ranks.min()) / (ranks.max() - ranks.min())
     level = ranks.mean(axis=1)
@@ -88,15 +90,14 @@ def row_clusters(model: CrossCat, group: Any = 0, ax: Axes | None = None) -> Axe
 def _group_number(model: CrossCat, group: Any) -> int:
     numbers = model.columns_["group"].dropna()
     n_groups = numbers.nunique()
-    if isinstance(group, int | np.integer) and 0 <= group < n_groups:
+    if isinstance(group, int | np.integer) and group in model.groups_.index:
         return int(group)
     if not pd.api.types.is_list_like(group) and group in numbers.index:
         return int(numbers[group])
     if isinstance(group, list) and group in model.consensus_groups():
-        return model.consensus_groups().index(group)
+        return int(numbers[group[0]])
     raise InputError(
-        f"{group!r} is neither a group nor a column in one. The model has {n_groups}, numbered from 0: "
-        "see its groups_."
+        f"{group!r} is neither a group nor a column in one. The model has {n_groups}: see its groups_."
     )
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ..schema.column import Column
 from .categories import describe_categories
 from .consensus import DEFAULT_THRESHOLD, groups_above, share_explained
+from .numbering import group_numbers
 from .samples import Posterior
 
 # A lone column has clusters of its own if they explain this share of its variance.
@@ -17,14 +18,26 @@ _CLUSTERED_ALONE = 0.8
 
 
 class Grouping:
-    """`groups` holds each group's places among the modelled columns."""
+    """`groups` holds each group's places among the modelled columns, in the order of their `numbers`."""
 
     def __init__(self, posterior: Posterior, refine: bool, threshold: float = DEFAULT_THRESHOLD) -> None:
         self.posterior, self.refine, self.threshold = posterior, refine, threshold
 
     @cached_property
+    def by_number(self) -> dict[int, NDArray]:
+        """Numbered from the largest or, after an update, as before."""
+        fitted = self.posterior
+        groups = groups_above(fitted.coassignment, fitted.diagnosis.dependent, self.threshold)
+        numbers = group_numbers([fitted.schema.names[group].tolist() for group in groups], fitted.earlier)
+        return {number: groups[numbers.index(number)] for number in sorted(numbers)}
+
+    @property
     def groups(self) -> list[NDArray]:
-        return groups_above(self.posterior.coassignment, self.posterior.diagnosis.dependent, self.threshold)
+        return list(self.by_number.values())
+
+    @property
+    def numbers(self) -> list[int]:
+        return list(self.by_number)
 
     @property
     def names(self) -> list[list[Any]]:
@@ -32,8 +45,11 @@ class Grouping:
 
     @cached_property
     def row_clusters(self) -> pd.DataFrame:
+        earlier = self.posterior.earlier
+        before = {} if earlier is None else dict(zip(earlier.numbers, earlier.categories, strict=True))
         clusterings = {
-            n: self.posterior.clustering_for(group, self.refine) for n, group in enumerate(self.groups)
+            number: self.posterior.clustering_for(group, self.refine, before.get(number))
+            for number, group in self.by_number.items()
         }
         return pd.DataFrame(clusterings, self.posterior.frame.index).rename_axis(columns="group")
 
@@ -42,19 +58,19 @@ class Grouping:
         least = [self.posterior.coassignment[np.ix_(group, group)].min() for group in self.groups]
         pairs = [self.posterior.dependence[np.ix_(group, group)] for group in self.groups]
         strengths = [each[np.triu_indices(len(each), 1)].mean() for each in pairs]
-        records = list(zip(self.names, least, self.row_clusters.max() + 1, strengths, strict=True))
+        records = list(zip(self.names, least, self.row_clusters.nunique(), strengths, strict=True))
         return pd.DataFrame(
-            records, columns=["columns", "probability", "n_categories", "strength"]
+            records, self.numbers or None, columns=["columns", "probability", "n_categories", "strength"]
         ).rename_axis("group")
 
     @cached_property
     def column_table(self) -> pd.DataFrame:
         frame, records = self.posterior.frame, []
-        group_of = {name: number for number, names in enumerate(self.names) for name in names}
+        group_of = {
+            name: number for number, names in zip(self.numbers, self.names, strict=True) for name in names
+        }
         for column in self.posterior.schema.columns:
-            cells = frame[column.name]
-            is_numeric = not (column.set_aside or column.has_levels)
-            missing = np.mean(np.isnan(column.numbers(cells)) if is_numeric else cells.isna())
+            missing = column.missing_share(frame[column.name])
             status = ("grouped", "") if column.name in group_of else self._why_ungrouped(column)
             records.append(
                 (column.type, group_of.get(column.name), *status, missing, "; ".join(column.notes))
@@ -67,8 +83,13 @@ class Grouping:
     def describe(self, columns: NDArray) -> pd.DataFrame:
         posterior = self.posterior
         described, cells = [posterior.schema.modelled[j] for j in columns], posterior.table.by_column[columns]
-        clusters = posterior.clustering_for(columns, self.refine)
-        return describe_categories(described, posterior.frame, cells, clusters, by_means=self.refine)
+        number = next((n for n, each in self.by_number.items() if np.array_equal(each, columns)), None)
+        clusters = (
+            posterior.clustering_for(columns, self.refine) if number is None else self.row_clusters[number]
+        )
+        numbers, clusters = np.unique(clusters, return_inverse=True)
+        result = describe_categories(described, posterior.frame, cells, clusters, by_means=self.refine)
+        return result.set_axis(pd.Index(numbers, name="category"))
 
     @cached_property
     def _closest(self) -> pd.DataFrame:

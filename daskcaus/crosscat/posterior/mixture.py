@@ -18,7 +18,6 @@ from .predictive import Predictive, grid_for, predictive
 
 _VALUES_PER_BLOCK = 2_000_000
 _NEGLIGIBLE_WEIGHT = 1e-9
-_MOST_REDRAWS = 10
 
 
 class ColumnModel(NamedTuple):
@@ -232,8 +231,8 @@ class RowPosterior:
         first = self.mixture.view_starts[view]
         return np.exp(self._log_joint[first : first + self.mixture.view_sizes[view]] - self._log_views[view])
 
-    def draw(self, n: int, rng: Generator, within_seen: bool = False) -> NDArray:
-        """Draw `n` whole rows given the cells of the first row; if asked, within the fitted cells' ranges."""
+    def draw(self, n: int, rng: Generator) -> NDArray:
+        """Draw `n` whole rows given the cells of the first row."""
         mixture = self.mixture
         samples = rng.choice(
             len(mixture.states), n, p=np.exp(clipped_log_weights(self._log_rows[:, :1]))[:, 0]
@@ -253,17 +252,4 @@ class RowPosterior:
             within = np.clip(found - mixture.view_starts[views], 0, mixture.view_sizes[views] - 1)
             clusters = model.starts[samples] + within
             result[:, column] = model.predictive.draw(clusters, rng)
-            if within_seen and not mixture.table.has_levels(column):
-                _redraw_outside(
-                    result[:, column], mixture.table.by_column[column], model.predictive, clusters, rng
-                )
         return result
-
-
-def _redraw_outside(x: NDArray, seen: NDArray, model: Predictive, clusters: NDArray, rng: Generator) -> None:
-    """Cut each cluster's distribution off at the range `seen`, since its tails reach absurd values."""
-    low, high = np.nanmin(seen), np.nanmax(seen)
-    for _ in range(_MOST_REDRAWS):
-        outside = (x < low) | (x > high)
-        x[outside] = model.draw(clusters[outside], rng)
-    np.clip(x, low, high, out=x)

@@ -73,6 +73,10 @@ def cell_densities(rows: RowPosterior) -> NDArray:
     return np.column_stack([rows.cell_log_densities(column) for column in range(rows.cells.shape[1])])
 
 
+def column_densities(rows: RowPosterior, column: int) -> NDArray:
+    return rows.cell_log_densities(column)
+
+
 def curves(rows: RowPosterior | RefinedRows, column: int) -> NDArray:
     return rows.curves(column)
 
@@ -97,13 +101,22 @@ def best_guesses(rows: RowPosterior | RefinedRows, column: int, which: NDArray |
     return np.column_stack([median, np.clip(probabilities_at(curves, grid, median + reach) - below, 0, 1)])
 
 
-def imputations(rows: RowPosterior | RefinedRows) -> NDArray:
-    """`best_guesses` for each missing cell: shape (rows, columns, 2), NaN for the other cells."""
-    result = np.full((*rows.cells.shape, 2), np.nan)
-    for column, missing in enumerate(np.isnan(rows.cells).T):
-        if missing.any():
-            result[missing, column] = best_guesses(rows, column, np.flatnonzero(missing))
+def imputations(rows: RowPosterior | RefinedRows, columns: list[int]) -> NDArray:
+    """`best_guesses` for each blank of some columns: shape (rows, columns, 2), NaN for the other cells."""
+    result = np.full((len(rows.cells), len(columns), 2), np.nan)
+    for place, column in enumerate(columns):
+        if len(blanks := np.flatnonzero(np.isnan(rows.cells[:, column]))):
+            result[blanks, place] = best_guesses(rows, column, blanks)
     return result
+
+
+def draws(mixture: Mixture, column: int, curves: NDArray, rng: np.random.Generator) -> NDArray:
+    """A modelled value from each of the column's `curves`, held within the range of its cells."""
+    table, grid, shares = mixture.table, mixture.curves(column)[0], rng.random(len(curves))
+    if table.has_levels(column):
+        return _quantiles(np.cumsum(curves, axis=1), grid, shares, True)
+    low, high = np.nanmin(table.by_column[column]), np.nanmax(table.by_column[column])
+    return np.clip(_quantiles(curves, grid, shares, table.kinds[column] == COUNT), low, high)
 
 
 def intervals(rows: RowPosterior | RefinedRows, column: int, coverage: float) -> NDArray:
@@ -120,8 +133,8 @@ def intervals(rows: RowPosterior | RefinedRows, column: int, coverage: float) ->
     return np.column_stack(ends)
 
 
-def _quantiles(curves: NDArray, grid: NDArray, probability: float, on_grid: bool) -> NDArray:
-    above = np.minimum((curves < probability).sum(axis=1), len(grid) - 1)
+def _quantiles(curves: NDArray, grid: NDArray, probability: float | NDArray, on_grid: bool) -> NDArray:
+    above = np.minimum((curves < np.reshape(probability, (-1, 1))).sum(axis=1), len(grid) - 1)
     if on_grid:
         return grid[above]
     below, rows = np.maximum(above - 1, 0), np.arange(len(curves))

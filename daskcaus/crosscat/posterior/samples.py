@@ -18,6 +18,7 @@ from .consensus import central_clustering, n_reproducible
 from .dependence import strengths
 from .frames import FrameQueries
 from .mixture import Mixture
+from .numbering import Earlier, lasting_categories
 from .steadiness import Steadiness
 
 # Queries on a large table use fewer samples, but always each chain's last.
@@ -59,6 +60,7 @@ class Posterior:
     table: EncodedTable
     plan: ChainPlan
     chains: list[Chain]
+    earlier: Earlier | None = None
 
     @cached_property
     def started(self) -> list[Chain]:
@@ -134,15 +136,18 @@ class Posterior:
         """Every chain counts equally, however many sweeps it made."""
         return np.divide(sum(coassignment(chain.kept_views()) for chain in self.started), len(self.started))
 
-    def clustering_for(self, columns: NDArray, refine: bool) -> NDArray:
+    def clustering_for(self, columns: NDArray, refine: bool, earlier: NDArray | None = None) -> NDArray:
         """The most central of the clusterings that the samples give to most of these columns.
 
-        With `refine`, its clusters are merged into a few, or into as many as the chains reproduce.
+        With `refine`, its clusters are merged into a few, or into as many as the chains reproduce. Given
+        the `earlier` categories of an updated model, it is the clustering that departs least from them.
         """
         states = self.last_states(_CLUSTERINGS_COMPARED)
         clusterings = [each.clusters[np.bincount(each.views[columns]).argmax()] for each in states]
         central = central_clustering(clusterings)
-        if not refine:
-            return central
-        n_kept = n_reproducible(central, clusterings[-len(self.started) :])  # Each chain's last.
-        return merged(self.table, columns, central, max(FEW_CATEGORIES, n_kept))
+        last = clusterings[-len(self.started) :]
+        candidates = [central] if earlier is None else [central, *(each.astype(int) for each in last)]
+        if refine:
+            most = max(FEW_CATEGORIES, n_reproducible(central, last))
+            candidates = [merged(self.table, columns, each, most) for each in candidates]
+        return candidates[0] if earlier is None else lasting_categories(candidates, earlier)

@@ -1,24 +1,27 @@
 """Drawing new rows, given values or ranges for some columns."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ...cluster import single_threaded
 from ...errors import InputError
 from ..schema.column import NOT_APPLICABLE, Column
 from ..schema.declarations import find_name
 from ..schema.encoding import Schema
-from .frames import FrameQueries, fill_gaps
+from .frames import FrameQueries
+from .imputation import fill_gaps
 from .mixture import RowPosterior
+from .stand_ins import own_numbers
 
 # Ranges are met by discarding rows, in batches. One too rare to meet is refused.
-_LEAST_BATCH, _MOST_BATCHES = 5000, 200
+_LEAST_BATCH, _MOST_BATCHES, _SPARE_ROWS = 5000, 200, 200
 
 
-def simulate(model: FrameQueries, n: int, given: Any, rng: np.random.Generator) -> pd.DataFrame:
+def simulate(model: FrameQueries, n: int, given: Any, blanks: bool, rng: np.random.Generator) -> pd.DataFrame:
     schema = model.schema
     if given is not None and not isinstance(given, Mapping | pd.Series):
         raise InputError(f"given is a {type(given).__name__}, but must map columns to values: {{'age': 40}}.")
@@ -31,26 +34,54 @@ def simulate(model: FrameQueries, n: int, given: Any, rng: np.random.Generator) 
         if pd.api.types.is_list_like(value)
     }
     fixed = {name: value for name, value in given.items() if name not in ranges and not pd.isna(value)}
-    cells = schema.encode(schema.new_rows(fixed) if fixed else pd.DataFrame(index=[0]))
-    for name, is_unread in zip(schema.names, np.isnan(cells[0]), strict=True):
-        if is_unread and name in fixed:
-            raise InputError(f"given sets {name!r} to {fixed[name]!r}, which that column can't hold.")
-    rows, within_seen = RowPosterior(model.mixture, cells), model.to_refine is not None
-    size = max(n, _LEAST_BATCH) if ranges else n
+    row, cells, _ = (
+        model.rows(fixed) if fixed else (pd.DataFrame(), schema.encode(pd.DataFrame(index=[0])), None)
+    )
+    for column, is_unread in zip(schema.modelled, np.isnan(cells[0]), strict=True):
+        if is_unread and column.name in fixed and not column.has_levels:
+            raise InputError(f"given sets {column.name!r} to {fixed[column.name]!r}, which it can't hold.")
+    draw, size = _drawer(model, cells, own_numbers(schema, row, cells)[0], blanks), max(n, _LEAST_BATCH)
     batches: list[NDArray] = []
     while not batches or sum(map(len, batches)) < n:
         # At the rate so far, taken kindly, the batches that are allowed must be able to yield enough.
         if len(batches) * n > _MOST_BATCHES * (sum(map(len, batches)) + 0.1 * n):
             raise InputError(
-                f"Too few of the model's rows fall in the ranges given for {str(list(ranges))[1:-1]}: "
-                f"{sum(map(len, batches)):,} of {len(batches) * size:,}. Widen them, or give single values."
+                f"Too few of the model's rows agree with what is given for {str(list(given))[1:-1]}: "
+                f"{sum(map(len, batches)):,} of {len(batches) * size:,}. Widen the ranges, or give less."
             )
-        draws = np.where(np.isnan(cells), rows.draw(size, rng, within_seen), cells)
+        with single_threaded():
+            numbers = draw(size if ranges else _batch_size(n, batches), rng)
         for name, limits in ranges.items():
-            place = schema.names.get_loc(name)
-            draws = draws[_is_within(schema.modelled[place], draws[:, place], limits)]
-        batches.append(draws)
+            x = numbers[:, place := schema.names.get_loc(name)]
+            has_levels = schema.modelled[place].has_levels
+            numbers = numbers[np.isin(x, limits) if has_levels else (limits[0] <= x) & (x <= limits[1])]
+        batches.append(numbers)
     return _as_frame(model, np.concatenate(batches)[:n], fixed)
+
+
+def _batch_size(n: int, batches: list[NDArray]) -> int:
+    """What is lacking, with room for rows that will be left out."""
+    return min(n, 2 * (n - sum(map(len, batches)))) + _SPARE_ROWS
+
+
+def _drawer(
+    model: FrameQueries, cells: NDArray, fixed: NDArray, blanks: bool
+) -> Callable[[int, np.random.Generator], NDArray]:
+    """What draws up to so many rows, in the units of `own_numbers`, given one row's known `cells`."""
+    if (stand_ins := model.stand_ins) is not None:
+        weights = stand_ins.template_weights(cells[0])
+        return lambda n, rng: stand_ins.draw(n, weights, fixed, blanks, rng)
+    posterior, real = RowPosterior(model.mixture, cells), model.mixture.table.by_row
+
+    def draw(n: int, rng: np.random.Generator) -> NDArray:
+        draws = posterior.draw(n, rng)
+        for column, x in zip(model.schema.modelled, draws.T, strict=True):
+            x[:] = x if column.has_levels else column.numbers(column.decode(x))
+        if blanks:
+            draws[np.isnan(real[rng.integers(len(real), size=n)])] = np.nan
+        return np.where(np.isnan(fixed), draws, fixed)
+
+    return draw
 
 
 def _limits(column: Column, value: Any) -> NDArray:
@@ -60,7 +91,7 @@ def _limits(column: Column, value: Any) -> NDArray:
     limits = column.encode(cells) if column.has_levels else column.numbers(cells)
     is_open = cells.isna().to_numpy() | cells.isin([-np.inf, np.inf]).to_numpy()
     if column.has_levels and not (is_range and column.type == "ordinal"):
-        if len(limits) and not np.isnan(limits).any():
+        if not np.isnan(limits).all():  # A level that the model has not seen is too rare to be drawn.
             return limits
     elif len(limits) == 2 and not np.isnan(limits[~is_open]).any():
         low, high = np.where(is_open, [-np.inf, np.inf], limits)
@@ -73,13 +104,6 @@ def _limits(column: Column, value: Any) -> NDArray:
     raise InputError(f"given sets {column.name!r} to {value!r}. Give one value, or {wanted}.")
 
 
-def _is_within(column: Column, values: NDArray, limits: NDArray) -> NDArray:
-    if column.has_levels:
-        return np.isin(values, limits)
-    numbers = column.numbers(column.decode(values))
-    return (limits[0] <= numbers) & (numbers <= limits[1])
-
-
 def _as_frame(model: FrameQueries, draws: NDArray, fixed: Mapping[Any, Any]) -> pd.DataFrame:
     schema, first, result = model.schema, np.zeros(len(draws), int), {}
     for column in schema.columns:
@@ -88,7 +112,7 @@ def _as_frame(model: FrameQueries, draws: NDArray, fixed: Mapping[Any, Any]) -> 
         elif column.type == "constant" and len(known := model.frame[column.name].dropna()):
             result[column.name] = known.take(first).array
         elif not column.set_aside:
-            result[column.name] = column.decode(draws[:, schema.names.get_loc(column.name)]).array
+            result[column.name] = column.as_cells(draws[:, schema.names.get_loc(column.name)]).array
     frame = _blank_inapplicable(schema, pd.DataFrame(result, pd.RangeIndex(len(draws))), fixed)
     for column in schema.indicators:
         is_blank = frame.pop(column.name).to_numpy(bool)

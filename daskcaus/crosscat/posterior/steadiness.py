@@ -73,7 +73,8 @@ class Steadiness:
 
     @property
     def is_judged(self) -> bool:
-        return len(self.diagnosis.agreements) > 1 and self.diagnosis.n_sweeps >= LEAST_SWEEPS
+        found = self.diagnosis
+        return len(found.agreements) > 1 and found.earlier_sweeps + found.n_sweeps >= LEAST_SWEEPS
 
     @property
     def settled(self) -> bool:
@@ -85,6 +86,7 @@ class Steadiness:
         """What is unsteady, if anything, and what would help. `names` are the modelled columns'."""
         found, n_chains = self.diagnosis, len(self.diagnosis.agreements)
         after = f"after {found.n_sweeps:,} sweep{'s' * (found.n_sweeps > 1)}"
+        after += " since the update" * bool(found.earlier_sweeps)
         more_sweeps = "For more sweeps call resume(), or give the saved model to 'daskcaus crosscat'."
         more_chains = f"n_chains={4 * n_chains} (--chains) would halve the Monte Carlo error."
         if n_chains == 1:

@@ -20,7 +20,10 @@ _CELLS_MEASURED, _LEAST_ROWS_MEASURED = 100_000, 1000
 
 @dataclass(frozen=True)
 class ChainPlan:
-    """What decides a chain's course and which of its sweeps are kept."""
+    """What decides a chain's course and which of its sweeps are kept.
+
+    `earlier_sweeps` were made before the table's last update, after which sweeps count from 1 again.
+    """
 
     seed: int
     init: str
@@ -28,10 +31,12 @@ class ChainPlan:
     samples_per_chain: int
     together: list[list[int]] = field(default_factory=list)
     apart: list[list[int]] = field(default_factory=list)
+    earlier_sweeps: int = 0
 
     def rng(self, chain: int, sweep_number: int) -> np.random.Generator:
         """Each sweep of each chain has its own stream, so no generator needs to be carried between tasks."""
-        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(chain, sweep_number)))
+        key = (chain, sweep_number, self.earlier_sweeps) if self.earlier_sweeps else (chain, sweep_number)
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
 
     def n_burnt(self, n_sweeps: int) -> int:
         return int(n_sweeps * self.burn_in)

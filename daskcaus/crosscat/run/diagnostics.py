@@ -123,6 +123,7 @@ class Diagnosis:
     effective_sample_size: float
     agreements: NDArray
     n_sweeps: int
+    earlier_sweeps: int
     dependent: NDArray
     held_out_score: float
     held_out_error: float
@@ -149,6 +150,7 @@ class Diagnosis:
             effective_sample_size=effective_sample_size(traces),
             agreements=agreements(views),
             n_sweeps=n_sweeps,
+            earlier_sweeps=plan.earlier_sweeps,
             dependent=dependent,
             held_out_score=score,
             held_out_error=error,

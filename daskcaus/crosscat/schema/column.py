@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ...errors import InputError
 from ...tables import infer_types
 from ...tables.cells import number_text
 from .table import BINARY, CATEGORICAL, CONTINUOUS, COUNT
@@ -35,7 +34,8 @@ class Column:
 
     A number x is modelled as ``(f(x - origin) - centre) / spread``, where f is ``asinh(. / knee)`` if `knee`
     is set, and does nothing otherwise. `floor` is the least variance of a cluster, on that scale. Answers are
-    among `usual_values`, if there are any. `blank_of` names the column whose blanks this one marks.
+    among `usual_values`, if there are any, and within `bounds`, whose ends may be None.
+    `blank_of` names the column whose blanks this one marks.
     """
 
     name: str | int
@@ -55,6 +55,7 @@ class Column:
     time_zone: str | None = None
     usual_values: list[float] = field(default_factory=list)
     blank_of: str | int | None = None
+    bounds: list[float | None] = field(default_factory=lambda: [None, None])
 
     @property
     def kind(self) -> int:
@@ -64,9 +65,20 @@ class Column:
     def has_levels(self) -> bool:
         return self.type in ("binary", "categorical", "ordinal")
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        low, high = self.bounds
+        return -np.inf if low is None else low, np.inf if high is None else high
+
     def numbers(self, cells: pd.Series) -> NDArray:
         """The cells as floats in the column's own units, which for dates are days."""
         return to_days(cells) if self.type == "date" else to_numbers(cells)
+
+    def missing_share(self, cells: pd.Series) -> float:
+        """Words among numbers are missing too."""
+        return float(
+            np.mean(cells.isna() if self.set_aside or self.has_levels else np.isnan(self.numbers(cells)))
+        )
 
     def standardise(self, numbers: NDArray) -> NDArray:
         shifted = numbers - self.origin
@@ -84,23 +96,16 @@ class Column:
         return -np.log(self.spread * self.knee / 2) - np.logaddexp(transformed, -transformed)
 
     def encode(self, cells: pd.Series) -> NDArray:
-        """The modelled value of each cell; NaN for a blank or a new level. Raises for an unfit count."""
+        """The modelled value of each cell; NaN for a blank, a new level or an impossible count."""
         if self.has_levels:
-            return self._level_numbers(cells)
+            return self.level_numbers(cells)
         numbers = self.numbers(cells)
         if self.type != "count":
             with np.errstate(over="ignore"):
                 return np.clip(self.standardise(numbers), -_FARTHEST, _FARTHEST)
-        unfit = (numbers < 0) | (numbers > LARGEST_COUNT) | (numbers % 1 > 0)
-        if unfit.any():
-            raise InputError(
-                f"Column {self.name!r} is modelled as a count, but holds {numbers[unfit][0]:g}, which is "
-                f"not a whole number from 0 to {LARGEST_COUNT:,}. Give it the type 'continuous' in "
-                "column_types (--type)."
-            )
-        return numbers
+        return np.where(is_no_count(numbers), np.nan, numbers)
 
-    def _level_numbers(self, cells: pd.Series) -> NDArray:
+    def level_numbers(self, cells: pd.Series) -> NDArray:
         codes, seen = pd.factorize(cells)
         exact = {level: number for number, level in enumerate(self.levels)}
         loose = {_spelling(level): number for level, number in exact.items()}
@@ -113,17 +118,25 @@ class Column:
         Numbers are rounded to the nearest, or else `towards` other modelled values, and never past those.
         """
         if self.has_levels:
-            return pd.Series(self.levels).take(values.astype(int)).reset_index(drop=True)
+            return self.as_cells(values)
         if self.type == "count":
-            return pd.Series(values.astype(np.int64))
-        numbers = self._unstandardise(values)
+            return self.as_cells(self.unstandardise(values))
+        numbers = self.unstandardise(values)
         if towards is None:
-            numbers = self._nearest(numbers)
+            numbers = self.nearest(numbers)
         else:
-            aim = self._nearest(self._unstandardise(towards))
+            aim = self.nearest(self.unstandardise(towards))
             numbers = np.clip(aim, *self._neighbours(numbers))
+        return self.as_cells(np.clip(numbers, *self.limits))
+
+    def as_cells(self, numbers: NDArray) -> pd.Series:
+        """From the column's own units, or levels' numbers. NaN becomes a blank."""
+        if (is_blank := np.isnan(numbers)).any():
+            return self.as_cells(np.where(is_blank, 0, numbers)).mask(is_blank)
+        if self.has_levels:
+            return pd.Series(self.levels).take(numbers.astype(int)).reset_index(drop=True)
         if self.type != "date":
-            return pd.Series(numbers)
+            return pd.Series(numbers.astype(np.int64) if self.type == "count" else numbers)
         seconds = numbers * _DAY.total_seconds()
         dates = pd.Series(seconds.round().astype(np.int64).astype("datetime64[s]"))
         return dates.dt.tz_localize("UTC").dt.tz_convert(self.time_zone) if self.time_zone else dates
@@ -143,13 +156,16 @@ class Column:
         scale = 10.0**self._places
         return np.floor(numbers * scale) / scale + 0.0, np.ceil(numbers * scale) / scale + 0.0
 
-    def _nearest(self, numbers: NDArray) -> NDArray:
+    def nearest(self, numbers: NDArray) -> NDArray:
         if self.usual_values:
             below, above = self._neighbours(numbers)
             return np.where(numbers - below <= above - numbers, below, above)
         return numbers if self._places is None else numbers.round(self._places) + 0.0
 
-    def _unstandardise(self, values: NDArray) -> NDArray:
+    def unstandardise(self, values: NDArray) -> NDArray:
+        """Modelled values in the column's own units, not rounded."""
+        if self.type == "count":
+            return np.clip(values, *self.limits)
         # Student's tails are heavy enough to overflow sinh, so stay within reach of what was seen.
         low, high = self.standardise(np.array([self.lowest, self.highest]))
         transformed = np.clip(values, low - (high - low), high + (high - low)) * self.spread + self.centre
@@ -160,6 +176,10 @@ class Column:
         if self.many_zeros:
             numbers[np.abs(values - self.standardise(np.zeros(1))) < 3 * np.sqrt(self.floor)] = 0
         return np.maximum(numbers, 0) if self.lowest >= 0 and self.type != "date" else numbers
+
+
+def is_no_count(numbers: NDArray) -> NDArray:
+    return (numbers < 0) | (numbers > LARGEST_COUNT) | (numbers % 1 > 0)
 
 
 def _spelling(level: Any) -> str:

@@ -13,7 +13,7 @@ from ...errors import InputError
 from ...tables import fold_name
 from ...tables.numbers import CODE, MANY_LEVELS
 from ...tables.placeholders import describe_code, likely_codes
-from .column import BOUND, KINDS, Column, to_days, to_numbers
+from .column import BOUND, KINDS, LARGEST_COUNT, Column, is_no_count, to_days, to_numbers
 from .grades import in_worded_order
 
 TYPES = (*KINDS, "id", "text", "ignore")
@@ -165,6 +165,11 @@ def _numbers(name: str | int, numbers: NDArray, declared: str | None, may_be_lev
     if len(distinct) == 1:
         return Column(name, "constant", set_aside="it has one value")
     is_whole = bool((distinct % 1 == 0).all() and np.abs(distinct).max() < 2**53)
+    if declared == "count" and len(unfit := numbers[is_no_count(numbers)]):
+        raise InputError(
+            f"Column {name!r} is modelled as a count, but holds {unfit[0]:g}, which is not a whole number "
+            f"from 0 to {LARGEST_COUNT:,}. Give it the type 'continuous' in column_types (--type)."
+        )
     if declared == "count" or (declared is None and is_whole and _looks_counted(numbers, distinct, counts)):
         return Column(name, "count", decimals=0, lowest=float(distinct[0]), highest=float(distinct[-1]))
     if declared is None and is_whole and _numbers_the_rows(name, numbers, distinct):

@@ -18,7 +18,8 @@ from ...tables.base import MAX_CELLS
 from ...tables.placeholders import as_numbers
 from ...validation import as_frame
 from .blanks import explained_blanks, with_none
-from .column import NOT_APPLICABLE, Column, tidy_objects
+from .bounds import set_bounds
+from .column import NOT_APPLICABLE, Column, is_no_count, tidy_objects
 from .column_types import describe_column
 from .declarations import (
     check_declared_levels,
@@ -104,6 +105,7 @@ class Schema:
         not_applicable: Any,
         blank_means_none: Any,
         informative_blanks: Any,
+        bounds: Any,
     ) -> tuple["Schema", pd.DataFrame]:
         """Describe each column, and give the frame with its text parsed and its codes for missing blanked."""
         check_size(*frame.shape)
@@ -137,6 +139,7 @@ class Schema:
         for column in graded_columns(inferred, frame):
             graded = describe_column(column.name, frame[column.name], "ordinal")[0]
             schema.columns[frame.columns.get_loc(column.name)] = replace(graded, notes=column.notes)
+        doubts += set_bounds(schema.columns, bounds)
         schema.columns += indicator_columns(schema.columns, frame, informative_blanks)
         check_size(len(frame), len(schema.columns))
         frame = schema._with_indicators(frame)
@@ -158,6 +161,10 @@ class Schema:
     @cached_property
     def names(self) -> pd.Index:
         return pd.Index([column.name for column in self.modelled])
+
+    @cached_property
+    def id_column(self) -> Any:
+        return next((column.name for column in self.columns if column.type == "id"), None)
 
     def position(self, name: Any, role: str) -> int:
         """The place of a column among the modelled ones."""
@@ -209,8 +216,8 @@ class Schema:
                 result |= (cells.isin(values) | cells.astype(str).isin(list(map(str, values)))).to_numpy(bool)
         return result & frame[name].isna().to_numpy() if name in frame and result.any() else result
 
-    def new_rows(self, table: Any) -> pd.DataFrame:
-        """Parse new rows as the fitted ones were. Columns may be absent or in any order."""
+    def as_rows(self, table: Any) -> pd.DataFrame:
+        """A table, or one row as a Series or a mapping. A bare array gets the fitted columns' names."""
         if isinstance(table, pd.Series) or (
             isinstance(table, Mapping) and not any(map(pd.api.types.is_list_like, table.values()))
         ):
@@ -220,6 +227,11 @@ class Schema:
         n_given = len(known) - len(self.indicators)
         if not isinstance(table, pd.DataFrame) and list(frame.columns) == list(range(n_given)):
             frame = frame.set_axis(known[:n_given], axis=1)
+        return frame
+
+    def new_rows(self, table: Any) -> pd.DataFrame:
+        """Rows to answer a query about. Columns may be absent or in any order."""
+        frame, known = self.as_rows(table), [column.name for column in self.columns]
         unknown = [name for name in frame.columns if name not in known]
         telling = [*self.names, *(column.blank_of for column in self.indicators)]
         if not frame.columns.isin(telling).any() and (unknown or not len(frame.columns)):
@@ -229,6 +241,10 @@ class Schema:
             )
         if unknown:
             warn(f"The model ignores the columns that it does not know: {str(unknown[:10])[1:-1]}.")
+        return self._with_indicators(self.parsed(frame))
+
+    def parsed(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Read new cells as the fitted ones were."""
         parsed = [column.name for column in self.modelled if not column.has_levels]
         frame = self._typed(frame, [name for name in frame.columns if name not in parsed])
         for name in frame.columns.intersection(parsed):
@@ -240,26 +256,29 @@ class Schema:
                 )
         for name in frame.columns.intersection(self.blank_means_none):
             frame[name] = with_none(frame[name], name in parsed or self._has_level_zero(name))
-        return self._with_indicators(frame)
+        return frame
 
     def _has_level_zero(self, name: Any) -> bool:
         return name in self.names and 0 in self.modelled[self.names.get_loc(name)].levels
 
     def new_levels(self, frame: pd.DataFrame, cells: NDArray) -> NDArray:
-        """Where new rows, encoded as `cells`, hold a level that the model has not seen."""
+        """Where new rows, encoded as `cells`, hold an unseen level or an impossible count."""
         result = np.zeros(cells.shape, bool)
         for place, column in enumerate(self.modelled):
             if column.has_levels and column.name in frame:
                 result[:, place] = np.isnan(cells[:, place]) & frame[column.name].notna().to_numpy()
+            elif column.type == "count" and column.name in frame:
+                result[:, place] = is_no_count(column.numbers(frame[column.name]))
         return result
 
     def warn_of_new_levels(self, frame: pd.DataFrame, cells: NDArray) -> None:
         is_new = self.new_levels(frame, cells)
         for place in np.flatnonzero(is_new.any(axis=0))[:_MOST_WARNINGS]:
-            name = self.modelled[place].name
+            name, is_count = self.modelled[place].name, self.modelled[place].type == "count"
+            what = "which no count can be" if is_count else "a level that the model has not seen"
             strays = frame[name][is_new[:, place]].tolist()
             warn(
-                f"Column {name!r} holds {strays[0]!r}, a level that the model has not seen. "
+                f"Column {name!r} holds {strays[0]!r}, {what}. "
                 f"Such cells ({len(strays):,}) count as rare, and say nothing about the rest of their rows."
             )
 

@@ -1,0 +1,53 @@
+"""Which known cells of a row move a prediction, and how far."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ...errors import InputError
+from . import queries
+from .frames import FrameQueries
+
+# Each order of the cells costs a prediction for each cell.
+_PREDICTIONS, _MOST_ORDERS = 1000, 64
+
+
+def explain(model: FrameQueries, target: Any, row: Any, level: Any) -> pd.DataFrame:
+    """Shapley values, from random orders in which the cells become known. Each order is also reversed."""
+    place = model.schema.position(target, "target")
+    column, (frame, cells, position) = model.schema.modelled[place], model.one_row(row, ignored=target)
+    known = np.setdiff1d(np.flatnonzero(~np.isnan(cells)), place)
+    n_pairs = int(np.clip(_PREDICTIONS // (2 * len(known) + 2), 1, _MOST_ORDERS // 2))
+    turns = np.random.default_rng(0).permuted(np.tile(np.arange(len(known)), (n_pairs, 1)), axis=1)
+    turns = np.vstack([turns, len(known) - 1 - turns])
+    is_shown = turns[:, None] < np.arange(len(known) + 1)[:, None]  # (orders, steps, cells)
+    partial = np.tile(cells, (is_shown.shape[0] * is_shown.shape[1], 1))
+    partial[:, known] = np.where(is_shown.reshape(len(partial), len(known)), cells[known], np.nan)
+    positions = None if position is None else np.full(len(partial), position)
+    if column.has_levels:
+        chances = queries.map_rows(queries.curves, model.predictive([place]), partial, positions, place)
+        code = _code(column.level_numbers, level, target, chances[-1])
+        answers, level = chances[:, code], column.levels[code]
+    elif level is not None:
+        raise InputError(f"{target!r} is modelled as {column.type}, so it has no level {level!r}. Omit it.")
+    else:
+        medians = queries.map_rows(queries.best_guesses, model.predictive([place]), partial, positions, place)
+        answers = column.unstandardise(medians[:, 0])
+    answers = answers.reshape(is_shown.shape[:2])
+    effects = np.take_along_axis(np.diff(answers, axis=1), turns, axis=1).mean(axis=0)
+    names = model.schema.names[known].rename("column")
+    result = pd.DataFrame({"value": frame.reindex(columns=names).astype(object).iloc[0], "effect": effects})
+    result = result.iloc[np.argsort(-np.abs(effects), kind="stable")]
+    result["prediction"] = answers[0, 0] + result["effect"].cumsum()
+    result.attrs = {"level": level, "baseline": float(answers[0, 0]), "prediction": float(answers[0, -1])}
+    return result
+
+
+def _code(level_numbers: Any, level: Any, target: Any, chances: NDArray) -> int:
+    if level is None:
+        return int(chances.argmax())
+    if np.isnan(code := level_numbers(pd.Series([level]))[0]):
+        raise InputError(f"{target!r} has no level {level!r}. Choose a column of predict_proba({target!r}).")
+    return int(code)

@@ -1,0 +1,101 @@
+"""Cells that look wrong: how surprising each is, whether chance could explain that, and why."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ...tables.cells import number_text
+from ..schema.column import NOT_APPLICABLE, Column
+from . import queries
+from .frames import FrameQueries
+
+_MOST_CANDIDATES, _MOST_BLAMED = 8, 2
+# Another cell is blamed if, taken alone, it halves the cell's density.
+_LEAST_CONFLICT = np.log(2)
+
+
+def surprises(
+    model: FrameQueries, dependence: NDArray, table: Any, top: int | None, rate: float
+) -> pd.DataFrame:
+    frame, cells, positions = model.rows(table)
+    densities = model.cell_densities(frame, cells, positions)
+    usual = densities if table is None else model.some_fitted_densities
+    means = pd.DataFrame(usual).mean().fillna(0).to_numpy()
+    surprise = means - densities
+    order = np.argsort(-surprise, axis=None, kind="stable")[: np.count_nonzero(~np.isnan(surprise))][:top]
+    p_values = chance_in_a_clean_row(means - usual, surprise.ravel()[order])
+    order, p_values = (each[p_values <= rate] if top is None else each for each in (order, p_values))
+    rows, places = np.unravel_index(order, surprise.shape)
+    values, expected, reasons = np.empty((3, len(rows)), object)
+    predictive = model.predictive(np.unique(places).tolist())
+    for place in np.unique(places).tolist():
+        column, asked = model.schema.modelled[place], rows[places == place]
+        fitted = None if positions is None else asked
+        guesses = queries.map_rows(queries.best_guesses, predictive, cells[asked], fitted, place)[:, 0]
+        expected[places == place] = column.decode(guesses).tolist()
+        values[places == place] = _shown(frame, column, asked)
+        blamed = _conflicts(model, dependence[place], cells[asked], fitted, place)
+        reasons[places == place] = [
+            _reason(model, frame, row, place, cells[row, place] - guess, others)
+            for row, guess, others in zip(asked, guesses, blamed, strict=True)
+        ]
+    result = {"row": frame.index[rows].to_flat_index(), **model.ids("id", frame, rows)}
+    result |= {"column": model.schema.names[places], "value": values, "expected": expected}
+    result |= {"surprise": surprise[rows, places], "p_value": p_values, "flagged": p_values <= rate}
+    return pd.DataFrame(result | {"reason": reasons})
+
+
+def chance_in_a_clean_row(fitted: NDArray, surprise: NDArray) -> NDArray:
+    """The chance that a clean row has a cell as surprising, judged by the `fitted` rows' cells."""
+    raise NotImplementedError
+
+
+def _shown(frame: pd.DataFrame, column: Column, rows: NDArray) -> list[Any]:
+    seen = frame[column.name].iloc[rows].astype(object) if column.name in frame else pd.Series(rows * np.nan)
+    return seen.where(seen.notna(), NOT_APPLICABLE).tolist()
+
+
+def _conflicts(
+    model: FrameQueries, strengths: NDArray, cells: NDArray, positions: NDArray | None, place: int
+) -> list[NDArray]:
+    """For each row, the columns whose cells, each taken alone, make the one at `place` least likely."""
+    others = np.setdiff1d(np.flatnonzero(strengths), place)
+    others = others[np.argsort(-strengths[others], kind="stable")[:_MOST_CANDIDATES]]
+    pairs = np.full((len(others) + 1, *cells.shape), np.nan, np.float32)
+    pairs[:, :, place] = cells[:, place]
+    pairs[np.arange(len(others)), :, others] = cells[:, others].T
+    positions = None if positions is None else np.tile(positions, len(pairs))
+    densities = queries.map_rows(
+        queries.column_densities, model.mixture, pairs.reshape(-1, cells.shape[1]), positions, place
+    ).reshape(len(pairs), len(cells))
+    conflicts = (densities[-1] - densities[:-1]).T
+    worst = np.argsort(-conflicts, axis=1, kind="stable")[:, :_MOST_BLAMED]
+    return [others[some[own[some] > _LEAST_CONFLICT]] for own, some in zip(conflicts, worst, strict=True)]
+
+
+def _reason(
+    model: FrameQueries, frame: pd.DataFrame, row: int, place: int, excess: float, others: NDArray
+) -> str:
+    """`excess` is the cell's modelled value less the expected one, or NaN if it has none."""
+    column = model.schema.modelled[place]
+    if np.isnan(excess):
+        return "a level that the model has not seen" if column.has_levels else "no possible count"
+    if not column.has_levels:
+        number, (least, greatest) = column.numbers(frame[column.name].iloc[[row]])[0], column.limits
+        if not least <= number <= greatest:
+            return "outside the column's bounds"
+        if not column.lowest <= number <= column.highest:
+            return f"{'below' if number < column.lowest else 'above'} every fitted value"
+    directions = ("early", "late") if column.type == "date" else ("low", "high")
+    how = directions[int(excess > 0)] if excess and model.mixture.table.has_order(place) else "rare"
+    cells = [
+        f"{other.name} = {_text(_shown(frame, other, np.array([row]))[0])}"
+        for other in (model.schema.modelled[each] for each in others)
+    ]
+    return f"{how} for {' and '.join(cells)}" if cells else f"{how}, but at odds with no single cell"
+
+
+def _text(value: Any) -> str:
+    return number_text(value) if isinstance(value, float) else str(value).removesuffix(" 00:00:00")

@@ -1,0 +1,74 @@
+"""Carrying chains over to a table that has changed, and sweeping until they have settled on it."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...cluster import fan_out, share
+from ..sampler.moves import Sampler
+from ..sampler.state import UNSEATED, State
+from ..sampler.sweep import Problem
+from .chains import Chain, ChainPlan
+from .diagnostics import Diagnosis
+from .schedule import auto_cap, run_chains
+
+_LEAST_SWEEPS = 4
+
+
+@dataclass(frozen=True)
+class Origins:
+    """For each row and modelled column, its place in the table before, or -1 if it is new."""
+
+    rows: NDArray
+    columns: NDArray
+    keeps_kind: NDArray
+
+
+def carried(problem: Problem, state: State, origins: Origins, rng: np.random.Generator) -> State:
+    """The same partitions of the rows and columns that remain. New ones are drawn given those."""
+    is_old, is_seated = origins.columns >= 0, origins.rows >= 0
+    views, hypers = state.views[origins.columns], problem.priors.location.copy()
+    hypers[origins.keeps_kind] = state.hypers[origins.columns[origins.keeps_kind]]
+    if is_old.any():
+        nearest = problem.affinity[np.ix_(~is_old, is_old)].argmax(axis=1)
+        views[~is_old] = views[is_old][nearest]
+    clusters = np.full((len(state.clusters), len(is_seated)), UNSEATED, np.uint8)
+    for new, old in zip(clusters, state.clusters, strict=True):
+        new[is_seated] = np.unique(old[origins.rows[is_seated]], return_inverse=True)[1]
+    result = State(views, clusters, state.row_alphas.copy(), state.column_alpha, hypers)
+    result.drop_empty_views()
+    sampler = Sampler(problem.table, problem.priors)
+    order = np.append(np.flatnonzero(is_seated), rng.permutation(np.flatnonzero(~is_seated)))
+    sampler.seat(result, order, int(is_seated.sum()), rng)
+    sampler.move_columns(result, rng, np.flatnonzero(~is_old))
+    sampler.move_hypers(result, rng)
+    return result
+
+
+def _carry(problem: Problem, plan: ChainPlan, number: int, state: State | None, origins: Origins) -> Chain:
+    return Chain(number, state and carried(problem, state, origins, plan.rng(number, 0)))
+
+
+def carry_chains(
+    problem: Problem, plan: ChainPlan, chains: list[Chain], origins: Origins, changed_share: float
+) -> list[Chain]:
+    """Chains on the new table, with none of their history.
+
+    They make the share of their earlier sweeps that the table has changed by. They then double those sweeps
+    for as long as the held-out score rises.
+    """
+    shared, cap = share(problem), auto_cap(problem.table)
+    jobs = [(shared, plan, chain.number, chain.state, origins) for chain in chains]
+    chains = fan_out(_carry, jobs, stage="Updating")
+    more = math.ceil(max(_LEAST_SWEEPS, changed_share * min(plan.earlier_sweeps, cap)) / 2)
+    while True:
+        chains = run_chains(problem, plan, chains, [more] * len(chains), None, None)
+        done, is_second = chains[0].n_sweeps, chains[0].n_sweeps > more
+        chains = [
+            replace(each, past_gains=each.past_gains | {done: float(each.gains.sum())}) for each in chains
+        ]
+        if is_second and (2 * done > cap or not Diagnosis.of(chains, plan, problem.table).is_improving):
+            return chains
+        more = done
