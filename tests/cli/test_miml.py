@@ -126,7 +126,8 @@ def test_a_numeric_outcome_with_given_kinds_from_plain_files(run):
     rows[["review"]].assign(stars=stars).to_csv("stars.csv", index=False)
     data = "sentences.csv --id-column review --workers 0"
     said = run(f"fit {data} --labels stars.csv --kinds aspect --outcome stars -o model").stdout
-    assert re.search(r"stars +120 +cause +tasty +removal +\+(1\.9|2\.0)", said) and "in its units" in said
+    low, high = re.search(r"stars +120 +cause +tasty +removal +\S+ +(\S+) to (\S+)", said).groups()
+    assert 1.5 < float(low) < 2 < float(high) < 2.5 and "in its units" in said
     predicted = pd.read_csv(io.StringIO(run(f"predict model {data}").stdout))
     assert np.corrcoef(predicted["stars_prediction"], stars)[0, 1] > 0.9
 
