@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from dask.utils import key_split
-from distributed import get_task_stream
+from distributed import Client, get_task_stream
 
 import daskcaus as dc
 
@@ -66,7 +66,7 @@ def test_the_papers_method_permutes_on_both_workers(client):
 
 
 @pytest.mark.slow
-def test_stability_on_workers_is_that_on_threads(model, birds, client):
-    on_workers = model.stability(birds, n_refits=2)
-    client.close()
+def test_stability_on_workers_is_that_on_threads(model, birds, two_workers):
+    with Client(two_workers):
+        on_workers = model.stability(birds, n_refits=2)
     pd.testing.assert_frame_equal(on_workers, model.stability(birds, n_refits=2))
