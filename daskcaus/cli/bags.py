@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..errors import DaskcausWarning
+from ..errors import DaskcausWarning, InputError
 from .options import Cluster, compute_options
 from .printing import printable
 from .reading import DataOpener, reading_options
@@ -50,12 +50,21 @@ def ingest(
 @click.option("--json", "as_json", is_flag=True, help="Print the facts and the warnings as JSON.")
 @reading_options
 def info(data: str, as_json: bool, open_data: DataOpener) -> None:
-    """Describe DATA, a store or any readable file: sizes, label counts, and what looks wrong."""
+    """Describe DATA, a store or any readable file: sizes, label counts, and what looks wrong.
+
+    A table whose rows are not grouped in bags is described by its columns.
+    """
     from ..bags.readers.checks import label_warnings, reading_warnings
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", DaskcausWarning)
-        bags = open_data(data, labels_needed=False)
+        try:
+            bags = open_data(data, labels_needed=False)
+        except InputError:
+            if (preview := _as_plain_table(data, open_data, as_json)) is None:
+                raise
+            click.echo(preview)
+            return
     raised = [str(warning.message) for warning in caught if warning.category is DaskcausWarning]
     found = list(dict.fromkeys([*raised, *reading_warnings(bags), *label_warnings(bags)]))
     if as_json:
@@ -64,6 +73,20 @@ def info(data: str, as_json: bool, open_data: DataOpener) -> None:
     click.echo(_as_text(data, _facts(bags)))
     if found:
         click.echo("\n" + "\n".join(f"Warning: {message}" for message in found))
+
+
+def _as_plain_table(path: str, open_data: DataOpener, as_json: bool) -> str | None:
+    """None if the user spoke of bags, if the file is no table, or if its first column could name bags."""
+    from ..crosscat.schema.encoding import read_for_model
+    from .crosscat import table_preview
+
+    if open_data.layout != open_data.settings:
+        return None
+    try:
+        table = read_for_model(path, **open_data.layout)
+        return table_preview(path, table, as_json) if table.iloc[:, 0].is_unique else None
+    except InputError:
+        return None
 
 
 def _facts(bags: Bags) -> dict[str, Any]:

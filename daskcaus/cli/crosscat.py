@@ -1,20 +1,27 @@
-"""The commands crosscat, impute and surprises."""
+"""The commands types, crosscat and update."""
 
 from __future__ import annotations
 
-import csv
-import functools
 import json
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..errors import InputError
-from .options import Cluster, collect_options, compute_options
-from .outputs import check_checkpoint_apart, check_spares_inputs
+from .crosscat_source import (
+    ModelInput,
+    column_options,
+    column_settings,
+    comma_separated,
+    new_rows,
+    row_labels,
+    source_options,
+    type_options,
+)
+from .options import Cluster, compute_options
+from .outputs import check_checkpoint_apart
 from .printing import aligned
 from .reading import table_options
 
@@ -24,188 +31,39 @@ if TYPE_CHECKING:
     from ..crosscat.estimator import CrossCat
     from ..crosscat.posterior.groups import Grouping
 
-
-def _auto_or_count(text: str) -> int | str:
-    return text if text == "auto" else int(text)
+_LEVELS_SHOWN = 6
 
 
-def _split(text: str, form: str, *, at_last: bool = False) -> tuple[str, str]:
-    name, _, value = text.rpartition("=") if at_last else text.partition("=")
-    if not name or not value:
-        raise ValueError(f"{text!r} is not of the form {form}.")
-    return name, value
-
-
-def _values(text: str) -> list[str]:
-    return next(csv.reader([text], skipinitialspace=True))
-
-
-def _type(text: str) -> tuple[str, str]:
-    return _split(text, "NAME=TYPE", at_last=True)
-
-
-def _levels(text: str) -> tuple[str, list[str]]:
-    name, levels = _split(text, "NAME=A,B,C")
-    return name, _values(levels)
-
-
-def _rule(text: str) -> tuple[str, str, list[str]]:
-    names, values = _split(text, "NAME:OTHER=A,B")
-    name, _, other = names.partition(":")
-    if not name or not other:
-        raise ValueError(f"{text!r} is not of the form NAME:OTHER=A,B.")
-    return name, other, _values(values)
-
-
-_RUN: dict[str, dict[str, Any]] = {
-    "sweeps": {
-        "type": _auto_or_count,
-        "metavar": "N",
-        "help": "Per chain.  [default: until the answers stop changing]",
-    },
-    "max_time": {"type": click.FloatRange(0, min_open=True), "metavar": "SECONDS", "help": "For sampling."},
-    "checkpoint": {
-        "metavar": "FOLDER",
-        "help": "Keep the chains' progress, so that the same command resumes.",
-    },
-}
-_MODEL: dict[str, dict[str, Any]] = {
-    "chains": {"type": click.IntRange(min=1), "metavar": "N", "help": "Independent chains.  [default: 16]"},
-    "type": {
-        "type": _type,
-        "multiple": True,
-        "metavar": "NAME=TYPE",
-        "help": "continuous, binary, categorical, ordinal, count, date, id, text or ignore. May be repeated.",
-    },
-    "levels": {
-        "type": _levels,
-        "multiple": True,
-        "metavar": "NAME=A,B,C",
-        "help": "All of a column's levels, seen or not. May be repeated.",
-    },
-    "grades": {
-        "type": _levels,
-        "multiple": True,
-        "metavar": "NAME=A,B,C",
-        "help": "An ordinal column's levels, from least to most. May be repeated.",
-    },
-    "missing": {"multiple": True, "metavar": "CODE", "help": "Such as --missing=-999. May be repeated."},
-    "not_applicable": {
-        "type": _rule,
-        "multiple": True,
-        "metavar": "NAME:OTHER=A,B",
-        "help": "NAME does not apply where OTHER is A or B. May be repeated.",
-    },
-    "blank_means_none": {
-        "type": _values,
-        "multiple": True,
-        "metavar": "A,B",
-        "help": "In these columns a blank is the level 'none', or zero.",
-    },
-    "informative_blanks": {
-        "type": _values,
-        "multiple": True,
-        "metavar": "A,B",
-        "help": "Model where these columns are blank, too; 'all' for every column.",
-    },
-    "together": {
-        "type": _values,
-        "multiple": True,
-        "metavar": "A,B",
-        "help": "Columns that must share a view. May be repeated.",
-    },
-    "apart": {
-        "type": _values,
-        "multiple": True,
-        "metavar": "A,B",
-        "help": "Columns that must not. May be repeated.",
-    },
-}
-_ANSWERS: dict[str, dict[str, Any]] = {
-    "answers": {
-        "type": click.Choice(["refined", "plain"]),
-        "help": "Plain answers are the posterior's own.  [default: refined, or as the model was saved]",
-    },
-}
-
-
-@dataclass(frozen=True)
-class _ModelInput:
-    """A saved model, or a table and the model that is yet to be fitted to it."""
-
-    model: CrossCat
-    table: pd.DataFrame | None
-    run: dict[str, Any]
-
-    def sampled(self, resume: bool = False) -> CrossCat:
-        """Fit the table. A saved model makes more sweeps if `resume` is set or an option asks for them."""
-        sweeps = self.run.get("sweeps", "auto")
-        max_time, checkpoint = self.run.get("max_time"), self.run.get("checkpoint")
-        if self.table is not None:
-            self.model.set_params(n_iter=sweeps, max_time=max_time)
-            return self.model.fit(self.table, checkpoint=checkpoint)
-        return (
-            self.model.resume(sweeps, max_time, checkpoint=checkpoint) if resume or self.run else self.model
-        )
-
-
-def _open(path: str, given: dict[str, Any], seed: int, table_settings: dict[str, Any]) -> _ModelInput:
-    from ..crosscat.schema.encoding import check_size, read_for_model
-    from ..storage import stored_kind
-
-    run = {name: given[name] for name in _RUN if name in given}
-    answers = {"refine": given["answers"] == "refined"} if "answers" in given else {}
-    table = None if stored_kind(path) else read_for_model(path, **table_settings)
-
-    from ..crosscat.estimator import CrossCat, load_model  # It takes seconds, so bad files are refused first.
-
-    if table is None:
-        model = load_model(path)
-        if fixed := [name for name in _MODEL if name in given] + ["seed"] * (
-            seed not in (0, model.random_state)
-        ):
-            raise InputError(
-                f"{path} is a saved model, so --{fixed[0].replace('_', '-')} is settled. "
-                "To change it, fit the table again."
-            )
-        return _ModelInput(model.set_params(**answers), None, run)
-    check_size(*table.shape)
-    rules: dict[str, dict[str, list[str]]] = {}
-    for name, other, values in given.get("not_applicable", ()):
-        rules.setdefault(name, {}).setdefault(other, []).extend(values)
-    grades = {name: {"ordinal": levels} for name, levels in given.get("grades", ())}
-    nones, informative = (
-        [name for names in given.get(option, ()) for name in names]
-        for option in ("blank_means_none", "informative_blanks")
-    )
-    model = CrossCat(
-        column_types=dict(given.get("type", ()) + given.get("levels", ())) | grades or None,
-        random_state=seed,
-        missing_values=list(given.get("missing", ())) or None,
-        not_applicable=rules or None,
-        together=list(given.get("together", ())) or None,
-        apart=list(given.get("apart", ())) or None,
-        informative_blanks=(informative == ["all"] and "all" not in table) or informative or None,
-        blank_means_none=nones or None,
-    ).set_params(**answers)
-    return _ModelInput(model.set_params(n_chains=given.get("chains", model.n_chains)), table, run)
-
-
-def _source_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options of a fit to a command, which receives ``open_source`` in place of them and the seed."""
-
-    @functools.wraps(command)
-    def with_source(seed: int, given: dict[str, Any], **arguments: Any) -> None:
-        settings = arguments["table_settings"]
-        command(open_source=lambda path: _open(path, given, seed, settings), **arguments)
-
-    return collect_options(with_source, _MODEL | _ANSWERS | _RUN, "given", dict)
-
-
-def _new_rows(path: str | None, table_settings: dict[str, Any]) -> pd.DataFrame | None:
+@click.command()
+@click.argument("path", metavar="TABLE")
+@click.option("--json", "as_json", is_flag=True, help="Print them as JSON, with all levels.")
+@table_options
+@column_options
+def types(path: str, as_json: bool, given: dict[str, Any], table_settings: dict[str, Any]) -> None:
+    """Say how CrossCat would model each column of TABLE, without fitting it."""
     from ..crosscat.schema.encoding import read_for_model
 
-    return None if path is None else read_for_model(path, **table_settings)
+    table = read_for_model(path, **table_settings)
+    click.echo(table_preview(path, table, as_json, **column_settings(given, table)))
+
+
+def table_preview(title: str, table: pd.DataFrame, as_json: bool, **settings: Any) -> str:
+    from ..crosscat.schema.preview import column_types
+    from ..validation import quoted
+
+    found = column_types(table, **settings)
+    if as_json:
+        return json.dumps(
+            {"n_rows": len(table), "columns": json.loads(found.to_json(orient="index"))}, indent=2
+        )
+    found["about"] = [
+        "; ".join(filter(None, [reason, quoted(levels, _LEVELS_SHOWN), notes]))
+        for reason, levels, notes in zip(
+            found["reason"].fillna(""), found["levels"], found["notes"], strict=True
+        )
+    ]
+    listing = aligned(found[["type", "missing", "about"]].reset_index())
+    return f"{title}: {len(table):,} rows and {table.shape[1]:,} columns\n\n{listing}"
 
 
 def _printable(text: str) -> str:
@@ -246,7 +104,7 @@ def _findings(model: CrossCat, grouping: Grouping) -> dict[str, Any]:
 @click.option("--json", "as_json", is_flag=True, help="Print the groups, columns and diagnostics as JSON.")
 @table_options
 @compute_options
-@_source_options
+@source_options
 def crosscat(
     path: str,
     output: str | None,
@@ -255,7 +113,7 @@ def crosscat(
     check: bool,
     describe: bool,
     as_json: bool,
-    open_source: Callable[[str], _ModelInput],
+    open_source: Callable[[str], ModelInput],
     table_settings: dict[str, Any],
     cluster: Cluster,
 ) -> None:
@@ -296,7 +154,7 @@ def crosscat(
     click.echo(f"{title(grouping)}\n")
     for heading, text in headed_lines(grouping):
         click.echo(click.wrap_text(_printable(f"{heading}: {text}"), 100, subsequent_indent="    "))
-    for number, each in enumerate(categories):
+    for number, each in zip(grouping.numbers, categories, strict=False):
         click.echo(f"\nThe categories of group {number}")
         for category, n_rows, share, *_, summary in each.itertuples():
             click.echo(_printable(f"  {category}: {n_rows:,} rows ({share:.0%}); {summary}"))
@@ -309,98 +167,78 @@ def crosscat(
 
 @click.command()
 @click.argument("path", metavar="MODEL")
-@click.argument("rows", required=False)
-@click.option("-o", "--output", metavar="FILE", help="A .csv, .tsv or .parquet.  [default: standard output]")
-@click.option("--confidence", metavar="FILE", help="Also write each cell's confidence, from 0 to 1.")
-@click.option("--overwrite", is_flag=True, help="Replace files that are already there.")
+@click.option("--append-rows", metavar="FILE", help="A table of new rows.")
+@click.option("--append-columns", metavar="FILE", help="A table of new columns.")
+@click.option("--edit-cells", metavar="FILE", help="A table of new values for some rows and columns.")
+@click.option("--skip-blanks", is_flag=True, help="A blank among the edits leaves its cell as it is.")
+@click.option("--remove-rows", type=comma_separated, multiple=True, metavar="A,B", help="May be repeated.")
+@click.option("-o", "--output", metavar="MODEL", help="Save the updated model here.  [default: over MODEL]")
+@click.option("--overwrite", is_flag=True, help="Replace a model that is already there, such as MODEL.")
+@type_options
 @table_options
 @compute_options
-@_source_options
-def impute(
+def update(
     path: str,
-    rows: str | None,
-    output: str | None,
-    confidence: str | None,
-    overwrite: bool,
-    open_source: Callable[[str], _ModelInput],
-    table_settings: dict[str, Any],
-    cluster: Cluster,
-) -> None:
-    """Fill the blanks of the table that MODEL was fitted to, or of a table of new ROWS.
-
-    MODEL may also be a table, which is then fitted first.
-    """
-    from ..storage.location import Location
-    from ..tables.writing import check_table_output, csv_text, write_table
-
-    for each in filter(None, (output, confidence)):
-        check_spares_inputs(each, path, rows)
-        check_table_output(each, overwrite)
-    if output and confidence and Location(output).url == Location(confidence).url:
-        raise InputError(f"--output and --confidence both name {output}. Give each a file of its own.")
-    source, frame = open_source(path), _new_rows(rows, table_settings)
-    with cluster():
-        filled, sure = source.sampled().impute(frame, return_confidence=True)
-    if output is None:
-        click.echo(csv_text(filled), nl=False)
-    else:
-        write_table(filled, output, overwrite=overwrite)
-        click.echo(f"Wrote {len(filled):,} rows to {output}")
-    if confidence is not None:
-        types = source.model.columns_["type"]
-        for name in filled.columns.intersection(types.index[types == "id"]):
-            sure[name] = filled[name]  # So that the two files can be joined.
-        write_table(sure.round(3), confidence, overwrite=overwrite)
-
-
-@click.command()
-@click.argument("path", metavar="MODEL")
-@click.argument("rows", required=False)
-@click.option("--top", type=click.IntRange(min=1), default=20, show_default=True, metavar="N")
-@click.option("-o", "--output", metavar="FILE", help="A .csv, .tsv or .parquet.  [default: standard output]")
-@click.option("--overwrite", is_flag=True, help="Replace a file that is already there.")
-@table_options
-@compute_options
-@_source_options
-def surprises(
-    path: str,
-    rows: str | None,
-    top: int,
+    append_rows: str | None,
+    append_columns: str | None,
+    edit_cells: str | None,
+    skip_blanks: bool,
+    remove_rows: tuple[list[str], ...],
     output: str | None,
     overwrite: bool,
-    open_source: Callable[[str], _ModelInput],
+    given: dict[str, Any],
     table_settings: dict[str, Any],
+    seed: int,
     cluster: Cluster,
 ) -> None:
-    """List the cells that the rest of their rows explain worst, in MODEL's own table or in new ROWS.
+    """Change the table of a saved CrossCat MODEL, let its chains settle, and say what changed.
 
-    MODEL may also be a table, which is then fitted first. Rows count from 0, below the header. The surprise
-    is how far a cell's log density falls below the mean for its column.
+    Rows are removed, columns appended, rows appended and cells edited, in that order, and all or nothing.
+    Rows go by the model's id column if it has one, and otherwise by their numbers from 0. A table of columns
+    or edits has that column, or one called 'row', or else a row for each fitted row.
     """
-    import pandas as pd
+    from ..storage import check_writable
 
-    from ..tables.writing import check_table_output, write_table
+    if not (append_rows or append_columns or edit_cells or remove_rows):
+        raise click.UsageError("Give --append-rows, --append-columns, --edit-cells or --remove-rows.")
+    if given and not append_columns:
+        raise click.UsageError(f"--{next(iter(given))} is for the columns of --append-columns.")
+    check_writable(output or path, overwrite, kind="crosscat")
 
-    if output is not None:
-        check_spares_inputs(output, path, rows)
-        check_table_output(output, overwrite)
-    source, frame = open_source(path), _new_rows(rows, table_settings)
+    from ..crosscat.estimator import load_model
+
+    model, changes = load_model(path), []
+    rows, columns, edits = (
+        new_rows(each, table_settings) for each in (append_rows, append_columns, edit_cells)
+    )
     with cluster():
-        found = source.sampled().surprises(frame, top)
-    # Numbers, dates and levels share a column. Only a file of text can hold them all as they are.
-    is_delimited = output is not None and not output.lower().endswith(".parquet")
-    for name in ("value", "expected"):
-        cells = [_cell(value, keep_numbers=is_delimited) for value in found[name].tolist()]
-        found[name] = pd.Series(cells, found.index, object)
-    if output is None:
-        click.echo(aligned(found))
-    else:
-        write_table(found, output, overwrite=overwrite)
-        click.echo(f"Wrote {len(found):,} cells to {output}")
+        if remove_rows:
+            labels = row_labels(model, [name for names in remove_rows for name in names])
+            changes.append(model.remove_rows(labels).changes_)
+        if columns is not None:
+            declared = column_settings(given, columns)["column_types"]
+            changes.append(model.append_columns(_by_row(model, columns), column_types=declared).changes_)
+        if rows is not None:
+            changes.append(model.append_rows(rows).changes_)
+        if edits is not None:
+            changes.append(model.edit_cells(_by_row(model, edits), skip_blanks=skip_blanks).changes_)
+    model.save(output or path, overwrite)
+    for what, name, change in (row for each in changes for row in each.itertuples(index=False)):
+        click.echo(_printable(f"{what}{'' if name is None else f' {name}'}: {change}"))
+    click.echo(f"Wrote {output or path}")
 
 
-def _cell(value: Any, keep_numbers: bool) -> str | float:
-    text = f"{value:.12g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
-    if keep_numbers and isinstance(value, int | float) and value < 0:
-        return int(value) if value == int(value) else float(text)
-    return text
+def _by_row(model: CrossCat, table: pd.DataFrame) -> pd.DataFrame:
+    """A table from a file, indexed by the fitted rows that it speaks of."""
+    from ..crosscat.estimator import grouping_of
+
+    fitted = grouping_of(model).posterior
+    key = "row" if fitted.schema.id_column is None else fitted.schema.id_column
+    if key in table:
+        return table.drop(columns=[key]).set_axis(row_labels(model, table[key].tolist()))
+    if len(table) != len(fitted.frame):
+        raise InputError(
+            f"The file has {len(table):,} rows and the model has {len(fitted.frame):,}, so they can't be "
+            f"matched in order. Add a column {key!r} that names each row."
+        )
+    return table.set_axis(fitted.frame.index)

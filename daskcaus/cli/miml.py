@@ -1,9 +1,8 @@
-"""The commands fit, effects, predict, evaluate and second-opinion."""
+"""The commands fit, effects and second-opinion."""
 
 from __future__ import annotations
 
 import functools
-import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -115,7 +114,7 @@ _DESIGN: dict[str, dict[str, Any]] = {
 }
 
 
-def _model_options(command: Callable[..., None]) -> Callable[..., None]:
+def model_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add the options of an estimator and its fit to a command, which receives ``model`` and ``design``."""
 
     @functools.wraps(command)
@@ -145,7 +144,7 @@ def _model_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--stability", type=click.IntRange(min=1), metavar="N", help="Also refit on N random halves.")
 @reading_options
 @compute_options
-@_model_options
+@model_options
 def fit(
     data: str,
     output: str | None,
@@ -223,79 +222,6 @@ def effects(model_path: str, output: str | None, overwrite: bool) -> None:
     else:
         write_table(table, output, overwrite=overwrite)
         click.echo(f"Wrote {len(table):,} effects to {output}")
-
-
-@click.command()
-@click.argument("model_path", metavar="MODEL")
-@click.argument("data")
-@click.option("-o", "--output", metavar="FILE", help="A .csv, .tsv or .parquet.  [default: standard output]")
-@click.option("--overwrite", is_flag=True, help="Replace a file that is already there.")
-@reading_options
-@compute_options
-def predict(
-    model_path: str,
-    data: str,
-    output: str | None,
-    overwrite: bool,
-    open_data: DataOpener,
-    seed: int,
-    cluster: Cluster,
-) -> None:
-    """Write a row for each bag of DATA: its id and each label's probability, decision and key instance.
-
-    The key instance is a position in the bag, counted from 0; it is blank for an empty bag. A numeric
-    outcome has a prediction in the place of a probability and a decision.
-    """
-    from ..miml.frames import predictions
-    from ..miml.loading import load_model
-    from ..miml.model import align, fitted_of
-    from ..tables.writing import check_table_output, csv_text, write_table
-
-    if output is not None:
-        check_spares_inputs(output, model_path, data, *open_data.table_paths)
-        check_table_output(output, overwrite)
-    model = load_model(model_path)
-    bags = open_data(data, labels_needed=False)
-    frames = predictions(align(model, bags), fitted_of(model).predictor, model.label_names_)
-    with cluster():
-        if output is None:
-            for number, frame in enumerate(frames):
-                click.echo(csv_text(frame, header=number == 0), nl=False)
-        else:
-            write_table(frames, output, overwrite=overwrite)
-            click.echo(f"Wrote predictions for {len(bags):,} bags to {output}")
-
-
-@click.command()
-@click.argument("data")
-@click.option("--folds", type=click.IntRange(min=2), default=10, show_default=True, metavar="N")
-@click.option("--json", "as_json", is_flag=True, help="Print each metric's mean and std as JSON.")
-@reading_options
-@compute_options
-@_model_options
-def evaluate(
-    data: str,
-    folds: int,
-    as_json: bool,
-    design: dict[str, Any],
-    model: MIMLModel,
-    open_data: DataOpener,
-    cluster: Cluster,
-) -> None:
-    """Cross-validate on DATA, with shuffled folds that keep each group of bags whole."""
-    from ..miml import evaluation
-    from ..miml.model import check_fit
-
-    bags = open_data(data, labels_needed=design["y"] is None)
-    cohort = check_fit(model, bags, **design)[0]
-    splits = evaluation.splits_of(cohort.bags, folds, model.random_state, cohort.groups)
-    with cluster():
-        result = evaluation.evaluate(model, bags, splits, **design)
-    if as_json:
-        # Through pandas, which writes an undefined metric as null; JSON has no NaN.
-        click.echo(json.dumps(json.loads(result.summary.to_json(orient="index")), indent=2))
-    else:
-        click.echo(f"{aligned(result.summary.reset_index())}\n\n{aligned(result.per_label.reset_index())}")
 
 
 @click.command("second-opinion")

@@ -22,10 +22,9 @@ _LAYOUT: dict[str, dict[str, Any]] = {
     "header_row": {"type": click.IntRange(min=0), "metavar": "N", "help": "The line of names; 0 for none."},
     "sheet": {"metavar": "NAME", "help": "Of a workbook.  [default: the largest]"},
 }
-_TABLE: dict[str, dict[str, Any]] = {
+_CELLS: dict[str, dict[str, Any]] = {
     "day_first/--month-first": {"default": None, "help": "How to read 01/02/2024."},
     "text_columns": {"multiple": True, "metavar": "NAME", "help": "Keep as typed. May be repeated."},
-    **_LAYOUT,
 }
 _BAGS: dict[str, dict[str, Any]] = {
     "labels": {"metavar": "FILE", "help": "A table with a row per bag, Mulan XML, or a folder of .npy."},
@@ -65,6 +64,11 @@ class DataOpener:
     def table_paths(self) -> list[str | None]:
         return [self.settings.get("labels"), self.settings.get("metadata")]
 
+    @property
+    def layout(self) -> dict[str, Any]:
+        """The settings that `read_table` takes too."""
+        return {name: value for name, value in self.settings.items() if name in _LAYOUT}
+
     def __call__(self, path: str, labels_needed: bool = True, **more: Any) -> Bags:
         from ..bags import view_of
         from ..bags.readers.reading import read_bags
@@ -85,4 +89,9 @@ def reading_options(command: Command) -> Command:
 
 def table_options(command: Command) -> Command:
     """Add the options of `read_table` to a command, which receives them as the dict ``table_settings``."""
-    return collect_options(command, _TABLE, "table_settings", dict)
+    return collect_options(command, _CELLS | _LAYOUT, "table_settings", dict)
+
+
+def cell_options(command: Command) -> Command:
+    """Add those that `reading_options` lacks. The command receives them as the dict ``cell_settings``."""
+    return collect_options(command, _CELLS, "cell_settings", dict)

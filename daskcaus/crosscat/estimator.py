@@ -17,7 +17,7 @@ from ..validation import whole_number
 from . import persistence
 from .arguments import check_time, constraint_places, probability, seed_of, sweeps_per_chain
 from .posterior import explanation, imputation, updating
-from .posterior.checks import check_predictions
+from .posterior.checks import check_hidden_cells, check_new_rows
 from .posterior.consensus import DEFAULT_THRESHOLD
 from .posterior.frames import FrameQueries
 from .posterior.groups import Grouping
@@ -31,7 +31,7 @@ from .run.schedule import run_chains
 from .sampler.constraints import Constraints
 from .sampler.sweep import STARTS, Problem
 from .schema import editing
-from .schema.declarations import declared_types
+from .schema.declarations import declared_types, listed
 from .schema.encoding import Schema, table_frame, warn, warn_of_inapplicable
 from .schema.table import EncodedTable
 
@@ -361,10 +361,11 @@ class CrossCat(BaseEstimator):
         """Whether disjoint sets of chains give the same groups and held-out score, which is level."""
         return self._posterior.steadiness.settled
 
-    def check(self) -> pd.DataFrame:
+    def check(self, frame: Any = None, *, columns: Any = None) -> pd.DataFrame:
         """Hide a tenth of the cells, fit again to the rest, and see how well each column is predicted.
 
-        That costs a fit and an imputation, or up to three of each for a table of under 2,500 rows.
+        That costs a fit and an imputation, or up to three of each for a table of under 2,500 rows. With a
+        `frame` of new rows, up to 2,000 of those are scored instead, with no fit. `columns` names which to score.
 
         Returns
         -------
@@ -376,16 +377,19 @@ class CrossCat(BaseEstimator):
             coverage_50 and coverage_90, the shares of cells within the 50% and 90% intervals.
         """
         fitted = self._posterior
+        names = fitted.schema.names if columns is None else listed(columns)
+        places = np.array([fitted.schema.position(name, "columns") for name in names], int)
 
         def refit(table: EncodedTable) -> FrameQueries:
             unfitted = replace(fitted, table=table, chains=[Chain(chain.number) for chain in fitted.chains])
-            sweeps = (
-                None if fitted.plan.earlier_sweeps else self.n_iter_
-            )  # An update makes too few for a start.
+            # An update makes too few sweeps for a start.
+            sweeps = None if fitted.plan.earlier_sweeps else self.n_iter_
             return _advanced(unfitted, sweeps, None, None).queries(bool(self.refine))
 
         with single_threaded():
-            return check_predictions(fitted, refit)
+            if frame is None:
+                return check_hidden_cells(fitted, refit, places)
+            return check_new_rows(fitted, self._queries, frame, places)
 
     def impute(
         self,

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,8 +25,10 @@ _ERRORS = ["error", "linear_error", "constant_error"]
 _CLEAR = 2
 
 
-def check_predictions(fitted: Posterior, refit: Callable[[EncodedTable], FrameQueries]) -> pd.DataFrame:
-    """Hide a tenth of the cells, `refit` to the rest, and score each column. A short table takes turns."""
+def check_hidden_cells(
+    fitted: Posterior, refit: Callable[[EncodedTable], FrameQueries], places: NDArray
+) -> pd.DataFrame:
+    """Hide a tenth of the cells, `refit` to the rest, and score some columns. A short table takes turns."""
     table, rng = fitted.table, np.random.default_rng(fitted.plan.seed)
     parts = rng.permuted(np.tile(np.arange(table.n_rows) % _PARTS, (table.n_columns, 1)), axis=1).T
     known, scores = ~np.isnan(table.by_row), []
@@ -34,35 +37,60 @@ def check_predictions(fitted: Posterior, refit: Callable[[EncodedTable], FrameQu
         hidden &= known.sum(axis=0) - hidden.sum(axis=0) >= 2
         thinned = replace(table, by_row=np.where(hidden, np.float32(np.nan), table.by_row))
         asked, inputs = refit(thinned), _baseline_inputs(thinned)
-        targets = np.flatnonzero(hidden.any(axis=0)).tolist()
+        targets = places[hidden[:, places].any(axis=0)].tolist()
         asked.predictive(targets)
         for place in targets:
             rows = np.flatnonzero(hidden[:, place])[:_MOST_ROWS_SCORED]
-            found = _score_cells(asked, inputs, place, rows, table.by_column[place][rows].astype(float))
-            scores.append(found.assign(place=place))
-    cells = pd.concat(scores) if scores else pd.DataFrame(columns=["place"])
-    return _summarise(fitted, cells.reindex(columns=["place", *_ERRORS, *_COVERAGES]).astype(float))
+            cells = thinned.by_row[rows]
+            cells[:, place] = table.by_row[rows, place]
+            baselines = _baselines(thinned, inputs, place, rows)
+            scores.append(_score_cells(asked, place, fitted.frame.iloc[rows], cells, rows, baselines))
+    return _summarise(fitted, scores).iloc[places]
+
+
+def check_new_rows(fitted: Posterior, asked: FrameQueries, table: Any, places: NDArray) -> pd.DataFrame:
+    """Score some columns of new rows, each given the rest of its row."""
+    frame, cells, _ = asked.rows(table)
+    some = np.sort(np.random.default_rng(fitted.plan.seed).permutation(len(cells))[:_MOST_ROWS_SCORED])
+    frame, cells = frame.iloc[some], cells[some]
+    both = replace(fitted.table, by_row=np.vstack([fitted.table.by_row, cells]))
+    targets, inputs, scores = (
+        places[~np.isnan(cells[:, places]).all(axis=0)].tolist(),
+        _baseline_inputs(both),
+        [],
+    )
+    asked.predictive(targets)
+    for place in targets:
+        rows = np.flatnonzero(~np.isnan(cells[:, place]))
+        baselines = _baselines(both, inputs, place, fitted.table.n_rows + rows)
+        scores.append(_score_cells(asked, place, frame.iloc[rows], cells[rows], None, baselines))
+    return _summarise(fitted, scores).iloc[places]
 
 
 def _score_cells(
-    asked: FrameQueries, inputs: list[NDArray], place: int, rows: NDArray, truth: NDArray
+    asked: FrameQueries,
+    place: int,
+    frame: pd.DataFrame,
+    cells: NDArray,
+    positions: NDArray | None,
+    baselines: tuple[NDArray, NDArray],
 ) -> pd.DataFrame:
-    table, column = asked.mixture.table, asked.schema.modelled[place]
-    cells, baselines = table.by_row[rows], _baselines(table, inputs, place, rows)
+    column, truth, cells = asked.schema.modelled[place], cells[:, place], cells.copy()
+    cells[:, place] = np.nan
     if column.has_levels:
-        chances = queries.map_rows(queries.curves, asked.predictive([place]), cells, rows, place)
+        chances = queries.map_rows(queries.curves, asked.predictive([place]), cells, positions, place)
         marks = truth[:, None] == np.arange(len(column.levels))
         errors = [np.square(each - marks).sum(axis=1) / 2 for each in (chances, *baselines)]
-        return pd.DataFrame(dict(zip(_ERRORS, errors, strict=True)))
-    actual, scores = column.numbers(asked.frame[column.name].iloc[rows]), {}
+        return pd.DataFrame(dict(zip(_ERRORS, errors, strict=True))).assign(place=place)
+    actual, scores = column.numbers(frame[column.name]), {}
     for name, coverage in _COVERAGES.items():
-        ends = asked.interval(place, cells, rows, coverage)
+        ends = asked.interval(place, cells, positions, coverage)
         lower, median, upper = (column.numbers(ends[each]) for each in ends)
         scores[name] = (lower <= actual) & (actual <= upper)
     guesses = [median, *(column.numbers(column.decode(each)) for each in baselines)]
     return pd.DataFrame(
         {name: np.abs(each - actual) for name, each in zip(_ERRORS, guesses, strict=True)} | scores
-    )
+    ).assign(place=place)
 
 
 def _baseline_inputs(table: EncodedTable) -> list[NDArray]:
@@ -85,7 +113,7 @@ def _baselines(
     """The predictions of a ridge or logistic regression on the other columns, and of a constant."""
     from sklearn.linear_model import LogisticRegression, RidgeCV
 
-    known = np.flatnonzero(~np.isnan(table.by_column[place]))
+    known = np.setdiff1d(np.flatnonzero(~np.isnan(table.by_column[place])), rows)
     known = known[:: len(known) // _MOST_BASELINE_ROWS + 1]
     y, others = table.by_column[place][known].astype(float), inputs[:place] + inputs[place + 1 :]
     x, asked = (
@@ -108,7 +136,9 @@ def _baselines(
     return linear, constant
 
 
-def _summarise(fitted: Posterior, cells: pd.DataFrame) -> pd.DataFrame:
+def _summarise(fitted: Posterior, scores: list[pd.DataFrame]) -> pd.DataFrame:
+    cells = pd.concat(scores) if scores else pd.DataFrame(columns=["place"])
+    cells = cells.reindex(columns=["place", *_ERRORS, *_COVERAGES]).astype(float)
     by_column, places = cells.groupby("place"), np.arange(fitted.table.n_columns, dtype=float)
     means = by_column.mean().reindex(places)
     is_linear_best = (means["linear_error"] < means["constant_error"]).to_numpy()[

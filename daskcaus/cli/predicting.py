@@ -1,0 +1,154 @@
+"""The commands predict and evaluate, which serve both kinds of model."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .crosscat_queries import check_model, predict_column
+from .miml import model_options
+from .options import Cluster, compute_options
+from .outputs import check_spares_inputs
+from .printing import aligned
+from .reading import DataOpener, cell_options, reading_options
+
+if TYPE_CHECKING:
+    from ..miml.model import MIMLModel
+
+_FOR_CROSSCAT = ("target", "coverage", "rows", "day_first", "text_columns")
+_FOR_BOTH = ("model_path", "data", "output", "overwrite", "as_json", "seed", "progress")
+_FOR_CLUSTER = ("scheduler", "workers", "memory_limit", "timeout")
+
+
+def _is_crosscat(path: str, open_data: DataOpener) -> bool:
+    """Refuses what the user gave that only the other kind of model takes."""
+    from ..storage import stored_kind
+
+    context, is_crosscat = click.get_current_context(), stored_kind(path) == "crosscat"
+    for parameter in context.command.params:
+        name = str(parameter.name)
+        is_given = context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
+        is_shared = name in (*_FOR_BOTH, *_FOR_CLUSTER, *open_data.layout)
+        if is_given and not is_shared and (name in _FOR_CROSSCAT) != is_crosscat:
+            wanted = "bags" if is_crosscat else "a saved CrossCat model"
+            raise click.UsageError(
+                f"{parameter.get_error_hint(context)} is for {wanted}, which {path} is not."
+            )
+    return is_crosscat
+
+
+@click.command()
+@click.argument("model_path", metavar="MODEL")
+@click.argument("data", required=False)
+@click.option("--target", metavar="NAME", help="With a CrossCat model, the column to predict.")
+@click.option(
+    "--coverage",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.9,
+    show_default=True,
+    metavar="P",
+    help="Of that column's intervals.",
+)
+@click.option("-o", "--output", metavar="FILE", help="A .csv, .tsv or .parquet.  [default: standard output]")
+@click.option("--overwrite", is_flag=True, help="Replace a file that is already there.")
+@reading_options
+@cell_options
+@compute_options
+def predict(
+    model_path: str,
+    data: str | None,
+    target: str | None,
+    coverage: float,
+    output: str | None,
+    overwrite: bool,
+    open_data: DataOpener,
+    cell_settings: dict[str, Any],
+    seed: int,
+    cluster: Cluster,
+) -> None:
+    """Write a row for each bag of DATA: its id and each label's probability, decision and key instance.
+
+    The key instance is a position in the bag, counted from 0; it is blank for an empty bag. A numeric
+    outcome has a prediction in the place of a probability and a decision.
+
+    With a CrossCat MODEL, write the likeliest level of --target and each level's probability, or its median
+    and interval, for each row of the table DATA. With no DATA, the rows are the fitted ones.
+    """
+    if _is_crosscat(model_path, open_data):
+        settings = open_data.layout | cell_settings
+        predict_column(model_path, data, target, coverage, output, overwrite, settings, cluster)
+    elif data is None:
+        raise click.UsageError("Missing argument 'DATA'.")
+    else:
+        _predict_bags(model_path, data, output, overwrite, open_data, cluster)
+
+
+def _predict_bags(
+    model_path: str, data: str, output: str | None, overwrite: bool, open_data: DataOpener, cluster: Cluster
+) -> None:
+    from ..miml.frames import predictions
+    from ..miml.loading import load_model
+    from ..miml.model import align, fitted_of
+    from ..tables.writing import check_table_output, csv_text, write_table
+
+    if output is not None:
+        check_spares_inputs(output, model_path, data, *open_data.table_paths)
+        check_table_output(output, overwrite)
+    model = load_model(model_path)
+    bags = open_data(data, labels_needed=False)
+    frames = predictions(align(model, bags), fitted_of(model).predictor, model.label_names_)
+    with cluster():
+        if output is None:
+            for number, frame in enumerate(frames):
+                click.echo(csv_text(frame, header=number == 0), nl=False)
+        else:
+            write_table(frames, output, overwrite=overwrite)
+            click.echo(f"Wrote predictions for {len(bags):,} bags to {output}")
+
+
+@click.command()
+@click.argument("data")
+@click.argument("rows", required=False)
+@click.option("--target", metavar="NAME", help="With a CrossCat model, score only this column.")
+@click.option("--folds", type=click.IntRange(min=2), default=10, show_default=True, metavar="N")
+@click.option("--json", "as_json", is_flag=True, help="Print each metric's mean and std as JSON.")
+@reading_options
+@cell_options
+@compute_options
+@model_options
+def evaluate(
+    data: str,
+    rows: str | None,
+    target: str | None,
+    folds: int,
+    as_json: bool,
+    design: dict[str, Any],
+    model: MIMLModel,
+    open_data: DataOpener,
+    cell_settings: dict[str, Any],
+    cluster: Cluster,
+) -> None:
+    """Cross-validate on the bags of DATA, with shuffled folds that keep each group of bags whole.
+
+    If DATA is a saved CrossCat model, score its predictions of each column beside simple baselines: on a
+    table of new ROWS or, with none, on cells that are hidden from a new fit.
+    """
+    if _is_crosscat(data, open_data):
+        check_model(data, rows, target, as_json, open_data.layout | cell_settings, cluster)
+        return
+
+    from ..miml import evaluation
+    from ..miml.model import check_fit
+
+    bags = open_data(data, labels_needed=design["y"] is None)
+    cohort = check_fit(model, bags, **design)[0]
+    splits = evaluation.splits_of(cohort.bags, folds, model.random_state, cohort.groups)
+    with cluster():
+        result = evaluation.evaluate(model, bags, splits, **design)
+    if as_json:
+        # Through pandas, which writes an undefined metric as null; JSON has no NaN.
+        click.echo(json.dumps(json.loads(result.summary.to_json(orient="index")), indent=2))
+    else:
+        click.echo(f"{aligned(result.summary.reset_index())}\n\n{aligned(result.per_label.reset_index())}")
