@@ -365,7 +365,8 @@ class CrossCat(BaseEstimator):
         """Hide a tenth of the cells, fit again to the rest, and see how well each column is predicted.
 
         That costs a fit and an imputation, or up to three of each for a table of under 2,500 rows. With a
-        `frame` of new rows, up to 2,000 of those are scored instead, with no fit. `columns` names which to score.
+        `frame` of new rows, up to 2,000 of those are scored instead, with no fit.
+        `columns` names the columns to score.
 
         Returns
         -------

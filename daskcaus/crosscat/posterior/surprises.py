@@ -14,6 +14,7 @@ from .frames import FrameQueries
 _MOST_CANDIDATES, _MOST_BLAMED = 8, 2
 # Another cell is blamed if, taken alone, it halves the cell's density.
 _LEAST_CONFLICT = np.log(2)
+_DOUBTED_SHARE, _TOO_FEW_ROWS, _ROUNDING = 0.1, 4, 1e-6
 
 
 def surprises(
@@ -25,7 +26,8 @@ def surprises(
     means = pd.DataFrame(usual).mean().fillna(0).to_numpy()
     surprise = means - densities
     order = np.argsort(-surprise, axis=None, kind="stable")[: np.count_nonzero(~np.isnan(surprise))][:top]
-    p_values = chance_in_a_clean_row(means - usual, surprise.ravel()[order])
+    n_doubted = int(_DOUBTED_SHARE * len(usual)) if table is None else 0
+    p_values = chance_in_a_clean_row(means - usual, surprise.ravel()[order], n_doubted)
     order, p_values = (each[p_values <= rate] if top is None else each for each in (order, p_values))
     rows, places = np.unravel_index(order, surprise.shape)
     values, expected, reasons = np.empty((3, len(rows)), object)
@@ -47,9 +49,17 @@ def surprises(
     return pd.DataFrame(result | {"reason": reasons})
 
 
-def chance_in_a_clean_row(fitted: NDArray, surprise: NDArray) -> NDArray:
-    """The chance that a clean row has a cell as surprising, judged by the `fitted` rows' cells."""
-    raise NotImplementedError
+def chance_in_a_clean_row(fitted: NDArray, surprise: NDArray, n_doubted: int) -> NDArray:
+    """The share of the `fitted` rows that have a cell as surprising: a conformal p-value.
+
+    The highest rows are not counted on, being too few, or else the very errors that are sought. Beyond them
+    the share falls by a factor of e for each nat, as it does for rows that follow the model.
+    """
+    highest = np.sort(np.fmax.reduce(fitted, axis=1))
+    highest = highest[~np.isnan(highest)]
+    anchor = highest[-min(max(n_doubted, _TOO_FEW_ROWS) + 1, len(highest))]
+    n_as_high = len(highest) - np.searchsorted(highest, np.minimum(surprise, anchor) - _ROUNDING)
+    return (n_as_high + 1) / (len(highest) + 1) * np.exp(-np.maximum(surprise - anchor, 0))
 
 
 def _shown(frame: pd.DataFrame, column: Column, rows: NDArray) -> list[Any]:
