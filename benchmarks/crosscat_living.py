@@ -171,7 +171,7 @@ def flags(options):
             p_values = least.reindex(dirty.index, fill_value=1)
             both = pd.get_dummies(pd.concat([train, dirty]).select_dtypes(exclude="datetime"), dtype=float)
             both = both.fillna(both.median())
-            forest = IsolationForest(300, random_state=seed).fit(both[: len(train)])
+            forest = IsolationForest(n_estimators=300, random_state=seed).fit(both[: len(train)])
             figures = {f"clean at {rate:.0%}": np.mean(p_values[~is_wrong] <= rate) for rate in (0.01, 0.05)}
             figures["precision"] = average_precision_score(is_wrong, -p_values)
             figures["forest's"] = average_precision_score(is_wrong, -forest.score_samples(both[len(train) :]))

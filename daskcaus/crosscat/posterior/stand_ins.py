@@ -3,7 +3,7 @@
 The posterior would draw a row's cluster in each view by itself, and so lose every link between views.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,12 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from ..schema.encoding import Schema
-from .marginals import Marginal
+from .links import Link, Rows, most_related
+from .marginals import Levels, Ranks
 from .mixture import Mixture, clipped_log_weights
 from .orderings import Ordering, find_orderings
 
-_MOST_REPAIRS = 8
+_MOST_REPAIRS, _MOST_ROWS_LEARNED, _ROWS_PER_BLOCK = 8, 5000, 10_000
 # With more copies than this, the table has so few possible rows that a copy singles nobody out.
 _MOST_COPIES = 0.05
 
@@ -39,17 +40,41 @@ class StandIns:
     def __init__(self, schema: Schema, frame: pd.DataFrame, mixture: Mixture) -> None:
         self._mixture, self._columns = mixture, schema.modelled
         self._real = own_numbers(schema, frame, mixture.table.by_row)
-        self._marginals = {
-            place: Marginal.of(mixture, place, column, self._real[:, place])
-            for place, column in enumerate(self._columns)
-            if not column.has_levels
+        self._marginals = list(map(self._marginal, range(len(self._columns))))
+        self._ranks = {
+            place: each
+            for place, each in enumerate(self._marginals)
+            if isinstance(each, Ranks) and not self._columns[place].has_levels
         }
+
+    def _marginal(self, place: int) -> Levels | Ranks:
+        mixture, known = self._mixture, np.flatnonzero(~np.isnan(self._mixture.table.by_column[place]))
+        cells, clusters = self._real[known, place], self._clusters(place, np.c_[: len(mixture.states)], known)
+        if mixture.table.has_order(place):
+            return Ranks(mixture, place, self._columns[place], cells, clusters)
+        return Levels(mixture, place, cells, clusters)
 
     @cached_property
     def _orderings(self) -> list[Ordering]:
-        places = np.array(list(self._marginals), int)
+        places = np.array(list(self._ranks), int)
         is_date = np.array([self._columns[place].type == "date" for place in places], bool)
         return find_orderings(self._real, places[is_date]) + find_orderings(self._real, places[~is_date])
+
+    @cached_property
+    def _related(self) -> NDArray:
+        return most_related(self._mixture.table)
+
+    def links(self, is_free: NDArray) -> list[Link]:
+        """How to draw the free columns, in order: those with an order first. The others are given."""
+        rng, is_known = np.random.default_rng(0), ~is_free
+        rows = rng.permutation(len(self._real))[:_MOST_ROWS_LEARNED]
+        samples, links = rng.integers(len(self._mixture.states), size=len(rows)), []
+        real = Rows(self._marginals, self._real[rows], lambda place: self._clusters(place, samples, rows))
+        for place in sorted(np.flatnonzero(is_free), key=lambda at: isinstance(self._marginals[at], Levels)):
+            related = self._related[place]
+            links.append(Link.learned(real, place, related, related[is_known[related]], rng))
+            is_known[place] = True
+        return links
 
     @cached_property
     def _real_hashes(self) -> NDArray:
@@ -75,16 +100,20 @@ class StandIns:
         totals = weights.sum(axis=1, keepdims=True)
         return weights / totals * np.exp(clipped_log_weights(np.log(totals) + highest))
 
-    def _draw(self, place: int, samples: NDArray, rows: NDArray, rng: Generator) -> NDArray:
-        draws = self._mixture.column(place).predictive.draw(self._clusters(place, samples, rows), rng)
-        return self._marginals[place].numbers(draws, rng) if place in self._marginals else draws
-
-    def draw(self, n: int, weights: NDArray, fixed: NDArray, blanks: bool, rng: Generator) -> NDArray:
+    def draw(
+        self, n: int, weights: NDArray, links: list[Link], fixed: NDArray, blanks: bool, rng: Generator
+    ) -> NDArray:
         """Up to `n` rows that hold the numbers in `fixed`. Copies and impossible rows are left out."""
         samples, rows = np.unravel_index(rng.choice(weights.size, n, p=weights.ravel()), weights.shape)
         is_free, result = np.isnan(fixed), np.tile(fixed, (n, 1))
-        for place in np.flatnonzero(is_free).tolist():
-            result[:, place] = self._draw(place, samples, rows, rng)
+        for block in (slice(start, start + _ROWS_PER_BLOCK) for start in range(0, n, _ROWS_PER_BLOCK)):
+            drawn = Rows(
+                self._marginals,
+                result[block],
+                partial(self._clusters, samples=samples[block], rows=rows[block]),
+            )
+            for link in links:
+                link.draw(drawn, rng)
         if blanks:
             result[np.isnan(self._real[rows]) & is_free] = np.nan
         orderings = [each for each in self._orderings if self._can_hold(each, fixed)]
@@ -100,7 +129,7 @@ class StandIns:
         """What is given comes first, even if no row of the table is like it."""
         best, (lesser, greater, _) = fixed.copy(), ordering
         for place, end in ((lesser, 0), (greater, -1)):
-            best[place] = self._marginals[place].cells[end] if np.isnan(fixed[place]) else fixed[place]
+            best[place] = self._ranks[place].cells[end] if np.isnan(fixed[place]) else fixed[place]
         return not ordering.is_broken(best[None])[0]
 
     def _repair(
@@ -121,10 +150,12 @@ class StandIns:
         is_tied = rng.random(len(broken)) < lacking / len(broken)
         for place, other in (pair, pair[::-1]):
             if is_free[place]:
-                marginal, tied, again = self._marginals[place], broken[is_tied], broken[~is_tied]
+                marginal, tied, again = self._ranks[place], broken[is_tied], broken[~is_tied]
                 values = numbers[tied, other]
                 fits = (marginal.cells[0] <= values) & (values <= marginal.cells[-1])
                 numbers[tied, place] = np.where(
                     fits, self._columns[place].nearest(values), numbers[tied, place]
                 )
-                numbers[again, place] = self._draw(place, samples[again], rows[again], rng)
+                numbers[again, place] = marginal.draw(
+                    self._clusters(place, samples[again], rows[again]), 0, rng
+                )
