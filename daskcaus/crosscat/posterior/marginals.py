@@ -18,7 +18,7 @@ _MOST_PLACES, _COMMON_LEVELS, _LEAST_SHARE = 15, 8, 1e-3
 _APART = 2.0
 
 
-class Levels:
+class LevelMarginal:
     """A column with no order. A lean adds to the log odds of its commonest levels."""
 
     def __init__(self, mixture: Mixture, place: int, cells: NDArray, clusters: NDArray) -> None:
@@ -46,7 +46,7 @@ class Levels:
         return np.sum(below < rng.random((len(clusters), 1)), axis=1, dtype=float)
 
 
-class Ranks:
+class RankMarginal:
     """A column with an order. A draw's rank among all the model's draws becomes that rank among real cells.
 
     That keeps ranges, codes, zeros and heaps at round numbers. A lean adds to a draw's normal score within

@@ -69,8 +69,8 @@ def _drawer(
 ) -> Callable[[int, np.random.Generator], NDArray]:
     """What draws up to so many rows, in the units of `own_numbers`, given one row's known `cells`."""
     if (stand_ins := model.stand_ins) is not None:
-        weights, links = stand_ins.template_weights(cells[0]), stand_ins.links(np.isnan(fixed))
-        return lambda n, rng: stand_ins.draw(n, weights, links, fixed, blanks, rng)
+        weights, leans = stand_ins.template_weights(cells[0]), stand_ins.leans(np.isnan(fixed))
+        return lambda n, rng: stand_ins.draw(n, weights, leans, fixed, blanks, rng)
     posterior, real = RowPosterior(model.mixture, cells), model.mixture.table.by_row
 
     def draw(n: int, rng: np.random.Generator) -> NDArray:

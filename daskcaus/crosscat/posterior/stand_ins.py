@@ -11,8 +11,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from ..schema.encoding import Schema
-from .links import Link, Rows, most_related
-from .marginals import Levels, Ranks
+from .leans import Lean, Rows, most_related
+from .marginals import LevelMarginal, RankMarginal
 from .mixture import Mixture, clipped_log_weights
 from .orderings import Ordering, find_orderings
 
@@ -44,15 +44,15 @@ class StandIns:
         self._ranks = {
             place: each
             for place, each in enumerate(self._marginals)
-            if isinstance(each, Ranks) and not self._columns[place].has_levels
+            if isinstance(each, RankMarginal) and not self._columns[place].has_levels
         }
 
-    def _marginal(self, place: int) -> Levels | Ranks:
+    def _marginal(self, place: int) -> LevelMarginal | RankMarginal:
         mixture, known = self._mixture, np.flatnonzero(~np.isnan(self._mixture.table.by_column[place]))
         cells, clusters = self._real[known, place], self._clusters(place, np.c_[: len(mixture.states)], known)
         if mixture.table.has_order(place):
-            return Ranks(mixture, place, self._columns[place], cells, clusters)
-        return Levels(mixture, place, cells, clusters)
+            return RankMarginal(mixture, place, self._columns[place], cells, clusters)
+        return LevelMarginal(mixture, place, cells, clusters)
 
     @cached_property
     def _orderings(self) -> list[Ordering]:
@@ -64,17 +64,19 @@ class StandIns:
     def _related(self) -> NDArray:
         return most_related(self._mixture.table)
 
-    def links(self, is_free: NDArray) -> list[Link]:
+    def leans(self, is_free: NDArray) -> list[Lean]:
         """How to draw the free columns, in order: those with an order first. The others are given."""
         rng, is_known = np.random.default_rng(0), ~is_free
         rows = rng.permutation(len(self._real))[:_MOST_ROWS_LEARNED]
-        samples, links = rng.integers(len(self._mixture.states), size=len(rows)), []
+        samples, leans = rng.integers(len(self._mixture.states), size=len(rows)), []
         real = Rows(self._marginals, self._real[rows], lambda place: self._clusters(place, samples, rows))
-        for place in sorted(np.flatnonzero(is_free), key=lambda at: isinstance(self._marginals[at], Levels)):
+        for place in sorted(
+            np.flatnonzero(is_free), key=lambda at: isinstance(self._marginals[at], LevelMarginal)
+        ):
             related = self._related[place]
-            links.append(Link.learned(real, place, related, related[is_known[related]], rng))
+            leans.append(Lean.learned(real, place, related, related[is_known[related]], rng))
             is_known[place] = True
-        return links
+        return leans
 
     @cached_property
     def _real_hashes(self) -> NDArray:
@@ -101,7 +103,7 @@ class StandIns:
         return weights / totals * np.exp(clipped_log_weights(np.log(totals) + highest))
 
     def draw(
-        self, n: int, weights: NDArray, links: list[Link], fixed: NDArray, blanks: bool, rng: Generator
+        self, n: int, weights: NDArray, leans: list[Lean], fixed: NDArray, blanks: bool, rng: Generator
     ) -> NDArray:
         """Up to `n` rows that hold the numbers in `fixed`. Copies and impossible rows are left out."""
         samples, rows = np.unravel_index(rng.choice(weights.size, n, p=weights.ravel()), weights.shape)
@@ -112,8 +114,8 @@ class StandIns:
                 result[block],
                 partial(self._clusters, samples=samples[block], rows=rows[block]),
             )
-            for link in links:
-                link.draw(drawn, rng)
+            for lean in leans:
+                lean.draw(drawn, rng)
         if blanks:
             result[np.isnan(self._real[rows]) & is_free] = np.nan
         orderings = [each for each in self._orderings if self._can_hold(each, fixed)]

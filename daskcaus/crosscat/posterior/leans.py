@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ..schema.table import EncodedTable
 from .dependence import strengths
-from .marginals import Levels, Ranks
+from .marginals import LevelMarginal, RankMarginal
 
 _MOST_RELATED, _LEAST_CELLS = 16, 30
 _PENALTIES = np.geomspace(0.1, 1e5, 13)
@@ -30,7 +30,7 @@ def most_related(table: EncodedTable) -> NDArray:
 class Rows:
     """Real or simulated rows, with a way to find their clusters in any column's view."""
 
-    marginals: list[Levels | Ranks]
+    marginals: list[LevelMarginal | RankMarginal]
     cells: NDArray
     clusters: Callable[[int], NDArray]
     _residuals: dict[int, NDArray] = field(default_factory=dict)
@@ -53,7 +53,7 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Link:
+class Lean:
     """The regression for one column. `spread` is the standard deviation of what it leaves unexplained."""
 
     place: int
@@ -64,7 +64,7 @@ class Link:
     spread: float
 
     @classmethod
-    def learned(cls, real: Rows, place: int, related: NDArray, known: NDArray, rng: Generator) -> "Link":
+    def learned(cls, real: Rows, place: int, related: NDArray, known: NDArray, rng: Generator) -> "Lean":
         from sklearn.linear_model import RidgeCV
 
         rows = np.flatnonzero(~np.isnan(real.cells[:, place]))
@@ -79,9 +79,9 @@ class Link:
     def draw(self, rows: Rows, rng: Generator) -> None:
         """Fill in this column of `rows`."""
         marginal, clusters = rows.marginals[self.place], rows.clusters(self.place)
-        leans = rows.inputs(self.related, self.known) @ self.slopes + self.intercept
+        shifts = rows.inputs(self.related, self.known) @ self.slopes + self.intercept
         rows.cells[:, self.place] = (
-            marginal.draw(clusters, leans, rng, self.spread)
-            if isinstance(marginal, Ranks)
-            else marginal.draw(clusters, leans, rng)
+            marginal.draw(clusters, shifts, rng, self.spread)
+            if isinstance(marginal, RankMarginal)
+            else marginal.draw(clusters, shifts, rng)
         )
