@@ -19,22 +19,36 @@ _NEGLIGIBLE_LOSS = 0.002
 _NOTABLE, _MOST_REMARKS, _LEAST_KNOWN = 0.4, 5, 5
 
 
-def merged(table: EncodedTable, columns: NDArray, clusters: NDArray, most: int) -> NDArray:
-    """At most `most` categories, largest first. Each step makes the merge that loses least information."""
+def _tallies(table: EncodedTable, columns: NDArray, clusters: NDArray) -> NDArray:
+    """Counts of cells, of shape (clusters, columns, bins)."""
     n, tallies = int(clusters.max()) + 1, []
     for column in columns:
         bins = binned(table.by_column[column], table.has_order(column), _BINS)
         codes = clusters[bins >= 0].astype(int) * _BINS + bins[bins >= 0]
         tallies.append(np.bincount(codes, minlength=n * _BINS).reshape(n, _BINS))
-    counts, labels = np.stack(tallies, axis=1).astype(float), np.arange(n)
+    return np.stack(tallies, axis=1).astype(float)
 
-    def log_likelihood(counts: NDArray) -> NDArray:
-        totals = counts.sum(axis=-1)
-        return (xlogy(counts, counts).sum(axis=-1) - xlogy(totals, totals)).sum(axis=-1)
 
-    own = log_likelihood(counts)
-    negligible = _NEGLIGIBLE_LOSS * (own.sum() - log_likelihood(counts.sum(axis=0)))
-    losses = np.array([own[k] + own - log_likelihood(counts[k] + counts) for k in range(n)]).round(6)
+def _log_likelihood(counts: NDArray) -> NDArray:
+    totals = counts.sum(axis=-1)
+    return (xlogy(counts, counts).sum(axis=-1) - xlogy(totals, totals)).sum(axis=-1)
+
+
+def _information(counts: NDArray) -> float:
+    return float(_log_likelihood(counts).sum() - _log_likelihood(counts.sum(axis=0)))
+
+
+def information_in(table: EncodedTable, columns: NDArray, clusters: NDArray) -> float:
+    """What the clusters tell about these columns' binned cells, in nats."""
+    return _information(_tallies(table, columns, clusters))
+
+
+def merged(table: EncodedTable, columns: NDArray, clusters: NDArray, most: int) -> NDArray:
+    """At most `most` categories, largest first. Each step makes the merge that loses least information."""
+    counts = _tallies(table, columns, clusters)
+    n, labels = len(counts), np.arange(len(counts))
+    own, negligible = _log_likelihood(counts), _NEGLIGIBLE_LOSS * _information(counts)
+    losses = np.array([own[k] + own - _log_likelihood(counts[k] + counts) for k in range(n)]).round(6)
     np.fill_diagonal(losses, np.inf)
     for n_left in range(n, 1, -1):
         kept, gone = np.unravel_index(losses.argmin(), losses.shape)
@@ -42,9 +56,9 @@ def merged(table: EncodedTable, columns: NDArray, clusters: NDArray, most: int) 
             break
         labels[labels == gone] = kept
         counts[kept] += counts[gone]
-        own[kept], losses[gone], losses[:, gone] = log_likelihood(counts[kept]), np.inf, np.inf
+        own[kept], losses[gone], losses[:, gone] = _log_likelihood(counts[kept]), np.inf, np.inf
         others = np.setdiff1d(labels, kept)
-        loss = own[kept] + own[others] - log_likelihood(counts[kept] + counts[others])
+        loss = own[kept] + own[others] - _log_likelihood(counts[kept] + counts[others])
         losses[kept, others] = losses[others, kept] = loss.round(6)
     result = labels[clusters]
     return np.argsort(np.argsort(-np.bincount(result), kind="stable"))[result]

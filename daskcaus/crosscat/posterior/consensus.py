@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import entr
 
 DEFAULT_THRESHOLD = 0.75
 _ROWS_COMPARED = 5000
@@ -30,12 +31,13 @@ def central_clustering(clusterings: list[NDArray]) -> NDArray:
     """The clustering nearest to the others in variation of information, with its largest cluster first."""
     rows = np.random.default_rng(0).permutation(len(clusterings[0]))[:_ROWS_COMPARED]
     some = [clustering[rows].astype(np.int64) for clustering in clusterings]
-    own = np.array([_entropy(each) for each in some])
-    distances = np.zeros((len(some), len(some)))
-    for i, j in zip(*np.triu_indices(len(some), 1), strict=True):
-        distances[i, j] = distances[j, i] = (
-            2 * _entropy(some[i] * (some[j].max() + 1) + some[j]) - own[i] - own[j]
-        )
+    terms = entr(np.arange(len(rows) + 1) / len(rows))  # An entropy is a sum of these, by count.
+    own = np.array([terms[np.bincount(each)].sum() for each in some])
+    distances, width = np.zeros((len(some), len(some))), max(each.max() for each in some) + 1
+    for i, first in enumerate(each * width for each in some):
+        for j in range(i):
+            joint = terms[np.bincount(first + some[j])].sum()
+            distances[i, j] = distances[j, i] = 2 * joint - own[i] - own[j]
     # Rounded, so that a tie goes to the first whatever the processor's last digits.
     central = clusterings[distances.sum(axis=1).round(9).argmin()]
     return np.argsort(np.argsort(-np.bincount(central), kind="stable"))[central]
@@ -56,12 +58,6 @@ def n_reproducible(central: NDArray, clusterings: list[NDArray]) -> int:
             & (sizes >= _FAIR_SHARE * len(rows))
         )
     )
-
-
-def _entropy(labels: NDArray) -> float:
-    shares = np.bincount(labels) / len(labels)
-    shares = shares[shares > 0]
-    return float(-shares @ np.log(shares))
 
 
 def share_explained(values: NDArray, clusters: NDArray) -> float:

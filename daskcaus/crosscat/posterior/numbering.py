@@ -1,6 +1,6 @@
 """Numbers for groups and categories that last from one update to the next."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,9 @@ from scipy.optimize import linear_sum_assignment
 
 # A part persists if Dice's coefficient between its old and its new members is at least this.
 _SAME_PART = 0.5
+_NEARLY_ALL = 0.9
+# A row leaves its category only if the rows that share its clusters favour another by these odds.
+_ODDS_TO_LEAVE = 10
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,33 @@ def group_numbers(groups: Sequence[Sequence[Any]], earlier: Earlier | None) -> l
     return _lasting_numbers(shared, sizes, old_sizes, np.array(earlier.numbers, int)).tolist()
 
 
-def lasting_categories(candidates: Sequence[NDArray], earlier: NDArray) -> NDArray:
-    """Of several clusterings, the one that leaves most rows in their `earlier` categories, so numbered."""
+def lasting_categories(
+    fresh: NDArray, earlier: NDArray, clusterings: list[NDArray], information: Callable[[NDArray], float]
+) -> NDArray:
+    """The categories after an update, numbered as the `earlier` ones, which are -1 in a new row.
+
+    Where rows form a continuum, `fresh` categories would cut it elsewhere for no reason. The earlier ones are
+    then carried over, for as long as they hold nearly as much `information`.
+    """
     is_old = earlier >= 0
+    if not is_old.any():
+        return fresh
     old_numbers, old = np.unique(earlier[is_old], return_inverse=True)
-    renumbered = []
-    for clusters in candidates:
-        shared = np.zeros((clusters.max() + 1, len(old_numbers)), int)
-        np.add.at(shared, (clusters[is_old], old), 1)
-        renumbered.append(_lasting_numbers(shared, shared.sum(1), shared.sum(0), old_numbers)[clusters])
-    return max(renumbered, key=lambda each: np.sum(each == earlier))
+
+    def shared_with(clusters: NDArray) -> NDArray:
+        shape = int(clusters.max()) + 1, len(old_numbers)
+        return np.bincount(clusters[is_old].astype(int) * shape[1] + old, minlength=np.prod(shape)).reshape(
+            shape
+        )
+
+    shared = shared_with(fresh)
+    fresh = _lasting_numbers(shared, shared.sum(axis=1), shared.sum(axis=0), old_numbers)[fresh]
+    if np.mean(fresh[is_old] == earlier[is_old]) >= _NEARLY_ALL:
+        return fresh
+    votes = np.zeros((len(earlier), len(old_numbers)))
+    for clusters in clusterings:
+        shared = shared_with(clusters)
+        votes += (shared / np.maximum(shared.sum(axis=1, keepdims=True), 1))[clusters]
+    votes[np.flatnonzero(is_old), old] *= _ODDS_TO_LEAVE
+    carried = old_numbers[votes.argmax(axis=1)]
+    return carried if information(carried) >= _NEARLY_ALL * information(fresh) else fresh

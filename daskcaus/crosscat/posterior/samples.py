@@ -1,7 +1,7 @@
 """A finished run, and the samples that it kept. Whatever follows from them is computed on first use."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from ..run.diagnostics import Diagnosis, coassignment
 from ..sampler.state import State
 from ..schema.encoding import Schema
 from ..schema.table import EncodedTable
-from .categories import FEW_CATEGORIES, merged
+from .categories import FEW_CATEGORIES, information_in, merged
 from .consensus import central_clustering, n_reproducible
 from .dependence import strengths
 from .frames import FrameQueries
@@ -139,15 +139,14 @@ class Posterior:
     def clustering_for(self, columns: NDArray, refine: bool, earlier: NDArray | None = None) -> NDArray:
         """The most central of the clusterings that the samples give to most of these columns.
 
-        With `refine`, its clusters are merged into a few, or into as many as the chains reproduce. Given
-        the `earlier` categories of an updated model, it is the clustering that departs least from them.
+        With `refine`, its clusters are merged into a few, or into as many as the chains reproduce. An updated
+        model keeps to its `earlier` categories where it can.
         """
-        states = self.last_states(_CLUSTERINGS_COMPARED)
+        states = self.last_states(_CLUSTERINGS_COMPARED if earlier is None else len(self.started))
         clusterings = [each.clusters[np.bincount(each.views[columns]).argmax()] for each in states]
-        central = central_clustering(clusterings)
-        last = clusterings[-len(self.started) :]
-        candidates = [central] if earlier is None else [central, *(each.astype(int) for each in last)]
+        central, last = central_clustering(clusterings), clusterings[-len(self.started) :]
         if refine:
-            most = max(FEW_CATEGORIES, n_reproducible(central, last))
-            candidates = [merged(self.table, columns, each, most) for each in candidates]
-        return candidates[0] if earlier is None else lasting_categories(candidates, earlier)
+            central = merged(self.table, columns, central, max(FEW_CATEGORIES, n_reproducible(central, last)))
+        if earlier is None:
+            return central
+        return lasting_categories(central, earlier, last, partial(information_in, self.table, columns))

@@ -11,6 +11,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from ..schema.encoding import Schema
+from .gaps import Gaps
 from .leans import Lean, Rows, most_related
 from .marginals import LevelMarginal, RankMarginal
 from .mixture import Mixture, clipped_log_weights
@@ -59,6 +60,10 @@ class StandIns:
         places = np.array(list(self._ranks), int)
         is_date = np.array([self._columns[place].type == "date" for place in places], bool)
         return find_orderings(self._real, places[is_date]) + find_orderings(self._real, places[~is_date])
+
+    @cached_property
+    def _gaps(self) -> Gaps:
+        return Gaps(self._real)
 
     @cached_property
     def _related(self) -> NDArray:
@@ -117,7 +122,7 @@ class StandIns:
             for lean in leans:
                 lean.draw(drawn, rng)
         if blanks:
-            result[np.isnan(self._real[rows]) & is_free] = np.nan
+            result[self._gaps.draw(result, is_free, rng)] = np.nan
         orderings = [each for each in self._orderings if self._can_hold(each, fixed)]
         for _ in range(_MOST_REPAIRS):
             for ordering in orderings:

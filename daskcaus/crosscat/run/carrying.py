@@ -1,7 +1,7 @@
 """Carrying chains over to a table that has changed, and sweeping until they have settled on it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,11 @@ from ..sampler.moves import Sampler
 from ..sampler.state import UNSEATED, State
 from ..sampler.sweep import Problem
 from .chains import Chain, ChainPlan
-from .diagnostics import Diagnosis
 from .schedule import auto_cap, run_chains
 
 _LEAST_SWEEPS = 4
+# In nats a row, over the later half of the sweeps.
+_NEGLIGIBLE_RISE = 0.1
 
 
 @dataclass(frozen=True)
@@ -57,18 +58,16 @@ def carry_chains(
     """Chains on the new table, with none of their history.
 
     They make the share of their earlier sweeps that the table has changed by. They then double those sweeps
-    for as long as the held-out score rises.
+    for as long as the log score clearly rises.
     """
     shared, cap = share(problem), auto_cap(problem.table)
     jobs = [(shared, plan, chain.number, chain.state, origins) for chain in chains]
     chains = fan_out(_carry, jobs, stage="Updating")
-    more = math.ceil(max(_LEAST_SWEEPS, changed_share * min(plan.earlier_sweeps, cap)) / 2)
+    more = math.ceil(max(_LEAST_SWEEPS, changed_share * min(plan.earlier_sweeps, cap)))
     while True:
         chains = run_chains(problem, plan, chains, [more] * len(chains), None, None)
-        done, is_second = chains[0].n_sweeps, chains[0].n_sweeps > more
-        chains = [
-            replace(each, past_gains=each.past_gains | {done: float(each.gains.sum())}) for each in chains
-        ]
-        if is_second and (2 * done > cap or not Diagnosis.of(chains, plan, problem.table).is_improving):
+        more = chains[0].n_sweeps
+        rises = np.array([each.log_scores[-1] - each.log_scores[more // 2 - 1] for each in chains])
+        least = rises.mean() - 2 * rises.std() / np.sqrt(len(rises))
+        if 2 * more > cap or least < _NEGLIGIBLE_RISE * problem.table.n_rows:
             return chains
-        more = done

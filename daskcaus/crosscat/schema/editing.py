@@ -100,8 +100,8 @@ def with_cells(schema: Schema, frame: pd.DataFrame, table: Any, skip_blanks: boo
         both = _joined(result[name], spelled[name])
         codes = pd.factorize(both)[0]
         is_changed = codes[sources] != codes[: len(frame)]
-        n_changed += is_changed.sum()
-        n_blanked += (is_changed & (codes[sources] < 0)).sum()
+        n_changed += int(is_changed.sum())
+        n_blanked += int(np.sum(is_changed & (codes[sources] < 0)))
         result[name] = _without_lost_categories(both.take(sources), result[name]).array
     if min(edits.shape) > 1 and n_changed > n_blanked >= edits.size / 2:
         warn(
@@ -164,8 +164,9 @@ def _spelled_as_fitted(schema: Schema, rows: pd.DataFrame) -> pd.DataFrame:
                 numbers = to_numbers(cells)
                 cells = cells.where(np.isnan(numbers), numbers)
             is_known = ~np.isnan(codes)
-            cells[is_known] = np.array(column.levels, object)[codes[is_known].astype(int)]
-            rows[column.name] = cells.infer_objects()
+            values = cells.to_numpy(object, copy=True)
+            values[is_known] = np.array(column.levels, object)[codes[is_known].astype(int)]
+            rows[column.name] = pd.Series(values).infer_objects()
     return rows
 
 
