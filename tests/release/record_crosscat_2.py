@@ -16,7 +16,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def observe_format_2(model):
-    seen = attributes(model, "columns_ coassignment_ diagnostics_ settled_")
+    seen = attributes(model, "columns_ coassignment_ diagnostics_ settled_ changes_ row_clusters_")
     return plain(seen | {"predict_interval": model.predict_interval("code", {"age": [25, 70]})})
 
 
@@ -33,7 +33,9 @@ def record():
         apart=[["age", "basket"]],
         informative_blanks=["age"],
         blank_means_none=["channel"],
-    ).fit(table)
+        bounds={"age": (0, 120)},
+    ).fit(table[:110])
+    model.append_rows(table[110:])
     with tempfile.TemporaryDirectory() as scratch:
         model.save(folder := Path(scratch, "model"))
         write_json(FIXTURES / "crosscat-v2.json", observe_format_2(dc.load(folder)))

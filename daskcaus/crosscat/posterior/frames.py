@@ -114,7 +114,7 @@ class FrameQueries:
         That is the row's least likely level's, times the Good-Turing chance of any new level.
         """
         is_new, result = self.schema.new_levels(frame, cells), np.full(cells.shape, np.nan)
-        for place in np.flatnonzero(is_new.any(axis=0)):
+        for place in np.flatnonzero(is_new.any(axis=0)).tolist():
             rows, seen = is_new[:, place], self.mixture.table.by_column[place]
             counts = np.unique(seen[~np.isnan(seen)], return_counts=True)[1]
             curves = queries.map_rows(queries.curves, self.mixture, cells[rows], None, place)

@@ -24,7 +24,7 @@ def impute(
     is_wanted = np.isnan(cells) & model.schema.names.isin(chosen)
     gappy, places = np.flatnonzero(is_wanted.any(axis=1)), np.flatnonzero(is_wanted.any(axis=0)).tolist()
     guesses = np.full((*cells.shape, 2), np.nan)
-    guesses[np.ix_(gappy, places)] = queries.map_rows(
+    guesses[np.ix_(gappy, np.array(places, int))] = queries.map_rows(
         queries.imputations,
         model.predictive(places),
         cells[gappy],

@@ -118,7 +118,14 @@ def _as_frame(model: FrameQueries, draws: NDArray, fixed: Mapping[Any, Any]) -> 
         is_blank = frame.pop(column.name).to_numpy(bool)
         if column.blank_of in frame:
             frame[column.blank_of] = frame[column.blank_of].mask(is_blank)
-    return frame
+    whole = [
+        name for name, cells in frame.items() if name not in fixed and _is_whole(cells, model.frame[name])
+    ]
+    return frame.astype(dict.fromkeys(whole, np.int64))
+
+
+def _is_whole(drawn: pd.Series, real: pd.Series) -> bool:
+    return real.dtype.kind in "iu" and drawn.dtype.kind == "f" and bool((drawn.abs() < 2**53).all())
 
 
 def _blank_inapplicable(schema: Schema, frame: pd.DataFrame, fixed: Mapping[Any, Any]) -> pd.DataFrame:

@@ -76,7 +76,7 @@ class StandIns:
         samples, leans = rng.integers(len(self._mixture.states), size=len(rows)), []
         real = Rows(self._marginals, self._real[rows], lambda place: self._clusters(place, samples, rows))
         for place in sorted(
-            np.flatnonzero(is_free), key=lambda at: isinstance(self._marginals[at], LevelMarginal)
+            np.flatnonzero(is_free).tolist(), key=lambda at: isinstance(self._marginals[at], LevelMarginal)
         ):
             related = self._related[place]
             leans.append(Lean.learned(real, place, related, related[is_known[related]], rng))
