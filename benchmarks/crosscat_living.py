@@ -140,7 +140,7 @@ def ames(options):
         "below the least seen": (drawn[numbers] < table[numbers].min()).sum().sum(),
         "above the greatest seen": (drawn[numbers] > table[numbers].max()).sum().sum(),
         "codes or months not seen": sum((~drawn[name].isin(table[name])).sum() for name in coded),
-        "first floor over living area": (drawn["X1st.Flr.SF"] > drawn["Gr.Liv.Area"]).sum(),
+        "part of a basement over the whole": (drawn["BsmtFin.SF.1"] > drawn["Total.Bsmt.SF"]).sum(),
         "copies": model.nearness(drawn)["copies"],
     }
     show([faults])

@@ -35,8 +35,8 @@ LAYERS = [
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 
 PUBLIC = {
-    "daskcaus": "Bags CrossCat DaskcausError DaskcausWarning MIMLCausal MIMLCausalRegressor RESIT column_types connect "
-    "datasets evaluate "
+    "daskcaus": "Bags CrossCat DaskcausError DaskcausWarning MIMLCausal MIMLCausalRegressor RESIT "
+    "column_types connect datasets evaluate "
     "hsic_test label_causes load open_bags plot read_bags read_table report second_opinion submit",
     "daskcaus.plot": "causes coassignment effects exemplars graph instance_scores kind_features row_clusters "
     "shares traces",

@@ -46,7 +46,7 @@ class Rows:
         return self._residuals[place]
 
     def inputs(self, related: NDArray, known: NDArray) -> NDArray:
-        """What the clusters expect of the `related` columns, and how far the `known` ones depart from that."""
+        """What the clusters expect of the `related` columns, and how the `known` ones depart from that."""
         return np.hstack(
             [np.empty((len(self.cells), 0)), *map(self.expected, related), *map(self.residuals, known)]
         )

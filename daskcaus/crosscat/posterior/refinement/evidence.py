@@ -11,6 +11,7 @@ from ..mixture import ColumnModel, Mixture, RowPosterior, clipped_log_weights
 from .features import Terms
 
 _MOST_TRAINING_ROWS, _MOST_TRAINING_VALUES = 5000, 20_000_000
+_NEGLIGIBLE_CHANCE = 1e-15
 
 
 class Training:
@@ -79,6 +80,11 @@ class TargetEvidence:
         return TargetEvidence(self.cells[rows], positions, *by_row)
 
 
+def _single(chances: NDArray) -> NDArray:
+    """In single precision, and without the subnormal numbers that make products many times slower."""
+    return (chances * (chances > _NEGLIGIBLE_CHANCE)).astype(np.float32)
+
+
 class PlacedRows:
     """Rows set against the samples once, to give the `TargetEvidence` for any target."""
 
@@ -88,16 +94,16 @@ class PlacedRows:
 
     @cached_property
     def _given_all(self) -> tuple[NDArray, NDArray, NDArray]:
-        memberships = self.posterior.all_memberships().astype(np.float32)
+        memberships = _single(self.posterior.all_memberships())
         known = self.training.terms.values(self.posterior.cells)
         return memberships, memberships.T @ self.training.cluster_means, known
 
     def evidence(self, target: int, rows: NDArray) -> TargetEvidence:
         training, cells = self.training, self.posterior.cells[rows]
         memberships, expected, known = self._given_all
-        memberships, clusters = memberships[:, rows], training.mixture.column(target).clusters
+        memberships, clusters = memberships.take(rows, axis=1), training.mixture.column(target).clusters
         log_memberships, log_densities = self.posterior.in_each_sample(target, rows)
-        without = np.exp(log_memberships).astype(np.float32)
+        without = _single(np.exp(log_memberships))
         expected = expected[rows] + (without - memberships[clusters]).T @ training.cluster_means[clusters]
         memberships[clusters] = without
         completed = np.where(np.isnan(cells)[:, training.terms.owners], expected, known[rows])
