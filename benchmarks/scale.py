@@ -12,6 +12,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import daskcaus as dc
@@ -49,6 +50,14 @@ def timed_blobs(options, blobs, n_bags, *flags):
     )
     model = dc.load(saved)
     found, false = blobs.named(model)
+    shape = {
+        "bags": n_bags,
+        "bag size": blobs.bag_size,
+        "features": blobs.n_features,
+        "labels": blobs.n_labels,
+    }
+    with (options.scratch / "fits.jsonl").open("a") as file:  # For benchmarks.sizing.
+        print(json.dumps(shape | {"prototypes": len(model.prototypes_)} | figures), file=file)
     return figures | {
         "bags tested": model.settings_["sample"]["bags_tested"],
         "kinds": len(model.kinds_),
@@ -82,6 +91,26 @@ def million(options):
 def five_million(options):
     rows = {n: timed_blobs(options, Blobs(), n, "--prototypes", 64) for n in (1_000_000, 5_000_000)}
     show(rows, (5_000_000, 1_000_000))
+
+
+def faint(options):
+    """400,000 bags. One of 20 kinds is in a twentieth of them, and raises the label from 20% to 23%."""
+    rng = np.random.default_rng(14)
+    holds, centres = rng.random((400_000, 20)) < [0.05, *[0.2] * 18, 1], 1.5 * rng.normal(size=(20, 16))
+    instances = rng.normal(centres[holds.nonzero()[1]]).astype(np.float32)
+    labels = pd.DataFrame({"y": rng.random(len(holds)) < 0.2 + 0.03 * holds[:, 0]})
+    path, saved = options.scratch / "faint.zarr", options.scratch / "model"
+    dc.Bags.from_arrays(np.split(instances, holds.sum(axis=1).cumsum()[:-1]), labels).to_zarr(
+        path, overwrite=True
+    )
+    show({"faint": timed(path, "--save", saved)})
+    model = dc.load(saved)
+    print("The planted cause is kind", model.assign([centres[:1]])["kind"].item())
+    print(
+        model.effects_.query("verdict != 'no evidence'")[
+            ["kind", "verdict", "effect", "effect_low", "effect_high"]
+        ]
+    )
 
 
 def workers(options):
@@ -135,7 +164,7 @@ def limits(options):
 def main():
     benchmarks = {
         each.__name__: each
-        for each in (million, five_million, workers, slides, labels, digits, birdsong, limits)
+        for each in (million, five_million, faint, workers, slides, labels, digits, birdsong, limits)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmarks", nargs="+", choices=benchmarks)
