@@ -185,12 +185,15 @@ def fit(
     check_fit(model, bags, **design)
     with cluster():
         model.fit(bags, **design, checkpoint=checkpoint)
-        if output is not None:
-            model.save(output, overwrite)
+        try:
+            if stability:
+                model.stability(bags, n_refits=stability)
+        finally:  # The fit is kept even if the refits are interrupted.
+            if output is not None:
+                model.save(output, overwrite)
         if effects is not None:
             write_table(model.effects_, effects, overwrite=overwrite)
-        shares = model.stability(bags, n_refits=stability) if stability else None
-    overview = summary.overview(fitted_of(model), provenance_of(model), shares)
+    overview = summary.overview(fitted_of(model), provenance_of(model))
     click.echo(
         f"{summary.headline(model.settings_)}\n\n{_with_legend(overview, provenance_of(model).question)}"
     )

@@ -151,4 +151,6 @@ def evaluate(
         # Through pandas, which writes an undefined metric as null; JSON has no NaN.
         click.echo(json.dumps(json.loads(result.summary.to_json(orient="index")), indent=2))
     else:
-        click.echo(f"{aligned(result.summary.reset_index())}\n\n{aligned(result.per_label.reset_index())}")
+        click.echo(
+            f"{aligned(evaluation.beside_baseline(result).reset_index())}\n\n{aligned(result.per_label.reset_index())}"
+        )

@@ -22,6 +22,7 @@ from .reading import DataOpener, reading_options
     metavar="N",
     help="Add scores cross-validated on --data (N more fits).",
 )
+@click.option("--check", is_flag=True, help="For a CrossCat, add how well it predicts hidden cells.")
 @click.option("--title", metavar="TEXT", help="The page's heading.")
 @click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
 @reading_options
@@ -31,6 +32,7 @@ def report(
     output: str,
     data: str | None,
     folds: int | None,
+    check: bool,
     title: str | None,
     overwrite: bool,
     open_data: DataOpener,
@@ -48,6 +50,8 @@ def report(
     takes_bags = stored_kind(model_path) == "mimlcausal"
     if folds is not None and not (takes_bags and data):
         raise InputError("--folds cross-validates a model from 'daskcaus fit', and needs its bags as --data.")
+    if check and takes_bags:
+        raise InputError("--check is for a model from 'daskcaus crosscat'. For this one, use --folds.")
     design = {}
     if folds is not None:
         design = {name: model.settings_[name] for name in ("adjust_for", "paired_by", "label_is_treatment")}
@@ -57,8 +61,8 @@ def report(
         if takes_bags and data
         else None
     )
-    with nullcontext() if bags is None else cluster():
-        evaluation = None
+    with nullcontext() if bags is None and not check else cluster():
+        evaluation = model.check() if check else None
         if folds is not None:
             from ..miml.evaluation import evaluate
 

@@ -19,6 +19,7 @@ from ..cluster.progress import Progress, Watcher, watcher
 from ..errors import DaskcausWarning, InputError
 from ..validation import as_seed, whole_number
 from . import inputs, passes
+from .baseline import pooled_baseline
 from .classify.predictor import Predictor
 from .estimator import MIMLCausal
 from .metrics import all_scores, label_scores, mean_outcome_scores, outcome_scores
@@ -46,20 +47,28 @@ class Evaluation:
         Labels by metrics, over all the held-out predictions together.
     predictions : DataFrame
         The held-out probabilities or outcomes, bag ids by labels.
+    baseline : Series or None
+        Each metric's mean, on the same folds, for a kernel ridge regression on each feature's mean, least
+        and greatest value in a bag. It is None where those would come to over 20 million numbers.
     """
 
     summary: pd.DataFrame
     folds: pd.DataFrame
     per_label: pd.DataFrame
     predictions: pd.DataFrame
+    baseline: pd.Series | None = None
 
     def __repr__(self) -> str:
-        return f"Evaluation over {len(self.folds)} folds\n{self.summary.round(3)}"
+        return f"Evaluation over {len(self.folds)} folds\n{beside_baseline(self).round(3)}"
 
     def _repr_html_(self) -> str:
-        return (
-            f"<p><b>Evaluation</b> over {len(self.folds)} folds</p>{self.summary.round(3).to_html(border=0)}"
-        )
+        table = beside_baseline(self).round(3).to_html(border=0)
+        return f"<p><b>Evaluation</b> over {len(self.folds)} folds</p>{table}"
+
+
+def beside_baseline(evaluation: Evaluation) -> pd.DataFrame:
+    summary, baseline = evaluation.summary, evaluation.baseline
+    return summary if baseline is None else summary.assign(**{"pooled baseline": baseline})
 
 
 def splits_of(bags: Bags, cv: Any, seed: int, pairs: NDArray | None = None) -> list[tuple[NDArray, NDArray]]:
@@ -230,4 +239,5 @@ def evaluate(
         folds,
         pd.DataFrame(per_label, truth.columns.rename("label")),
         pd.DataFrame(probabilities, truth.index, truth.columns),
+        pooled_baseline(cohort.bags, truth.to_numpy(float), splits, cohort.outcomes is not None),
     )

@@ -46,7 +46,10 @@ class KindResults:
 
 @dataclass(frozen=True)
 class MIMLFit:
-    """`order` and `matrix` are among the prototypes. A model in format 1 has no `results`."""
+    """`order` and `matrix` are among the prototypes. A model in format 1 has no `results`.
+
+    `stability` has a share for each of the `findings`, once it has been measured.
+    """
 
     seed: int
     predictor: Predictor
@@ -59,3 +62,4 @@ class MIMLFit:
     constant_features: NDArray
     sample: SampleSizes
     results: KindResults | None = None
+    stability: NDArray | None = None

@@ -264,9 +264,15 @@ class MIMLModel(TransformerMixin, BaseEstimator, ABC):
         recipe = replace(inputs.recipe_for(parameters, cohort), seed=self._fitted.seed)
         with single_threaded():
             shares = stability_of(cohort, self._fitted, recipe, n_refits)
-        return results.causes_frame(
-            results.candidates_frame(self._fitted, self.label_names_, stability=shares)
-        )
+        self._fitted = replace(self._fitted, stability=shares)
+        return self.stability_
+
+    @property
+    def stability_(self) -> pd.DataFrame:
+        """`causes_`, with each one's `stability` as last measured, or NaN if it never was."""
+        fitted = fitted_of(self)
+        shares = np.full(len(fitted.findings.label), np.nan) if fitted.stability is None else fitted.stability
+        return results.causes_frame(results.candidates_frame(fitted, self.label_names_, stability=shares))
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write the model to a folder or an s3:// address, all or nothing. `daskcaus.load` opens it."""
@@ -321,7 +327,7 @@ class MIMLModel(TransformerMixin, BaseEstimator, ABC):
     def _repr_html_(self) -> str:
         if not hasattr(self, "_fitted"):
             return summary.unfitted_html(repr(self))
-        overview = summary.overview(self._fitted, self._provenance, None)
+        overview = summary.overview(self._fitted, self._provenance)
         return summary.as_html(type(self).__name__, overview, self.settings_, self.notes_)
 
 

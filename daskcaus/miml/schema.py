@@ -206,15 +206,16 @@ _RESULTS = Record(
 _VERSION_2 = _VERSION_1.extended(
     predictor=Entry("predictor", _PREDICTOR_2), results=Entry("results", _RESULTS, optional=True)
 )
+_VERSION_3 = _VERSION_2.extended(stability=Entry("stability", optional=True))
 
 _NUMERIC_PREDICTOR = Record(
     NumericPredictor, **_PREDICTOR_2.entries, contributions=Entry("contributions", _INSTANCE_MODEL)
 )
 
 # All by format version. The attributes are JSON, and map a stored name to a field of `Provenance`.
-ARRAYS = {1: _VERSION_1, 2: _VERSION_2, 3: _VERSION_2}
+ARRAYS = {1: _VERSION_1, 2: _VERSION_2, 3: _VERSION_3}
 # Those of a regressor, which is a model that has an `outcome_form`.
-NUMERIC_ARRAYS = {3: _VERSION_2.extended(predictor=Entry("predictor", _NUMERIC_PREDICTOR))}
+NUMERIC_ARRAYS = {3: _VERSION_3.extended(predictor=Entry("predictor", _NUMERIC_PREDICTOR))}
 ATTRIBUTES = {
     1: {
         "parameters": "parameters",

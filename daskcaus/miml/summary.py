@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..validation import listed
 from .effects.verdicts import BYSTANDER, CAUSE, NO_EVIDENCE, RESPONDS, UNDECIDED, VERDICTS
-from .fit import MIMLFit
+from .fit import KindResults, MIMLFit
 from .persistence import Provenance
 from .results import candidates_frame, effects_frame, kinds_frame
 
@@ -64,15 +64,23 @@ def judged_kinds(fitted: MIMLFit, provenance: Provenance) -> pd.DataFrame:
     The `companion` is a name, `group` is the kind's leading prototype and `members` are all of them. A model
     in format 1 has its groups of prototypes in the place of kinds, and NaN for the figures that it lacks.
     """
+    labels, findings = provenance.label_names, fitted.findings
+    judged = _stored_groups(fitted, labels) if fitted.results is None else _kinds(fitted.results, provenance)
+    shares = np.full((len(labels), len(fitted.predictor.prototypes)), np.nan)
+    if fitted.stability is not None:
+        np.fmax.at(shares, (findings.label, findings.group), fitted.stability)
+    own = shares[pd.Index(labels).get_indexer(judged["label"]), judged["group"]]
+    return judged.assign(stability=np.where(judged["verdict"] == CAUSE, own, np.nan))
+
+
+def _kinds(results: KindResults, provenance: Provenance) -> pd.DataFrame:
     labels, question = provenance.label_names, provenance.question
-    if fitted.results is None:
-        return _stored_groups(fitted, labels)
     effects, kinds = (
-        effects_frame(fitted.results, labels, question.treatment),
-        kinds_frame(fitted.results, labels),
+        effects_frame(results, labels, question.treatment),
+        kinds_frame(results, labels),
     )
     effects = effects.assign(
-        group=fitted.results.kinds.leading[effects["kind"]],
+        group=results.kinds.leading[effects["kind"]],
         members=effects["kind"].map(kinds["prototypes"]),
         companion=effects["companion"].map(kinds["name"]),
         is_probability=not (question.numeric or question.treatment),
@@ -135,6 +143,7 @@ def in_words(row: Mapping[Any, Any]) -> dict[str, str]:
         "marginal q": ("marginal_q_value", _p_text),
         "E-value": ("e_value", "{:.1f}".format),
         "detectable": ("detectable_effect", lambda effect: _detectable_text(effect, is_probability)),
+        "stability": ("stability", "{:.0%}".format),
         "companion": ("companion", str),
     }
     verdict = "suppresses" if row["verdict"] == CAUSE and row["effect"] < 0 else row["verdict"]
@@ -155,11 +164,10 @@ def every_effect(fitted: MIMLFit, provenance: Provenance) -> pd.DataFrame:
     )
 
 
-def overview(fitted: MIMLFit, provenance: Provenance, stability: pd.DataFrame | None) -> pd.DataFrame:
+def overview(fitted: MIMLFit, provenance: Provenance) -> pd.DataFrame:
     """As text, each label's causes, or a row that says it has none, and its few strongest other findings."""
     judged, question = judged_kinds(fitted, provenance), provenance.question
     finding, none = (RESPONDS, "no kind responds") if question.treatment else (CAUSE, "no cause found")
-    shares = {} if stability is None else stability.groupby(["label", "group"])["stability"].max().to_dict()
     rows = []
     for label, count in zip(provenance.label_names, provenance.positives, strict=True):
         own, start = (
@@ -170,9 +178,7 @@ def overview(fitted: MIMLFit, provenance: Provenance, stability: pd.DataFrame | 
             rows.append(start | {"verdict": none, "detectable": usually_detectable(own)})
         for verdict, most in {finding: len(own), UNDECIDED: _MOST_SHOWN, BYSTANDER: _MOST_SHOWN}.items():
             found = own[own["verdict"] == verdict].drop(columns="detectable_effect").to_dict("records")
-            for row in found[:most]:
-                share = shares.get((label, row["group"]))
-                rows.append(start | in_words(row) | ({} if share is None else {"stability": f"{share:.0%}"}))
+            rows += [start | in_words(row) for row in found[:most]]
             if len(found) > most:
                 rows.append(start | {"verdict": verdict, "kind": f"and {len(found) - most} more"})
     return _text_table(

@@ -68,11 +68,8 @@ def row_clusters(model: CrossCat, group: Any = 0, ax: Axes | None = None) -> Axe
     require(model, "CrossCat", "row_clusters")
     posterior, number = grouping_of(model).posterior, _group_number(model, group)
     places, clusters = grouping_of(model).by_number[number], model.row_clusters_[number].to_numpy()
-    ranks = pd.DataFrame(np.transpose([posterior.table.by_column[place] for place in places])).rank()
-    ranks = (ranks - ranks.min()) / (ranks.max() - ranks.min())
-    level = ranks.mean(axis=1)
-    # Categories from low to high, so that one trend cut into many reads as a trend.
-    order = np.lexsort([level, clusters, level.groupby(clusters).transform("mean").fillna(2)])
+    ranks = _ranks(model, number)
+    order = np.lexsort([ranks.mean(axis=1), category_order(model, number).get_indexer(clusters)])
     order = order[np.linspace(0, len(order) - 1, min(len(order), _MOST_ROWS_DRAWN)).astype(int)]
     ax = axes_or_new(ax, 8.5, float(np.clip(1.1 + 0.19 * len(places), 1.9, 14)))
     colours = colormaps["cividis"].with_extremes(bad="white")
@@ -85,6 +82,18 @@ def row_clusters(model: CrossCat, group: Any = 0, ax: Axes | None = None) -> Axe
     bar.set_ticks([0, 1], labels=["lowest", "highest"], fontsize=8)
     open_frame(bar.ax)
     return ax
+
+
+def _ranks(model: CrossCat, number: int) -> pd.DataFrame:
+    table, places = grouping_of(model).posterior.table, grouping_of(model).by_number[number]
+    ranks = pd.DataFrame(np.transpose([table.by_column[place] for place in places])).rank()
+    return (ranks - ranks.min()) / (ranks.max() - ranks.min())
+
+
+def category_order(model: CrossCat, number: int) -> pd.Index:
+    """A group's categories from low to high, so that one trend cut into many reads as a trend."""
+    levels = _ranks(model, number).mean(axis=1).groupby(model.row_clusters_[number].to_numpy()).mean()
+    return levels.sort_values(kind="stable").index
 
 
 def _group_number(model: CrossCat, group: Any) -> int:

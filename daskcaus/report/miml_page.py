@@ -10,12 +10,13 @@ from daskcaus.bags import Bags, view_of
 from daskcaus.bags.blocks import block_rows
 from daskcaus.bags.per_instance import COORDS
 from daskcaus.errors import InputError
-from daskcaus.miml.evaluation import Evaluation, held_out
+from daskcaus.miml.evaluation import Evaluation, beside_baseline, held_out
 from daskcaus.miml.inputs import as_bags
 from daskcaus.miml.model import MIMLModel, align, fitted_of, provenance_of, truth_of
 from daskcaus.miml.summary import in_words, judged_kinds, number_text
 
 from . import cause_plots, kind_plots
+from .doubts import doubts_about
 from .instance_plots import Draw, instance_scores
 from .parts import Table, call_text, picture
 from .portraits import instance_table, portraits
@@ -68,6 +69,12 @@ def miml_contents(model: MIMLModel, data: Any, evaluation: Any, draw: Draw | Non
         design = {"y": model.label_names_} | design
     fit = ", ".join(["bags", *(f"{name}={value!r}" for name, value in design.items() if value)])
     is_training = bags is not None and _is_training(model, bags)
+    kinds = portraits(model, judged[judged["verdict"] != "no evidence"], shown, draw)
+    causes = judged[judged["verdict"] == "cause"]
+    for found in (found for label in labels for found in label["cause"]):
+        found["doubts"] = list(doubts_about(found, causes, provenance, kinds[found["group"]]["mark"]))
+    for label in labels:
+        label["cause"].sort(key=lambda found: bool(found["doubts"]))
     return {
         "chosen": chosen,
         "question": question,
@@ -78,7 +85,8 @@ def miml_contents(model: MIMLModel, data: Any, evaluation: Any, draw: Draw | Non
         "labels": labels,
         "n_kinds": len(model.kinds_) if has_kinds else None,
         "has_own_kinds": judged["name"].str.endswith("-like").any(),
-        "kinds": portraits(model, judged[judged["verdict"] != "no evidence"], shown, draw),
+        "kinds": kinds,
+        "has_stability": causes["stability"].notna().any(),
         "causes_picture": picture((kind_plots.effects if question.treatment else cause_plots.causes)(model)),
         "features_picture": picture(kind_plots.kind_features(model, shown))
         if shown and has_heat_map
@@ -191,11 +199,20 @@ def _scores_on(model: MIMLModel, bags: Bags) -> Table | None:
     return _metric_table(pd.Series(scores).to_frame("score"))
 
 
+def _headline_score(evaluation: Evaluation) -> dict[str, Any] | None:
+    """One score that needs no threshold, with the baseline's if there is one."""
+    metric = "r2" if "r2" in evaluation.summary.index else "roc_auc"
+    score = evaluation.summary["mean"].get(metric, np.nan)
+    baseline = None if evaluation.baseline is None else evaluation.baseline.get(metric)
+    return None if np.isnan(score) else {"metric": metric, "score": score, "baseline": baseline}
+
+
 def _cross_validated(evaluation: Evaluation) -> dict[str, Any]:
     per_label = evaluation.per_label
     return {
         "n_folds": len(evaluation.folds),
-        "summary": _metric_table(evaluation.summary),
+        "summary": _metric_table(beside_baseline(evaluation)),
+        "headline": _headline_score(evaluation),
         "per_label": Table.of(
             per_label.reset_index(), dict.fromkeys(per_label.select_dtypes(float), "{:.3f}")
         ),

@@ -55,8 +55,6 @@ def _contents(model: Any, data: Any, *, evaluation: Any, draw: Any) -> tuple[str
         return "responses.html" if contents["question"].treatment else "miml.html", contents
     if not is_a(model, "CrossCat"):
         raise InputError(f"A report is on a MIMLCausal or a CrossCat, not on a {type(model).__name__}.")
-    if evaluation is not None:
-        raise InputError("Cross-validated scores are for a MIMLCausal, but this model is a CrossCat.")
     from .crosscat_page import crosscat_contents
 
-    return "crosscat.html", crosscat_contents(model)
+    return "crosscat.html", crosscat_contents(model, evaluation)

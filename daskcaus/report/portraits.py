@@ -60,6 +60,7 @@ def _portrait(
     mark, n_marked = _usual_mark(nearest)
     return {
         "gist": f"typically {cell(mark)}" if mark else ", ".join(list(traits)[:2]),
+        "mark": mark,
         "traits": [f"{trait} ({values})" for trait, values in traits.items()],
         "phrases": {},
         "known_as": mark and f"{n_marked} of its {len(nearest)} most typical instances are marked {mark}",

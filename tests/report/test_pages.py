@@ -1,6 +1,7 @@
 import base64
 import re
 from dataclasses import replace
+from copy import copy
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -77,14 +78,15 @@ def test_names_stay_text_and_nothing_is_fetched(pages, kind):
 def test_the_findings_lead_and_agree_with_the_model(pages, model):
     sections = pages["miml"].sections
     assert (
-        " ".join(sections) == "head findings evidence bystanders predictions diagnostics assumptions repeat"
+        " ".join(sections)
+        == "head findings evidence bystanders predictions diagnostics methods assumptions repeat"
     )
-    assert "Causes were found for 2 of the 3 labels" in sections["findings"]
+    assert "2 of the 3 labels have a likely cause" in sections["findings"]
     assert re.search(rf"{re.escape(QUOTED)} \d+ bags No cause found", sections["findings"])
     for found in model.effects_.query("verdict == 'cause'").itertuples():
         change = f"{'falls' if found.effect > 0 else 'rises'} by {abs(100 * found.effect):.0f} points"
         low, high = sorted(np.abs([found.effect_low, found.effect_high]) * 100)
-        said = rf"{re.escape(found.name)} typically \S+ {change} without it[^(]*\({low:.0f} to {high:.0f}\)"
+        said = rf"Without {re.escape(found.name)} \(typically \S+\), [^,]* {change} \(95% interval {low:.0f} to {high:.0f}\)"
         assert re.search(said, sections["findings"])
         figures = f"{found.effect:+.2f} {found.effect_low:+.2f} to {found.effect_high:+.2f}"
         assert f"removal {figures} {found.q_value:.0e} {found.e_value:.1f}" in sections["evidence"]
@@ -105,7 +107,7 @@ def test_bystanders_and_the_undecided_are_listed_with_their_companions(model, pa
     verdict, companion = np.full(shape, "no evidence"), np.full(shape, -1)
     verdict[0, :4], companion[0, :4] = ["cause", "bystander", "undecided", "undecided"], [-1, 0, 1, -1]
     sections = page_of(with_effects(model, verdict=verdict, companion=companion, halved=True)).sections
-    assert re.search("1 case of a bystander.* 2 cases undecided.* with half as much", sections["findings"])
+    assert re.search("1 case of a bystander.* 2 cases undecided.* With half as much", sections["findings"])
     bystanders, undecided = sections["bystanders"].split("Undecided")
     for text, kind, other in [(bystanders, 1, names[0]), (undecided, 2, names[1]), (undecided, 3, "none")]:
         assert re.search(rf"{names[kind]} [^+]*? {other} halving [+-]\d", text)
@@ -125,10 +127,43 @@ def test_what_could_not_be_measured_is_said_in_words(model, page_of, arrays, sai
     assert not re.search(r"\b(nan|inf)\b", sections["findings"] + sections["evidence"])
 
 
+@pytest.mark.parametrize(
+    ("arrays", "said"),
+    [({"low": 0.01}, "comes close to zero"), ({"e_value": 1.2}, "a risk ratio of only 1.2")],
+)
+def test_a_doubtful_cause_is_flagged_where_it_stands(model, page_of, arrays, said):
+    findings = page_of(with_effects(model, **arrays)).sections["findings"]
+    assert "0 of the 3 labels have a likely cause" in findings
+    assert (
+        len(re.findall(rf"\) ?[^(]*\. Doubtful: [^.]*{said}", findings))
+        == (model.effects_["verdict"] == "cause").sum()
+    )
+
+
+def test_a_cause_that_another_label_has_more_strongly_is_doubted(model, page_of):
+    verdict, effect = np.full((3, len(model.kinds_)), "no evidence"), np.full((3, len(model.kinds_)), 0.3)
+    kind = model.kinds_.index[~model.kinds_["name"].str.endswith("-like")][0]
+    verdict[:2, kind], effect[0] = "cause", 0.6
+    changed = with_effects(model, verdict=verdict, effect=effect, low=0.2, high=0.7, e_value=5.0)
+    findings = page_of(changed).sections["findings"]
+    assert findings.count("Doubtful") == 1 and f"belongs more to {model.label_names_[0]}" in findings
+
+
+def test_stability_is_saved_and_shown(model, bags, page_of, tmp_path):
+    assert "has not been measured" in page_of(model).sections["findings"]
+    measured = copy(model)
+    shares = measured.stability(bags, n_refits=2)
+    measured.save(tmp_path / "model")
+    assert dc.load(tmp_path / "model").stability_.equals(shares)
+    assert "found again in 100% of the refits" in page_of(tmp_path / "model").sections["findings"]
+
+
 def test_a_model_in_format_1_shows_what_it_stored(page_of):
     sections = page_of(FORMAT_1, list(7 * np.eye(8).reshape(2, 4, 8))).sections
     assert "saved by an earlier release" in sections["findings"]
-    assert "wren 44 bags prototype 4 high f0 falls by 91 points" in sections["findings"]
+    assert re.search(
+        r"wren 44 bags Without prototype 4 \(high f0\), [^,]* falls by 91 points", sections["findings"]
+    )
     assert "removal +0.91 5e-09" in sections["evidence"]
     assert "95% interval" not in " ".join(sections.values())
 
@@ -168,6 +203,7 @@ def test_scores_on_other_bags_and_cross_validated_ones(model, bags, page_of):
     text = page_of(model, new, evaluation=evaluation).sections["predictions"]
     folded, given = text.split("given to this report")
     assert "cross-validated over 2 folds" in folded
+    assert f"{evaluation.baseline['roc_auc']:.3f} The chance that a positive" in folded
     assert f"roc_auc {evaluation.summary.loc['roc_auc', 'mean']:.3f}" in folded
     assert f" accuracy {(model.predict(new) == new.labels).mean(axis=None):.3f}" in given
 
@@ -212,6 +248,22 @@ def test_the_crosscat_findings(pages):
     assert "provisional" not in findings
 
 
+@pytest.mark.filterwarnings("ignore::daskcaus.DaskcausWarning")
+def test_the_crosscat_report_has_suspects_links_and_checks(page_of):
+    table = dc.datasets.customer_table(150)[["customer", "age", "joined", "housing"]]
+    table.loc[7, "age"] = 240
+    model = dc.CrossCat(2, 10).fit(table)
+    page = page_of(
+        model, evaluation=model.check(dc.datasets.customer_table(60, random_state=1)[table.columns])
+    )
+    assert "7 C00007 age 240" in page.sections["suspects"] and "of 3 columns" in page.sections["predictions"]
+    assert f"age joined {model.dependence_.loc['age', 'joined']:.2f} yes" in page.sections["evidence"]
+    drawn = [tick.get_text() for tick in dc.plot.row_clusters(model).get_xticklabels()]
+    ticks = dc.plot.row_clusters(model).get_xticks()
+    listed = [found["value"] for tag, found in page.elements if tag == "li" and "value" in found]
+    assert [drawn[at] for at in np.argsort(ticks)] == [each for each in listed if each in drawn]
+
+
 @pytest.mark.slow
 def test_100_columns_from_chains_that_may_not_agree(wide_crosscat, page_of):
     page = page_of(wide_crosscat)
@@ -239,7 +291,7 @@ def test_the_paper_method_and_the_fits_notes_are_flagged(bags, page_of):
 def test_one_label_of_two_classes(bags, page_of):
     arrays, classes = list(bags), np.where(bags.labels[SCRIPT], "ill", "well")
     model = dc.MIMLCausal(**SETTINGS).fit(arrays[:120], classes[:120])
-    assert "1 cause was found" in page_of(model, arrays[120:]).sections["findings"]
+    assert "1 likely cause was found" in page_of(model, arrays[120:]).sections["findings"]
 
 
 @pytest.mark.slow

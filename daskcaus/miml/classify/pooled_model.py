@@ -43,7 +43,7 @@ class PooledModel:
 
     def scores_with(self, bags: Ragged) -> Callable[[NDArray, int], NDArray]:
         """A function that scores the bags once each gets some copies of its own row of an array."""
-        pooled, sizes = _pooled(bags, self.scaler), bags.sizes[:, None]
+        pooled, sizes = pooled_features(bags, self.scaler), bags.sizes[:, None]
 
         def scores(instances: NDArray, copies: int) -> NDArray:
             new = self.scaler(instances)
@@ -56,7 +56,7 @@ class PooledModel:
 
     def kernel(self, bags: Ragged) -> NDArray:
         """Shape (bags, landmarks), with zeros for an empty bag."""
-        return self._kernel_of(_pooled(bags, self.scaler)) * (bags.sizes > 0)[:, None]
+        return self._kernel_of(pooled_features(bags, self.scaler)) * (bags.sizes > 0)[:, None]
 
     def _kernel_of(self, pooled: NDArray) -> NDArray:
         return cauchy(_standardised(pooled, self.centre, self.factor), self.landmarks, self.reach)
@@ -67,7 +67,7 @@ def _batches(bags: Ragged) -> list[NDArray]:
     return np.split(np.arange(len(bags)), range(size, len(bags), size))
 
 
-def _pooled(bags: Ragged, scaler: Scaler) -> NDArray:
+def pooled_features(bags: Ragged, scaler: Callable[[NDArray], NDArray]) -> NDArray:
     """The mean, least and greatest scaled values, of shape (bags, 3, features). An empty bag has zeros."""
     from daskcaus.miml.prototypes.pooling import pool_features
 
@@ -87,7 +87,7 @@ def fit_pooled_model(bags: Ragged, labels: NDArray, folds: NDArray, seed: int) -
     """The model, and each bag's scores from a model that never saw its fold."""
     scaler = fit_scaler(bags.instances, "standard")
     chosen = np.random.default_rng(seed).permutation(np.flatnonzero(bags.sizes))[:_LANDMARKS]
-    pooled = _pooled(bags.take(chosen), scaler)
+    pooled = pooled_features(bags.take(chosen), scaler)
     centre, spread = pooled.mean(axis=0), pooled.std(axis=0)
     factor = 1 / np.where(spread > _ROUNDING, spread, np.inf)
     # A thinned bag keeps its mean, but its extremes fall short of those that prediction will meet.
