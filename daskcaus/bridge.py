@@ -59,6 +59,14 @@ def second_opinion(
         probability that the prototype's kind shares a view with the label; ``others``, its mean for the
         kinds that are not the label's causes; and the kind and its name. Where ``others`` is high too, one
         view has swallowed the table and says little. In a model with no kinds, each prototype stands alone.
+
+    Examples
+    --------
+    >>> import daskcaus as dc
+    >>> bags = dc.datasets.digit_bags(300)
+    >>> opinion = dc.second_opinion(dc.MIMLCausal().fit(bags), bags, n_chains=4)
+    >>> print(opinion["same_view"].mean() > opinion["others"].mean())
+    True
     """
     if not isinstance(model, MIMLCausal):
         raise InputError(f"A second opinion is on a MIMLCausal model, but this is a {type(model).__name__}.")

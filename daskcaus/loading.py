@@ -12,7 +12,25 @@ if TYPE_CHECKING:
 
 
 def load(path: PathLike) -> "MIMLCausal | MIMLCausalRegressor | CrossCat":
-    """Open a model that `save` wrote, in a folder or at an s3:// address. No code in it is ever run."""
+    """Open a model that `save` wrote, in a folder or at an s3:// address. No code in it is ever run.
+
+    Parameters
+    ----------
+    path : path or s3:// address
+        The model's folder, as this release or any earlier one wrote it.
+
+    Returns
+    -------
+    MIMLCausal, MIMLCausalRegressor or CrossCat
+        The fitted model.
+
+    Examples
+    --------
+    >>> import daskcaus as dc
+    >>> dc.CrossCat(n_chains=2, n_iter=20).fit(dc.datasets.customer_table(100)).save("saved.model")
+    >>> dc.load("saved.model").n_iter_
+    [20, 20]
+    """
     kind = stored_kind(path)
     if kind == "bags":
         raise StoreError(f"{path} holds bags, not a model. Open it with open_bags, or fit a model on it.")

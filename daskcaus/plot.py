@@ -1,4 +1,15 @@
-"""Plots of fitted models. Each draws on ``ax``, or on a new figure that fits, and returns the axes."""
+"""Plots of fitted models. Each draws on ``ax``, or on a new figure that fits, and returns the axes.
+
+Examples
+--------
+The functions' examples go on from this one.
+
+>>> import daskcaus as dc
+>>> bags = dc.datasets.digit_bags(300)
+>>> model = dc.MIMLCausal().fit(bags)
+>>> crosscat = dc.CrossCat(n_chains=4, n_iter=20).fit(dc.datasets.customer_table())
+>>> dc.plot.causes(model).figure.savefig("causes.png")
+"""
 
 from .report.cause_plots import causes, graph
 from .report.crosscat_plots import coassignment, row_clusters, traces

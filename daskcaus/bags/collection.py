@@ -33,6 +33,16 @@ class Bags:
     changes. ``bags[3]`` and ``bags.loc["007"]`` give one bag as an array. A slice, a list or a mask gives
     a subset that reads nothing until it is used, so scikit-learn's splitters and searches work on it.
     Sparse instances are held and stored sparse, and made dense only as they are read.
+
+    Examples
+    --------
+    The methods' examples go on from this one.
+
+    >>> import numpy as np
+    >>> import daskcaus as dc
+    >>> bags = dc.Bags.from_arrays({"a": np.ones((2, 3)), "b": np.zeros((5, 3))}, labels=[1, 0])
+    >>> len(bags), bags.n_instances, bags.loc["b"].shape
+    (2, 7, (5, 3))
     """
 
     def __init__(
@@ -80,6 +90,16 @@ class Bags:
             By default, the columns of the DataFrames.
         instance_columns : dict from a name to a list with an array per bag, optional
             Numbers or text to show beside key instances. Positions go under the name "coords".
+
+        Returns
+        -------
+        Bags
+            The collection.
+
+        Examples
+        --------
+        >>> dc.Bags.from_arrays([[[0.5, 1.0]], [[2.0, 0.1]]], feature_names=["CD3", "CD20"]).n_features
+        2
         """
         columns = dict(instance_columns or {})
         if instance_labels is not None:
@@ -115,6 +135,17 @@ class Bags:
             As in `from_arrays`.
         overwrite : bool
             Whether to replace a collection that is already at ``path``.
+
+        Returns
+        -------
+        Bags
+            The collection, which reads from the store if there is one.
+
+        Examples
+        --------
+        >>> slides = ((f"slide {n}", np.ones((100, 8)), {"tumour": n % 2}) for n in range(4))
+        >>> dc.Bags.from_iterable(slides, "slides.zarr").labels["tumour"].tolist()
+        [0, 1, 0, 1]
         """
         with BagWriter(path, overwrite=overwrite) as writer:
             stream = BagStream(writer)
@@ -123,7 +154,25 @@ class Bags:
             return Bags(stream.finish(labels, groups, metadata, feature_names))
 
     def to_zarr(self, path: PathLike, overwrite: bool = False) -> "Bags":
-        """Write the collection to a folder or an s3:// address, all or nothing, and return the stored one."""
+        """Write the collection to a store, all or nothing.
+
+        Parameters
+        ----------
+        path : path or s3:// address
+            A new folder.
+        overwrite : bool
+            Whether to replace a collection that is already there.
+
+        Returns
+        -------
+        Bags
+            The same collection, which now reads from the store.
+
+        Examples
+        --------
+        >>> bags.to_zarr("two.zarr").ids.tolist()
+        ['a', 'b']
+        """
         source = self._view.source
         per_bag.check_ids(self.ids, len(self))  # a resample repeats bags; say so before writing them
         with BagWriter(path, overwrite=overwrite) as writer:
@@ -163,8 +212,8 @@ class Bags:
 
         Examples
         --------
-        >>> cells = bags.to_anndata(model)  # doctest: +SKIP
-        >>> scanpy.tl.rank_genes_groups(cells, "kind")  # doctest: +SKIP
+        >>> bags.to_anndata().obs["bag"].tolist()
+        ['a', 'a', 'b', 'b', 'b', 'b', 'b']
         """
         per_bag_columns = [self.metadata, self.labels]
         if model is None:
@@ -296,5 +345,23 @@ def with_labels(bags: Bags, labels: Any) -> Bags:
 
 
 def open_bags(path: PathLike) -> Bags:
-    """Open a stored collection, in a folder or at an s3:// address. Its arrays are read when needed."""
+    """Open a stored collection. Its instances are read only when they are needed.
+
+    Parameters
+    ----------
+    path : path or s3:// address
+        The store's folder.
+
+    Returns
+    -------
+    Bags
+        The collection.
+
+    Examples
+    --------
+    >>> import daskcaus as dc
+    >>> _ = dc.datasets.digit_bags(20).to_zarr("digits.zarr")
+    >>> len(dc.open_bags("digits.zarr"))
+    20
+    """
     return Bags(BagArrays.open(path))

@@ -73,6 +73,13 @@ def connect(
     -------
     distributed.Client
         Its ``cluster`` has ``scale`` and ``adapt``, unless it was joined by address.
+
+    Examples
+    --------
+    >>> import daskcaus as dc
+    >>> with dc.connect(workers=2, memory_limit="2GB") as client:
+    ...     len(client.nthreads())
+    2
     """
     if workers is not None and (not isinstance(workers, Integral) or workers < 1):
         raise InputError(f"workers must be a whole number of 1 or more, not {workers!r}.")

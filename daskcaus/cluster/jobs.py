@@ -87,6 +87,13 @@ def submit(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Job[T]:
     The call is steered from a thread of this process, and its tasks go to the current cluster, so both must
     last until it ends. Leave its arguments alone meanwhile: ``model.fit`` fits that very model.
 
+    Parameters
+    ----------
+    function : callable
+        Such as ``model.fit``.
+    *args, **kwargs
+        Its arguments.
+
     Returns
     -------
     Job
@@ -94,9 +101,10 @@ def submit(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Job[T]:
 
     Examples
     --------
-    >>> job = submit(sum, [1, 2, 3])
-    >>> job.result()
-    6
+    >>> import daskcaus as dc
+    >>> job = dc.submit(dc.CrossCat(n_chains=2, n_iter=20).fit, dc.datasets.customer_table(100))
+    >>> job.result().n_iter_
+    [20, 20]
     """
     if not callable(function):
         raise InputError(

@@ -81,11 +81,21 @@ class CrossCat(BaseEstimator):
         relations and are calibrated; draws that look like the real rows; mutual information that heeds
         counts; and few categories of rows. False gives the plain posterior. It may be changed after fitting.
 
-    Attributes
+    References
     ----------
-    columns_, groups_, coassignment_, row_clusters_, samples_, log_scores_, n_iter_
-    dependence_, diagnostics_, settled_, converged_, changes_
-        Each is described at its property.
+    Mansinghka, Jonas, Petschulat, Cronin, Shafto and Tenenbaum (2009). Cross-Categorization: A Method for
+    Discovering Multiple Overlapping Clusterings. NIPS workshop on nonparametric Bayes.
+
+    Examples
+    --------
+    The methods' examples go on from this one.
+
+    >>> import pandas as pd
+    >>> import daskcaus as dc
+    >>> table = dc.datasets.customer_table()
+    >>> model = dc.CrossCat(n_chains=4).fit(table)
+    >>> model.consensus_groups()
+    [['age', 'income', 'children', 'housing', 'joined'], ['visits', 'basket', 'channel', 'coupons']]
     """
 
     def __init__(
@@ -126,10 +136,27 @@ class CrossCat(BaseEstimator):
         self.refine = refine
 
     def fit(self, table: Any, y: None = None, *, checkpoint: PathLike | None = None) -> Self:
-        """Sample from the posterior of a DataFrame, a 2-D array, or a file that `read_table` reads.
+        """Sample from the posterior of a table. A warning says if an answer has not settled.
 
-        With a `checkpoint` folder, the same call after an interruption goes on from where the chains were,
-        and reaches the same answer. Warns if an answer has not settled.
+        Parameters
+        ----------
+        table : DataFrame, 2-D array or path
+            The table as it is, with its text, dates and blanks. A file is read by `read_table`.
+        y : None
+            Ignored.
+        checkpoint : path, optional
+            A folder that keeps the chains. After an interruption, the same call goes on from there, and
+            reaches the same answer.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> dc.CrossCat(n_chains=2, n_iter=20).fit(table[["age", "joined"]]).consensus_groups()
+        [['age', 'joined']]
         """
         n_chains = whole_number("n_chains", self.n_chains, 1, _MOST_CHAINS)
         sweeps, n_samples = (
@@ -175,7 +202,28 @@ class CrossCat(BaseEstimator):
         *,
         checkpoint: PathLike | None = None,
     ) -> Self:
-        """Give a fitted or loaded model more sweeps, exactly as if the first run had been longer."""
+        """Give a fitted or loaded model more sweeps, exactly as if the first run had been longer.
+
+        Parameters
+        ----------
+        n_iter : "auto", int or list of int
+            How many more for each chain.
+        max_time : float, optional
+            Seconds of sampling, at most.
+        checkpoint : path, optional
+            As in `fit`.
+
+        Returns
+        -------
+        self
+            The model, with its longer chains.
+
+        Examples
+        --------
+        >>> before = model.n_iter_[0]
+        >>> model.resume(5).n_iter_[0] - before
+        5
+        """
         check_time(max_time)
         return self._run(
             self._posterior, sweeps_per_chain(n_iter, len(self._posterior.chains)), max_time, checkpoint
@@ -203,27 +251,87 @@ class CrossCat(BaseEstimator):
     def append_rows(self, frame: Any) -> Self:
         """Add rows to the fitted table, and sweep until the chains have settled. See `changes_` afterwards.
 
-        Rows keep their labels, but those that are merely numbered from 0 are numbered on from the fitted
-        ones. A column that is absent is blank, and a new level joins its column.
+        Parameters
+        ----------
+        frame : DataFrame, path, or one row as a Series or dict
+            Rows keep their labels, but those that are merely numbered from 0 are numbered on from the fitted
+            ones. A column that is absent is blank, and a new level joins its column.
+
+        Returns
+        -------
+        self
+            The updated model. If the call fails, the model is as it was.
+
+        Examples
+        --------
+        >>> model.append_rows({"age": 33, "housing": "houseboat"}).changes_["change"][:2].tolist()
+        ['1 row appended', "new levels: 'houseboat'"]
         """
         return self._update(editing.with_rows(*self._table, frame))
 
     def append_columns(self, frame: Any, *, column_types: Mapping[Any, Any] | None = None) -> Self:
-        """Add columns, whose index names fitted rows. They are blank in the other rows.
+        """Add columns to the fitted table, and sweep until the chains have settled.
 
-        `column_types` declares their types, as the setting of that name does.
+        Parameters
+        ----------
+        frame : DataFrame or Series
+            Its index names fitted rows. The new columns are blank in the others.
+        column_types : dict, optional
+            Declares their types, as the setting of that name does.
+
+        Returns
+        -------
+        self
+            The updated model. If the call fails, the model is as it was.
+
+        Examples
+        --------
+        >>> _ = model.append_columns((table["basket"] * table["visits"]).rename("spent"))
+        >>> print(model.columns_["group"]["spent"] == model.columns_["group"]["visits"])
+        True
         """
         return self._update(editing.with_columns(*self._table, frame), column_types)
 
     def edit_cells(self, frame: Any, *, skip_blanks: bool = False) -> Self:
-        """Replace cells with those of `frame`, whose index names fitted rows.
+        """Replace cells of the fitted table, and sweep until the chains have settled.
 
-        A blank in `frame` empties its cell or, with `skip_blanks`, leaves it as it is.
+        Parameters
+        ----------
+        frame : DataFrame
+            The new values. Its index names fitted rows.
+        skip_blanks : bool
+            Whether a blank in `frame` leaves its cell as it is. Otherwise it empties the cell.
+
+        Returns
+        -------
+        self
+            The updated model. If the call fails, the model is as it was.
+
+        Examples
+        --------
+        >>> model.edit_cells(pd.DataFrame({"age": [99]}, index=[3])).changes_["change"][0]
+        '1 cell changed'
         """
         return self._update(editing.with_cells(*self._table, frame, skip_blanks))
 
     def remove_rows(self, rows: Any) -> Self:
-        """Drop rows, named by labels of the index or values of the id column. No cell of theirs is kept."""
+        """Drop rows from the fitted table, and sweep until the chains have settled. No cell of theirs is kept.
+
+        Parameters
+        ----------
+        rows : label or list of labels
+            From the table's index, or values of its id column.
+
+        Returns
+        -------
+        self
+            The updated model. If the call fails, the model is as it was.
+
+        Examples
+        --------
+        >>> len(model.remove_rows(["C00001", "C00002"]).row_clusters_)
+        398
+        """
         return self._update(editing.without_rows(*self._table, rows))
 
     @property
@@ -280,9 +388,22 @@ class CrossCat(BaseEstimator):
         return pd.DataFrame(self._posterior.dependence, names, names, copy=True)
 
     def consensus_groups(self, threshold: float = DEFAULT_THRESHOLD) -> list[list[Any]]:
-        """Groups of names, by number, whose every pair shares a view with probability over `threshold`.
+        """List the groups of columns that share a cause. A column that no other predicts is in none.
 
-        A column that no other predicts is in no group.
+        Parameters
+        ----------
+        threshold : float
+            In a group, every pair of columns shares a view in more than this share of the samples.
+
+        Returns
+        -------
+        list of lists
+            Each group's names, in the order of the groups' numbers.
+
+        Examples
+        --------
+        >>> model.consensus_groups(0.9)[1]
+        ['visits', 'basket', 'channel', 'coupons']
         """
         if not isinstance(threshold, numbers.Real) or not 0 <= threshold < 1:
             raise InputError(f"threshold is {threshold!r}, but must be a probability from 0 to below 1.")
@@ -299,10 +420,23 @@ class CrossCat(BaseEstimator):
         return grouping_of(self).row_clusters.copy()
 
     def describe(self, group: Any) -> pd.DataFrame:
-        """For each category of rows: its size, what is typical of it, and a summary in words.
+        """Say what is typical of each of a group's categories of rows.
 
-        A number has its mean, a 0/1 column its share of ones, and any other its commonest level. Each has its
-        number of known cells too. `group` is a group's number, one of its columns, or any list of columns.
+        Parameters
+        ----------
+        group : int, str or list
+            A group's number, one of its columns, or any list of columns.
+
+        Returns
+        -------
+        DataFrame
+            By category: its size; each number's mean, each 0/1 column's share of ones, and any other column's
+            commonest level; each column's number of known cells; and a summary in words.
+
+        Examples
+        --------
+        >>> len(model.describe("age"))
+        3
         """
         schema, groups = self._posterior.schema, grouping_of(self).by_number
         if isinstance(group, int | np.integer):
@@ -362,20 +496,29 @@ class CrossCat(BaseEstimator):
         return self._posterior.steadiness.settled
 
     def check(self, frame: Any = None, *, columns: Any = None) -> pd.DataFrame:
-        """Hide a tenth of the cells, fit again to the rest, and see how well each column is predicted.
+        """See how well each column is predicted in cells that the model has not seen.
 
-        That costs a fit and an imputation, or up to three of each for a table of under 2,500 rows. With a
-        `frame` of new rows, up to 2,000 of those are scored instead, with no fit.
-        `columns` names the columns to score.
+        Parameters
+        ----------
+        frame : DataFrame or path, optional
+            New rows, of which up to 2,000 are scored. Without it, a tenth of the fitted cells are hidden from
+            a new fit. That costs a fit and an imputation, or up to three of each for under 2,500 rows.
+        columns : str or list of str, optional
+            The columns to score. By default, all.
 
         Returns
         -------
         DataFrame
-            By column: its type; n_cells, the number hidden; the measure, which is the mean absolute error
+            By column: its type; n_cells, the number scored; the measure, which is the mean absolute error
             in the column's units or, for levels, the Brier score from 0 to 1; the model's error; the
             linear_error of a ridge or logistic regression on the other columns; the constant_error of the
             column's median or shares; a verdict against the better of these two; and for numbers,
             coverage_50 and coverage_90, the shares of cells within the 50% and 90% intervals.
+
+        Examples
+        --------
+        >>> model.check(dc.datasets.customer_table(random_state=1), columns="income")["verdict"].tolist()
+        ['better']
         """
         fitted = self._posterior
         names = fitted.schema.names if columns is None else listed(columns)
@@ -399,25 +542,56 @@ class CrossCat(BaseEstimator):
         *,
         columns: Any = None,
         min_confidence: float | None = None,
-    ) -> Any:
-        """Fill each blank, given the rest of its row: the median if there is an order, or else the mode.
+    ) -> pd.DataFrame | tuple[pd.DataFrame, pd.DataFrame]:
+        """Fill each blank, given the rest of its row: with the median if there is an order, or else the mode.
 
-        Here and in every query, no `frame` means the fitted rows, and a frame is new rows.
+        Parameters
+        ----------
+        frame : DataFrame, path, or one row as a Series or dict, optional
+            New rows. By default, the fitted ones.
+        return_confidence : bool
+            Whether to give each cell's confidence too: the probability that a level is right, or that a number
+            is within half a standard deviation of its column, on the scale modelled. A known cell has 1.
+        columns : str or list of str, optional
+            The only columns to fill.
+        min_confidence : float, optional
+            A blank stays blank where the confidence is less.
 
-        With `return_confidence`, also gives a frame of probabilities: that a level is right, or that a
-        number is within half a standard deviation of its column (on the scale modelled). A given cell has 1.
+        Returns
+        -------
+        DataFrame, or a pair of them
+            The rows, with every known cell as it was; and the confidences, if they were asked for.
 
-        Only the blanks of `columns` are filled, if any are named, and only where that probability is at least
-        `min_confidence`.
+        Examples
+        --------
+        >>> model.impute({"age": 70, "housing": None}, columns="housing")["housing"].tolist()
+        ['owns']
         """
         least = probability("min_confidence", min_confidence or 0)
         filled, confidence = imputation.impute(self._queries, frame, columns, least)
         return (filled, confidence) if return_confidence else filled
 
     def draw(self, n: int, frame: Any = None, *, random_state: int | None = None) -> list[pd.DataFrame]:
-        """Give `n` completed tables for multiple imputation. In each, a row's blanks are one joint draw.
+        """Complete the table several times at random, for multiple imputation.
 
-        The draws follow from the model's seed, unless `random_state` gives another.
+        Parameters
+        ----------
+        n : int
+            How many tables.
+        frame : DataFrame or path, optional
+            New rows. By default, the fitted ones.
+        random_state : int, optional
+            By default, the draws follow from the model's seed.
+
+        Returns
+        -------
+        list of DataFrame
+            In each, a row's blanks are one joint draw given its known cells.
+
+        Examples
+        --------
+        >>> [int(each["age"].isna().sum()) for each in model.draw(2, table[:20])]
+        [0, 0]
         """
         n = whole_number("n", n, 1, max(1, _MOST_DRAWN_CELLS // self._posterior.table.by_row.size))
         return imputation.draw(self._queries, frame, n, self._rng(random_state))
@@ -428,10 +602,16 @@ class CrossCat(BaseEstimator):
         )
 
     def explain(self, target: Any, row: Any, *, level: Any = None) -> pd.DataFrame:
-        """Which known cells of a row moved the prediction of `target`, and how far.
+        """Say which known cells of a row moved a prediction, and how far.
 
-        `row` names a fitted row, or is a new one as a mapping, a Series or a frame. What is explained is a
-        number's median, or the probability of `level`, which is by default the likeliest.
+        Parameters
+        ----------
+        target : str
+            The column that is predicted. For a number, its median is explained.
+        row : label, dict, Series or DataFrame
+            The name of a fitted row, or one new row.
+        level : optional
+            The level whose probability is explained. By default, the likeliest.
 
         Returns
         -------
@@ -439,28 +619,96 @@ class CrossCat(BaseEstimator):
             By column, the largest effect first: its value; its effect, a Shapley value; and the prediction
             once the effects so far are added to that for an empty row. Dates are in days since 1970. Its
             ``attrs`` hold the level, that baseline and the final prediction.
+
+        Examples
+        --------
+        >>> model.explain("housing", {"age": 70, "basket": 14.0}).index.tolist()
+        ['age', 'basket']
         """
         return explanation.explain(self._queries, target, row, level)
 
     def predict_proba(self, target: Any, frame: Any = None) -> pd.DataFrame:
-        """The probability of each level of `target` in each row. The row's own value of it is ignored."""
+        """Give the probability of each level of a column.
+
+        Parameters
+        ----------
+        target : str
+            A binary, categorical or ordinal column. A row's own value of it is ignored.
+        frame : DataFrame, path, or one row as a Series or dict, optional
+            New rows. By default, the fitted ones.
+
+        Returns
+        -------
+        DataFrame
+            Rows by levels.
+
+        Examples
+        --------
+        >>> model.predict_proba("housing", {"age": 23}).idxmax(axis=1).tolist()
+        ['rents']
+        """
         return self._queries.predict_proba(target, frame)
 
     def predict_interval(self, target: Any, frame: Any = None, coverage: float = 0.9) -> pd.DataFrame:
-        """The lower end, median and upper end for a number, grade or date. The row's own value is ignored."""
+        """Predict a number, grade or date, with an interval.
+
+        Parameters
+        ----------
+        target : str
+            The column. A row's own value of it is ignored.
+        frame : DataFrame, path, or one row as a Series or dict, optional
+            New rows. By default, the fitted ones.
+        coverage : float
+            The probability that an interval holds the value.
+
+        Returns
+        -------
+        DataFrame
+            Each row's lower end, median and upper end, in the column's own units.
+
+        Examples
+        --------
+        >>> model.predict_interval("age", {"income": 16_000, "housing": "rents"})["median"].lt(30).tolist()
+        [True]
+        """
         if not isinstance(coverage, numbers.Real) or not 0 < coverage < 1:
             raise InputError(f"coverage is {coverage!r}, but must be between 0 and 1, such as 0.9.")
         return self._queries.predict_interval(target, frame, coverage)
 
-    def logpdf(self, frame: Any = None, *, per_cell: bool = False) -> Any:
-        """Each row's log density in the columns' own units, as a Series. A fitted row is first left out.
+    def logpdf(self, frame: Any = None, *, per_cell: bool = False) -> pd.Series | pd.DataFrame:
+        """Give the log density of rows, in the columns' own units.
 
-        With `per_cell`, a DataFrame of each cell's log density given the rest of its row.
+        Parameters
+        ----------
+        frame : DataFrame, path, or one row as a Series or dict, optional
+            New rows. By default, the fitted ones, each of which is first left out.
+        per_cell : bool
+            Whether to give each cell's log density, given the rest of its row.
+
+        Returns
+        -------
+        Series or DataFrame
+            A value for each row, or for each cell.
+
+        Examples
+        --------
+        >>> usual, odd = model.logpdf(pd.DataFrame({"age": [70, 70], "children": [0, 5]}))
+        >>> usual > odd
+        True
         """
         return self._queries.logpdf(frame, per_cell)
 
     def surprises(self, frame: Any = None, top: int | None = 20, *, rate: float = 0.01) -> pd.DataFrame:
-        """The `top` cells that the rest of their rows explain worst or, with None, all that are flagged.
+        """List the cells that the rest of their rows explain worst.
+
+        Parameters
+        ----------
+        frame : DataFrame or path, optional
+            New rows to screen. By default, the fitted ones.
+        top : int or None
+            How many cells to list. None lists all that are flagged.
+        rate : float
+            The share of clean rows that may get a flag.
 
         Returns
         -------
@@ -468,6 +716,11 @@ class CrossCat(BaseEstimator):
             Each cell's row, column, value and expected value; its surprise, which is how far its log density
             falls below the mean for its column; the p_value, which is the chance that a clean row has a cell
             as surprising; whether it is flagged, as that is at most `rate`; and the reason in words.
+
+        Examples
+        --------
+        >>> model.surprises({"age": 240, "visits": 3}, top=None)["reason"].tolist()
+        ['above every fitted value']
         """
         top, rate = None if top is None else whole_number("top", top, 1), probability("rate", rate)
         return surprises(self._queries, self._posterior.dependence, frame, top, rate)
@@ -480,11 +733,28 @@ class CrossCat(BaseEstimator):
         random_state: int | None = None,
         blanks: bool = False,
     ) -> pd.DataFrame:
-        """Draw `n` new rows in which the columns in `given` have those values.
+        """Draw new rows that are like the fitted ones. They carry no guarantee of privacy: see `nearness`.
 
-        In place of a value, ``(20, 30)`` is a range, with None for no limit, and a list a choice of levels.
-        With `blanks`, rows have blanks as real ones do. The draws follow from the model's seed, unless
-        `random_state` gives another. They carry no guarantee of privacy: see `nearness`.
+        Parameters
+        ----------
+        n : int
+            How many rows.
+        given : dict, optional
+            By column, a value; a range such as ``(20, 30)``, with None for no limit; or a list of levels.
+        random_state : int, optional
+            By default, the draws follow from the model's seed.
+        blanks : bool
+            Whether to leave blanks where real rows have them.
+
+        Returns
+        -------
+        DataFrame
+            The modelled and the constant columns.
+
+        Examples
+        --------
+        >>> print(model.simulate(100, {"age": (60, None)})["age"].min() >= 60)
+        True
         """
         n = whole_number("n", n, 0, _MOST_DRAWN_CELLS // self._posterior.table.n_columns)
         return simulate(self._queries, n, given, blanks, self._rng(random_state))
@@ -492,30 +762,86 @@ class CrossCat(BaseEstimator):
     def nearness(self, frame: Any) -> pd.Series:
         """How near some rows, such as simulated ones, come to the fitted rows.
 
+        Parameters
+        ----------
+        frame : DataFrame or path
+            The rows to compare.
+
         Returns
         -------
         Series
             The share of the rows that are copies; their median distance to the nearest fitted row, which is
             Gower's on ranks, from 0 to 1; the real_distance, the same from one fitted row to the others; and
             the close_share, which lie nearer than 95% of fitted rows do. For new real rows, that is 0.05.
+
+        Examples
+        --------
+        >>> print(model.nearness(model.simulate(100))["copies"])
+        0.0
         """
         return nearness(self._queries, frame)
 
     def mutual_information(self, a: Any, b: Any) -> float:
-        """How much two columns tell about each other, in nats."""
+        """Measure how much two columns tell about each other.
+
+        Parameters
+        ----------
+        a, b : str
+            Their names.
+
+        Returns
+        -------
+        float
+            In nats. It is 0 for columns that are independent.
+
+        Examples
+        --------
+        >>> model.mutual_information("age", "income") > model.mutual_information("age", "basket")
+        True
+        """
         first, second = (self._posterior.schema.position(name, "mutual_information") for name in (a, b))
         return self._queries.mutual_information(*sorted([first, second]))
 
     def row_similarity(self, rows: Any, context: Any = None, top: int = 10) -> pd.DataFrame:
-        """For each of `rows`, the fitted rows likeliest to share its cluster in the view of column `context`.
+        """Find the fitted rows that are likeliest to share a cluster with some rows.
 
-        `rows` are labels of the index, values of the id column, or a frame of new rows. With no `context`,
-        all columns count equally. The result has the columns row, rank, neighbour and similarity.
+        Parameters
+        ----------
+        rows : label, list of labels or DataFrame
+            Labels of the index, values of the id column, or new rows.
+        context : str, optional
+            A column, in whose view the rows are compared. By default, all columns count equally.
+        top : int
+            How many neighbours to give for each row.
+
+        Returns
+        -------
+        DataFrame
+            The row, rank, neighbour and similarity, which is the probability of sharing a cluster.
+
+        Examples
+        --------
+        >>> model.row_similarity("C00000", context="age", top=3)["rank"].tolist()
+        [1, 2, 3]
         """
         return self._queries.row_similarity(rows, context, whole_number("top", top, 1))
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
-        """Store the model, with its whole table, for `daskcaus.load`."""
+        """Write the model, all or nothing, so that `daskcaus.load` can open it. It holds the whole table.
+
+        Parameters
+        ----------
+        path : path or s3:// address
+            A new folder.
+        overwrite : bool
+            Whether to replace a model that is already there.
+
+        Examples
+        --------
+        >>> model.save("customers.model")
+        >>> dc.load("customers.model").consensus_groups() == model.consensus_groups()
+        True
+        """
         persistence.save(path, self.get_params(), self._posterior, overwrite)
 
     def _repr_html_(self) -> str | None:

@@ -11,6 +11,24 @@ def customer_table(n_rows: int = 400, *, random_state: int | None = 0) -> pd.Dat
     Stage of life drives ``age``, ``income``, ``children``, ``housing`` and ``joined``. Shopping habit drives
     ``visits``, ``basket``, ``channel`` and ``coupons``. ``lucky_number`` is noise, ``customer`` is an id and
     ``country`` is constant. One cell in twelve is blank.
+
+    Parameters
+    ----------
+    n_rows : int
+        How many customers.
+    random_state : int or None
+        One seed gives one table.
+
+    Returns
+    -------
+    DataFrame
+        A row for each customer.
+
+    Examples
+    --------
+    >>> import daskcaus as dc
+    >>> dc.datasets.customer_table(50).shape
+    (50, 12)
     """
     rng = np.random.default_rng(random_state)
     stage, habit = rng.integers(3, size=(2, n_rows))

@@ -27,16 +27,26 @@ def digit_bags(
 
     Parameters
     ----------
+    n_bags : int
+        How many bags.
     follow : float or None
         How often a bystander is present when its cause is; otherwise it strays into 15% of bags. With None,
         bystanders are independent of the causes.
     noise : float
         The share of labels that are flipped.
+    random_state : int or None
+        One seed gives one collection. All seeds draw on the same images, which are scikit-learn's.
 
     Returns
     -------
     Bags
         Each instance's digit is in the per-instance column "digit", and the causes have instance labels.
+
+    Examples
+    --------
+    >>> import daskcaus as dc
+    >>> dc.datasets.digit_bags(50).labels.columns.tolist()
+    ['alpha', 'beta', 'gamma']
     """
     if n_bags < 1 or not 0 <= noise <= 1 or not (follow is None or 0 <= follow <= 1):
         raise InputError("n_bags must be at least 1, and follow and noise must lie between 0 and 1.")

@@ -73,6 +73,24 @@ def document_bags(n_bags: int = 600, random_state: int | None = 0) -> PlantedDoc
     A guest gets a ``refund`` after a wrong bill or a dirty room, and a ``room_change`` after noise; 2% of
     the labels are flipped. Guests with a wrong bill tend to mention reception, and sleepless ones coffee.
     The features are a latent semantic analysis of the words, the same in every call.
+
+    Parameters
+    ----------
+    n_bags : int
+        How many reviews.
+    random_state : int or None
+        One seed gives one collection.
+
+    Returns
+    -------
+    PlantedDocuments
+        The ``bags``, and the topics that are each label's ``causes`` and ``bystanders``.
+
+    Examples
+    --------
+    >>> import daskcaus as dc
+    >>> list(dc.datasets.document_bags(50).causes)
+    ['refund', 'room_change']
     """
     whole_number("n_bags", n_bags, 1)
     rng = np.random.default_rng(as_seed(random_state))

@@ -39,7 +39,30 @@ class PaperSystem(NamedTuple):
 
 
 def paper_system(n_rows: int = 2000, random_state: Any = 0) -> PaperSystem:
-    """Draw seven variables that cause each other, and three labels that some of them cause."""
+    """Draw seven variables that cause each other, and three labels that some of them cause.
+
+    Parameters
+    ----------
+    n_rows : int
+        How many draws.
+    random_state : int, Generator or None
+        One seed gives one table.
+
+    Returns
+    -------
+    PaperSystem
+        The ``variables`` and ``labels``, with the true ``causes`` and ``causal_matrix``.
+
+    References
+    ----------
+    Wang, Huang and Zhou (2019). Towards Identifying Causal Relation Between Instances and Labels. SDM.
+
+    Examples
+    --------
+    >>> import daskcaus as dc
+    >>> dc.datasets.paper_system(100).causes["y1"]
+    ['z1', 'z3']
+    """
     whole_number("n_rows", n_rows, 1)
     rng = np.random.default_rng(as_seed(random_state))
     z3 = rng.uniform(-1, 1, n_rows)

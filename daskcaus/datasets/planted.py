@@ -63,6 +63,17 @@ def planted_table(
     n_noise, n_constant : int
         Added columns that depend on nothing, of the same types; and added columns of one value.
     random_state : int or None
+
+    Returns
+    -------
+    PlantedTable
+        The ``table``, with each column's true view in ``views`` and ``groups``, and the rows' ``clusters``.
+
+    Examples
+    --------
+    >>> import daskcaus as dc
+    >>> [len(group) for group in dc.datasets.planted_table(n_columns=6, n_views=2).groups]
+    [3, 3]
     """
     types = [types] if isinstance(types, str) else list(types)
     if not types or not set(types) <= set(_TYPES):

@@ -74,10 +74,21 @@ def hsic_test(
     random_state : int, Generator or None
         One seed gives one p-value, on any number of workers.
 
+    Returns
+    -------
+    HSICResult
+        With the ``statistic`` and its ``pvalue``.
+
+    References
+    ----------
+    Gretton, Fukumizu, Teo, Song, Schölkopf and Smola (2007). A Kernel Statistical Test of Independence. NIPS.
+
     Examples
     --------
+    >>> import numpy as np
+    >>> import daskcaus as dc
     >>> x = np.linspace(-1, 1, 200)
-    >>> hsic_test(x, x**2).pvalue
+    >>> dc.hsic_test(x, x**2).pvalue
     0.001
     """
     whole_number("n_permutations", n_permutations, 1)

@@ -40,7 +40,7 @@ def pooled_baseline(
 
 
 def _pool(block: ModelBlock) -> NDArray:
-    bags = bags_of(block, slice(0, len(block.positions)), set())
+    bags = bags_of(block)
     return pooled_features(bags, lambda instances: instances.astype(np.float32)).reshape(len(bags), -1)
 
 

@@ -49,8 +49,7 @@ class MIMLCausal(ClassifierMixin, MIMLModel):
     adjust_for_size : "auto" or bool
         Whether tests and effects hold the bag's size fixed. "auto" does, but doesn't count the instances of a
         kind that by itself sets the size. ``settings_["adjust_for_size"]`` says what was done.
-    sample_instances : int
-    sample_bytes : int or str
+    sample_instances, sample_bytes : int, and int or str
         Caps on the seeded sample from which the prototypes and classifiers learn. The tests see every bag.
 
     Attributes
@@ -67,6 +66,8 @@ class MIMLCausal(ClassifierMixin, MIMLModel):
         A row for each prototype of each cause: label, prototype, kind, the kind's name, its leading
         prototype (group) and all of them (members), and its figures from `effects_`. `insertion_effect` is
         read from the classifier: the rise in its probability when bags are given the prototype's instances.
+    stability_ : DataFrame
+        `causes_`, with what `stability` last measured.
     candidates_ : DataFrame
         Likewise for all that Algorithm 1 selected, with a verdict (cause, undecided, bystander or pruned) and
         the companion's leading prototype.
@@ -85,19 +86,83 @@ class MIMLCausal(ClassifierMixin, MIMLModel):
         What was chosen automatically, the size of the sample, and what the model was fitted on.
     notes_ : list of str
         The warnings of the fit.
+
+    References
+    ----------
+    Wang, Huang and Zhou (2019). Towards Identifying Causal Relation Between Instances and Labels. SDM.
+
+    Examples
+    --------
+    The methods' examples go on from this one, in which a 0, a 7 and a 6 each cause a label.
+
+    >>> import daskcaus as dc
+    >>> bags = dc.datasets.digit_bags(400)
+    >>> model = dc.MIMLCausal().fit(bags)
+    >>> model.effects_.query("verdict == 'cause'")["label"].unique().tolist()
+    ['alpha', 'beta', 'gamma']
     """
 
-    def predict_proba(self, X: Any) -> Any:
-        """Calibrated probabilities, as a DataFrame of bag ids by labels."""
+    def predict_proba(self, X: Any) -> pd.DataFrame | NDArray:
+        """Give each bag's calibrated probability of each label.
+
+        Parameters
+        ----------
+        X : Bags, or a list of 2-D arrays
+            Any bags with the model's features.
+
+        Returns
+        -------
+        DataFrame or ndarray
+            Bag ids by labels. After a fit with a 1-D ``y``, an array with a column for each of ``classes_``.
+
+        Examples
+        --------
+        >>> model.predict_proba(bags[:5]).shape
+        (5, 3)
+        """
         return self._shaped(self._expectations(X, passes.expectations))
 
-    def predict(self, X: Any) -> Any:
-        """0/1 decisions, as a DataFrame of bag ids by labels. See `thresholds_`."""
+    def predict(self, X: Any) -> pd.DataFrame | NDArray:
+        """Decide which labels each bag has, by setting its probabilities against ``thresholds_``.
+
+        Parameters
+        ----------
+        X : Bags, or a list of 2-D arrays
+            Any bags with the model's features.
+
+        Returns
+        -------
+        DataFrame or ndarray
+            Bag ids by labels, of 0 and 1. After a fit with a 1-D ``y``, an array of its classes.
+
+        Examples
+        --------
+        >>> model.predict(bags[:5]).columns.tolist()
+        ['alpha', 'beta', 'gamma']
+        """
         decisions = self._decide(self._expectations(X, passes.expectations))
         return decisions if self._provenance.classes is None else self.classes_[decisions.to_numpy()[:, 0]]
 
     def score(self, X: Any, y: Any = None) -> float:
-        """Average precision of the ranking of labels or, where bags have nothing to rank, accuracy."""
+        """Score the predictions for bags whose labels are known.
+
+        Parameters
+        ----------
+        X : Bags, or a list of 2-D arrays
+            Bags that the model was not fitted on, or the score will be too good.
+        y : table of 0/1 labels, or one column of two classes, optional
+            By default, the bags' own labels.
+
+        Returns
+        -------
+        float
+            The average precision of each bag's ranking of labels or, where there is nothing to rank, accuracy.
+
+        Examples
+        --------
+        >>> model.score(dc.datasets.digit_bags(100, random_state=1)) > 0.9
+        True
+        """
         bags, _ = self._known_again(X, y)
         probabilities, truth = self._expectations(bags, passes.expectations), bags.labels
         return headline_score(

@@ -183,13 +183,27 @@ def evaluate(
     ----------
     model : MIMLCausal or MIMLCausalRegressor
         Only its parameters are used; it is left as it is.
-    bags : Bags, or a list of 2-D arrays with `y`
+    bags : Bags, or a list of 2-D arrays
+        With their labels, unless `y` has them.
     cv : int, scikit-learn splitter, or (train, test) pairs
         A number gives shuffled folds that keep each of the collection's groups whole.
-    y, adjust_for, paired_by, label_is_treatment
+    y, adjust_for, paired_by, label_is_treatment : optional
         As in the model's `fit`. Pairs stay whole too.
     random_state : int
         Seeds the folds.
+
+    Returns
+    -------
+    Evaluation
+        It prints as each metric's mean and spread beside those of a plain baseline, and has the tables
+        ``summary``, ``baseline``, ``folds``, ``per_label`` and ``predictions``.
+
+    Examples
+    --------
+    >>> import daskcaus as dc
+    >>> scores = dc.evaluate(dc.MIMLCausal(), dc.datasets.digit_bags(300), cv=2)
+    >>> print(scores.summary["mean"]["roc_auc"] > scores.baseline["roc_auc"])
+    True
     """
     if not isinstance(model, MIMLModel):
         raise InputError(

@@ -80,22 +80,34 @@ class MIMLModel(TransformerMixin, BaseEstimator, ABC):
         label_is_treatment: bool = False,
         checkpoint: PathLike | None = None,
     ) -> Self:
-        """Learn from `Bags`, or from a list of 2-D arrays.
+        """Find the kinds of instance, estimate their effects, and learn to predict.
 
         Parameters
         ----------
+        X : Bags, or a list of 2-D arrays
+            The bags, each of instances by features.
         y : table of 0/1 labels, or one column of two classes, optional
             Replaces the bags' own labels. With a 1-D `y`, predictions are scikit-learn's binary arrays.
             For the regressor, it holds numbers, or names the metadata columns that do.
-        adjust_for : names of metadata columns, optional
-            Confounders, such as a site, that every test and effect conditions on.
-        paired_by : name of a metadata column, optional
-            Bags with one value of it, such as a donor's samples, are compared only with each other.
+        adjust_for : str or list of str, optional
+            Metadata columns with confounders, such as a site, that every test and effect conditions on.
+        paired_by : str, optional
+            A metadata column. Bags with one value of it, such as a donor's, are compared only with each other.
         label_is_treatment : bool
             Whether the label was applied to the bags, and so acts on the instances. `effects_` then says
             which kinds respond, and none is called a cause.
         checkpoint : path, optional
             A folder that keeps finished stages, so that the same call resumes after an interruption.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> dc.MIMLCausal().fit(bags[:200], bags.labels[["alpha"]][:200]).label_names_
+        ['alpha']
         """
         cohort, recipe, classes = check_fit(self, X, y, adjust_for, paired_by, label_is_treatment)
         inputs.warn_of(early := design_notes(cohort, recipe.alpha))
@@ -106,21 +118,39 @@ class MIMLModel(TransformerMixin, BaseEstimator, ABC):
 
     @property
     def kinds_(self) -> pd.DataFrame:
+        """By kind: its name, its prototypes, its share of the instances, and the share of bags that hold it."""
         return results.kinds_frame(kind_results(self, "kinds_"), self.label_names_)
 
     @property
     def effects_(self) -> pd.DataFrame:
+        """For every label and kind: the effect with its interval, the tests, and the verdict."""
         return results.effects_frame(
             kind_results(self, "effects_"), self.label_names_, self._provenance.label_is_treatment
         )
 
     def assign(self, bags: Any) -> pd.DataFrame:
-        """Each instance's kind, and the nearest of that kind's prototypes, indexed by bag and position."""
+        """Say of what kind each instance is.
+
+        Parameters
+        ----------
+        bags : Bags, or a list of 2-D arrays
+            Any bags with the model's features.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by bag and position: each instance's kind, and the nearest prototype of that kind.
+
+        Examples
+        --------
+        >>> model.assign(bags[:2]).columns.tolist()
+        ['kind', 'prototype']
+        """
         kinds = kind_results(self, "assign").kinds
         return frames.assignments(align(self, bags), self._fitted.predictor, kinds)
 
     def describe(self, bags: Any, kind: Any = None, *, top: int = 8) -> Description:
-        """What sets each kind apart from all other instances: features, words and typical instances.
+        """Say what sets each kind apart from all other instances: features, words and typical instances.
 
         It takes one pass over the bags. Words are counted in a seeded sample of up to 5,000 instances of
         each kind, in every per-instance column of text.
@@ -142,7 +172,9 @@ class MIMLModel(TransformerMixin, BaseEstimator, ABC):
 
         Examples
         --------
-        >>> print(model.describe(bags, model.causes_["kind"]))  # doctest: +SKIP
+        >>> cause = model.causes_.query("label == 'alpha'")["kind"].iloc[0]
+        >>> model.describe(bags, cause).examples["digit"].unique().tolist()
+        [0]
         """
         kinds, names = kind_results(self, "describe").kinds, self.kinds_["name"]
         chosen, top, source = kind_numbers(kind, names), whole_number("top", top), align(self, bags)
@@ -171,10 +203,12 @@ class MIMLModel(TransformerMixin, BaseEstimator, ABC):
         Returns
         -------
         self
+            The model, with the new names.
 
         Examples
         --------
-        >>> model.name_kinds({3: "activated B cells"}).save("study.model")  # doctest: +SKIP
+        >>> model.name_kinds({0: "round digits"}).kinds_["name"][0]
+        'round digits'
         """
         found = kind_results(self, "name_kinds")
         given = self._provenance.feature_names if self._provenance.kinds_column else None
@@ -184,8 +218,26 @@ class MIMLModel(TransformerMixin, BaseEstimator, ABC):
         )
         return self
 
-    def transform(self, X: Any, pooling: str = "max") -> Any:
-        """Bags by prototypes: the greatest similarity or, with ``pooling="fraction"``, the share."""
+    def transform(self, X: Any, pooling: str = "max") -> NDArray | pd.DataFrame:
+        """Turn each bag into one row of numbers, for use in any other model.
+
+        Parameters
+        ----------
+        X : Bags, or a list of 2-D arrays
+            Any bags with the model's features.
+        pooling : {"max", "fraction"}
+            For each prototype, the greatest similarity of any instance, or the share that are nearest to it.
+
+        Returns
+        -------
+        ndarray or DataFrame
+            Bags by prototypes. It is a DataFrame after ``set_output(transform="pandas")``.
+
+        Examples
+        --------
+        >>> model.transform(bags).shape == (len(bags), len(model.prototypes_))
+        True
+        """
         source, prototypes = align(self, X), self._fitted.predictor.prototypes
         pooling = inputs.choice("pooling", pooling, ["max", "fraction"])
         table = np.empty((len(source.bags), len(prototypes)), np.float32)
@@ -200,40 +252,127 @@ class MIMLModel(TransformerMixin, BaseEstimator, ABC):
         )
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray:
-        """The names of the columns of `transform`."""
+        """Name the columns of `transform`.
+
+        Parameters
+        ----------
+        input_features : None
+            Ignored. It is there for scikit-learn's pipelines.
+
+        Returns
+        -------
+        ndarray of str
+            A name for each prototype.
+
+        Examples
+        --------
+        >>> model.get_feature_names_out()[0]
+        'prototype_0'
+        """
         return np.array([f"prototype_{k}" for k in range(len(fitted_of(self).predictor.prototypes))], object)
 
     def key_instances(self, bags: Any, top: int = 1) -> pd.DataFrame:
-        """For each bag and label, the `top` instances most likely to be responsible.
+        """Point at the instances that are most likely to be responsible for each label of each bag.
 
-        The columns are bag, label, rank (from 1), position (from 0), score, probability (the bag's),
-        prototype, kind_name, and the collection's per-instance columns. An empty bag has no row. The
-        regressor has the bag's prediction for its probability, and ranks by the score's size, whatever its
-        sign.
+        The regressor ranks instances by the size of their scores, whatever the sign.
+
+        Parameters
+        ----------
+        bags : Bags, or a list of 2-D arrays
+            Any bags with the model's features. An empty one gets no row.
+        top : int
+            How many instances to give for each bag and label.
+
+        Returns
+        -------
+        DataFrame
+            The bag, label, rank (from 1), position (from 0), score, the bag's probability or prediction,
+            prototype, kind_name, and the collection's per-instance columns.
+
+        Examples
+        --------
+        >>> keys = model.key_instances(bags).query("label == 'beta' and probability > 0.5")
+        >>> keys["digit"].mode().tolist()
+        [7]
         """
         source, top = align(self, bags), whole_number("top", top)
         kinds, names = _kinds_of(self), None if self._fitted.results is None else self.kinds_["name"]
         return frames.key_instances(source, self._fitted.predictor, kinds, names, self.label_names_, top)
 
     def instance_scores(self, bags: Any) -> pd.DataFrame:
-        """The chance that each instance sets off each label, indexed by bag and position.
+        """Give the chance that each instance sets off each label.
 
         For the regressor, it is what the instance adds to the outcome, beyond what the median one does.
+
+        Parameters
+        ----------
+        bags : Bags, or a list of 2-D arrays
+            Any bags with the model's features.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by bag and position, with a column for each label.
+
+        Examples
+        --------
+        >>> model.instance_scores(bags).shape == (bags.n_instances, 3)
+        True
         """
         return frames.instance_scores(align(self, bags), self._fitted.predictor, self.label_names_)
 
     def exemplars(self, bags: Any, prototype: int, n: int = 9) -> pd.DataFrame:
-        """The `n` instances nearest to a prototype: bag, position, distance and the per-instance columns."""
+        """Find the instances that are nearest to a prototype.
+
+        Parameters
+        ----------
+        bags : Bags, or a list of 2-D arrays
+            The bags to search.
+        prototype : int
+            A row of ``prototypes_``.
+        n : int
+            How many to find.
+
+        Returns
+        -------
+        DataFrame
+            Nearest first: the bag, position, distance and the per-instance columns.
+
+        Examples
+        --------
+        >>> len(model.exemplars(bags, prototype=0, n=4))
+        4
+        """
         source, n = align(self, bags), whole_number("n", n)
         (number,) = inputs.prototype_numbers("prototype", [prototype], len(self.prototypes_))
         return frames.exemplars(source, self._fitted.predictor, number, n)
 
-    def what_if(self, bags: Any, remove: Any = None, insert: Any = None) -> Any:
-        """`predict_proba` of the bags after an edit or, for the regressor, `predict`.
+    def what_if(
+        self, bags: Any, remove: Any = None, insert: Any = None
+    ) -> pd.DataFrame | pd.Series | NDArray:
+        """Predict again, after deleting or adding instances.
 
-        Each argument is a prototype's number or a list of them.
-        `remove` deletes the instances that `assign` gives to those prototypes; list all of a kind's to delete
-        it. `insert` then adds each prototype itself, as many times as a bag that has it usually does.
+        This asks the predictor. For an estimate from the data, with an interval, see `effects_`.
+
+        Parameters
+        ----------
+        bags : Bags, or a list of 2-D arrays
+            The bags to edit. They are left as they are.
+        remove : int or list of int, optional
+            Prototypes whose instances are deleted. To delete a kind, list all of its prototypes.
+        insert : int or list of int, optional
+            Prototypes that are then added, each as many times as a bag that has it usually does.
+
+        Returns
+        -------
+        DataFrame, Series or ndarray
+            As `predict_proba` gives or, for the regressor, `predict`.
+
+        Examples
+        --------
+        >>> zeros = model.causes_.query("label == 'alpha'")["prototype"].tolist()
+        >>> print(model.what_if(bags, remove=zeros)["alpha"].mean() < bags.labels["alpha"].mean() / 2)
+        True
         """
         usual_counts = fitted_of(self).usual_counts
         removed = inputs.prototype_numbers("remove", remove, len(self.prototypes_))
@@ -244,10 +383,30 @@ class MIMLModel(TransformerMixin, BaseEstimator, ABC):
         )
 
     def stability(self, bags: Any, y: Any = None, *, n_refits: int = 20) -> pd.DataFrame:
-        """`causes_`, with the share of refits on half of the bags (or groups) that find each one again.
+        """Measure how often each cause is found again in a random half of the bags, or of their groups.
 
         The kinds and automatic settings stay as they are. Half the bags give less power, so a cause that
-        was only just significant has a low stability.
+        was only just significant has a low stability. The model keeps the result, as `stability_`, for its
+        report and for `save`.
+
+        Parameters
+        ----------
+        bags : Bags, or a list of 2-D arrays
+            Those of the fit.
+        y : optional
+            As in `fit`.
+        n_refits : int
+            How many halves to try.
+
+        Returns
+        -------
+        DataFrame
+            ``causes_``, with the share of the refits that find each one as the column ``stability``.
+
+        Examples
+        --------
+        >>> print(model.stability(bags, n_refits=2)["stability"].max())
+        1.0
         """
         (data, outcomes), fit = self._known_again(bags, y), provenance_of(self)
         n_refits, parameters = whole_number("n_refits", n_refits), type(self)(**fit.parameters).get_params()
@@ -275,7 +434,21 @@ class MIMLModel(TransformerMixin, BaseEstimator, ABC):
         return results.causes_frame(results.candidates_frame(fitted, self.label_names_, stability=shares))
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
-        """Write the model to a folder or an s3:// address, all or nothing. `daskcaus.load` opens it."""
+        """Write the model, all or nothing, so that `daskcaus.load` can open it.
+
+        Parameters
+        ----------
+        path : path or s3:// address
+            A new folder.
+        overwrite : bool
+            Whether to replace a model that is already there.
+
+        Examples
+        --------
+        >>> model.save("digits.model")
+        >>> dc.load("digits.model").label_names_
+        ['alpha', 'beta', 'gamma']
+        """
         persistence.save(path, fitted_of(self), self._provenance, overwrite)
 
     @abstractmethod

@@ -28,18 +28,32 @@ def report(
 
     Parameters
     ----------
-    model : MIMLCausal, CrossCat, or the path of a saved one
+    model : MIMLCausal, MIMLCausalRegressor or CrossCat
+        Fitted, or the path of a saved one.
     path : path or s3:// address
         The file appears only once it is complete.
     data : Bags or path, optional
-        For a MIMLCausal: bags from which to show typical and key instances. A CrossCat holds its own table.
-    evaluation : the result of `daskcaus.evaluate`, optional
-        Cross-validated scores to include.
+        Bags from which to describe the kinds and show key instances. A CrossCat holds its own table.
+    evaluation : Evaluation or DataFrame, optional
+        Scores to include: what `daskcaus.evaluate` returns or, for a CrossCat, its ``check()``.
     draw : function of an instance and Matplotlib axes, optional
         Draws one instance, such as ``lambda row, ax: ax.imshow(row.reshape(8, 8))``.
     title : str, optional
+        The page's heading.
     overwrite : bool
         Whether to replace a file that is already there.
+
+    Returns
+    -------
+    str
+        The path.
+
+    Examples
+    --------
+    >>> import daskcaus as dc
+    >>> bags = dc.datasets.digit_bags(200)
+    >>> dc.report(dc.MIMLCausal().fit(bags), "digits.html", bags)
+    'digits.html'
     """
     from .page import write_report
 

@@ -93,10 +93,29 @@ def causes(
     names: Mapping[int | str, Any] | None = None,
     bystanders: bool = True,
 ) -> Axes:
-    """Each label's causes, as bars of their effects with 95% intervals, beside the undecided and bystanders.
+    """Draw each label's causes as bars of their effects, with 95% intervals.
 
-    A bar is a kind. ``labels`` chooses the labels. ``names`` gives your own words for kinds, each by its name
-    in ``kinds_`` or by the number of one of its prototypes: ``{"kind 3": "coughs", 17: "sneezes"}``.
+    Parameters
+    ----------
+    model : MIMLCausal or MIMLCausalRegressor
+        A fitted model.
+    ax : Matplotlib axes, optional
+        Where to draw. By default, a new figure that fits.
+    labels : str or list of str, optional
+        The labels to show.
+    names : dict, optional
+        Your own words for kinds, each by its name in ``kinds_`` or by the number of one of its prototypes.
+    bystanders : bool
+        Whether to show the bystanders too.
+
+    Returns
+    -------
+    Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> ax = dc.plot.causes(model, labels="alpha", names={0: "round digits"})
     """
     require(model, "MIMLCausal", "causes")
     _refuse_treatment(model, "causes")
@@ -180,9 +199,25 @@ def graph(
     labels: Any = None,
     names: Mapping[int | str, Any] | None = None,
 ) -> Axes:
-    """Arrows from causes to labels, as wide as their effects, and arcs for `causal_matrix_`'s links.
+    """Draw arrows from causes to labels, as wide as their effects, and arcs for the links between causes.
 
-    ``labels`` and ``names`` are as in `causes`. Kinds that cause no label are left out.
+    Parameters
+    ----------
+    model : MIMLCausal or MIMLCausalRegressor
+        A fitted model. Kinds that cause no label are left out.
+    ax : Matplotlib axes, optional
+        Where to draw. By default, a new figure that fits.
+    labels, names : optional
+        As in `causes`.
+
+    Returns
+    -------
+    Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> ax = dc.plot.graph(model)
     """
     require(model, "MIMLCausal", "graph")
     _refuse_treatment(model, "graph")

@@ -20,7 +20,26 @@ _MOST_ROWS_DRAWN = 1000
 
 
 def coassignment(model: CrossCat, ax: Axes | None = None, *, threshold: float = 0.75) -> Axes:
-    """The probability that two columns share a view, with each consensus group outlined and numbered."""
+    """Draw how often each two columns share a view, with the consensus groups outlined and numbered.
+
+    Parameters
+    ----------
+    model : CrossCat
+        A fitted model.
+    ax : Matplotlib axes, optional
+        Where to draw. By default, a new figure that fits.
+    threshold : float
+        As in `CrossCat.consensus_groups`.
+
+    Returns
+    -------
+    Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> ax = dc.plot.coassignment(crosscat)
+    """
     require(model, "CrossCat", "coassignment")
     together, groups = model.coassignment_, model.consensus_groups(threshold)
     names = _in_group_order(together, groups)
@@ -62,8 +81,26 @@ def _in_group_order(together: pd.DataFrame, groups: list[list[Any]]) -> list[Any
 def row_clusters(model: CrossCat, group: Any = 0, ax: Axes | None = None) -> Axes:
     """A group's columns, with the table's rows sorted into the categories that the group finds.
 
-    ``group`` is a group's number, or the name of one of its columns. A colour is a value's rank within its
-    column, and a missing cell is white. A long table is drawn from an even sample of each category.
+    A colour is a value's rank within its column, and a missing cell is white. A long table is drawn from an
+    even sample of each category.
+
+    Parameters
+    ----------
+    model : CrossCat
+        A fitted model.
+    group : int or str
+        A group's number, or the name of one of its columns.
+    ax : Matplotlib axes, optional
+        Where to draw. By default, a new figure that fits.
+
+    Returns
+    -------
+    Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> ax = dc.plot.row_clusters(crosscat, "age")
     """
     require(model, "CrossCat", "row_clusters")
     posterior, number = grouping_of(model).posterior, _group_number(model, group)
@@ -120,7 +157,24 @@ def _mark_categories(ax: Axes, clusters: NDArray) -> None:
 
 
 def traces(model: CrossCat, ax: Axes | None = None) -> Axes:
-    """Each chain's log score by sweep. Chains that agree end in one band."""
+    """Each chain's log score by sweep. Chains that agree end in one band.
+
+    Parameters
+    ----------
+    model : CrossCat
+        A fitted model.
+    ax : Matplotlib axes, optional
+        Where to draw. By default, a new figure that fits.
+
+    Returns
+    -------
+    Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> ax = dc.plot.traces(crosscat)
+    """
     require(model, "CrossCat", "traces")
     scores = model.log_scores_
     ax = axes_or_new(ax, 8.5, 3.2)

@@ -57,10 +57,31 @@ def exemplars(
     n: int = 9,
     ax: Axes | None = None,
 ) -> Axes:
-    """The ``n`` instances nearest to a prototype, each captioned with its bag and position.
+    """Draw the instances that are nearest to a prototype, each captioned with its bag and position.
 
-    ``draw(instance, ax)`` draws one, such as ``lambda row, ax: ax.imshow(row.reshape(8, 8))``. Without it,
-    an instance is shown as the profile of its features.
+    Parameters
+    ----------
+    model : MIMLCausal or MIMLCausalRegressor
+        A fitted model.
+    bags : Bags
+        The bags to search.
+    prototype : int
+        A row of the model's ``prototypes_``.
+    draw : function of an instance and Matplotlib axes, optional
+        Draws one instance. By default, it is shown as the profile of its features.
+    n : int
+        How many to draw.
+    ax : Matplotlib axes, optional
+        Where to draw. By default, a new figure that fits.
+
+    Returns
+    -------
+    Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> ax = dc.plot.exemplars(model, bags, 0, lambda row, ax: ax.imshow(row.reshape(8, 8)))
     """
     require(model, "MIMLCausal", "exemplars")
     bags = as_bags(bags)
@@ -88,7 +109,27 @@ def instance_scores(
 ) -> Axes:
     """How likely each instance of one bag is to set off a label: a map if it has coordinates, or else bars.
 
-    ``bag`` is a position or an id. ``label`` defaults to the bag's likeliest, or a regressor's first.
+    Parameters
+    ----------
+    model : MIMLCausal or MIMLCausalRegressor
+        A fitted model.
+    bags : Bags
+        The collection that holds the bag.
+    bag : int or str
+        Its position or its id.
+    label : str, optional
+        By default the bag's likeliest, or a regressor's first.
+    ax : Matplotlib axes, optional
+        Where to draw. By default, a new figure that fits.
+
+    Returns
+    -------
+    Axes
+        What was drawn on.
+
+    Examples
+    --------
+    >>> ax = dc.plot.instance_scores(model, bags, 0, "alpha")
     """
     require(model, "MIMLCausal", "instance_scores")
     bags = as_bags(bags)

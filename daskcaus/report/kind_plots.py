@@ -83,6 +83,10 @@ def kind_features(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> ax = dc.plot.kind_features(model, bags, kinds=[0, 1])
     """
     require(model, "MIMLCausal", "kind_features")
     chosen, remark = _chosen_kinds(model, kinds, model.label_names_, _MOST_KINDS)
@@ -142,6 +146,10 @@ def effects(model: MIMLModel, ax: Axes | None = None, *, labels: Any = None, kin
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> ax = dc.plot.effects(model, labels="alpha")
     """
     require(model, "MIMLCausal", "effects")
     chosen = kind_numbers(kinds, model.kinds_["name"])
@@ -233,6 +241,10 @@ def shares(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> ax = dc.plot.shares(model, bags, "alpha")
     """
     require(model, "MIMLCausal", "shares")
     label = chosen_labels(model, None if label is None else [label])[0]

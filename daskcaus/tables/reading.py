@@ -40,7 +40,7 @@ def read_table(
     text_columns: str | Sequence[str] = (),
     missing_values: Any = None,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, Parquet or Excel table as people really save it.
+    r"""Read a CSV, TSV, Parquet or Excel table as people really save it.
 
     Titles, units and totals around the table are skipped with a warning. Numbers such as ``$1,200``,
     ``12%`` (read as 12) and ``1.234,5`` become numbers, dates become dates, and codes such as ``007``
@@ -73,6 +73,14 @@ def read_table(
     -------
     pandas.DataFrame
         Columns of numbers, dates or text, with missing cells as NaN or NaT.
+
+    Examples
+    --------
+    >>> import daskcaus as dc
+    >>> with open("prices.csv", "w") as file:
+    ...     print("code;price", "007;1.234,5", "008;99,9", sep="\n", file=file)
+    >>> dc.read_table("prices.csv").to_dict("list")
+    {'code': ['007', '008'], 'price': [1234.5, 99.9]}
     """
     table = open_table(path, TableOptions(separator, decimal, encoding, header_row, sheet))
     asked = [text_columns] if isinstance(text_columns, str) else text_columns

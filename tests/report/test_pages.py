@@ -1,7 +1,7 @@
 import base64
 import re
-from dataclasses import replace
 from copy import copy
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -86,7 +86,8 @@ def test_the_findings_lead_and_agree_with_the_model(pages, model):
     for found in model.effects_.query("verdict == 'cause'").itertuples():
         change = f"{'falls' if found.effect > 0 else 'rises'} by {abs(100 * found.effect):.0f} points"
         low, high = sorted(np.abs([found.effect_low, found.effect_high]) * 100)
-        said = rf"Without {re.escape(found.name)} \(typically \S+\), [^,]* {change} \(95% interval {low:.0f} to {high:.0f}\)"
+        interval = rf"\(95% interval {low:.0f} to {high:.0f}\)"
+        said = rf"Without {re.escape(found.name)} \(typically \S+\), [^,]* {change} {interval}"
         assert re.search(said, sections["findings"])
         figures = f"{found.effect:+.2f} {found.effect_low:+.2f} to {found.effect_high:+.2f}"
         assert f"removal {figures} {found.q_value:.0e} {found.e_value:.1f}" in sections["evidence"]
@@ -315,7 +316,7 @@ def test_mistakes_write_nothing(model, crosscat, tmp_path):
         (model, {"draw": failing}, ZeroDivisionError, None),
         (model, {"evaluation": 0.9}, dc.DaskcausError, "what daskcaus.evaluate returns"),
         (model, {"data": [np.zeros((2, 3))]}, dc.DaskcausError, "features"),
-        (crosscat, {"evaluation": 0.9}, dc.DaskcausError, "this model is a CrossCat"),
+        (crosscat, {"evaluation": 0.9}, dc.DaskcausError, "what its check"),
         (dc.MIMLCausal(), {}, NotFittedError, "not fitted"),
         (dc.CrossCat(), {}, NotFittedError, "not been fitted"),
         (dc.RESIT(), {}, dc.DaskcausError, "not on a RESIT"),

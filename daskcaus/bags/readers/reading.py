@@ -115,6 +115,16 @@ def read_bags(
     -------
     Bags
         In order of first appearance, with ids as text.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import daskcaus as dc
+    >>> cells = pd.DataFrame({"sample": ["a", "a", "b"], "CD3": [0.1, 2.3, 0.4], "CD20": [3.1, 0.2, 0.5]})
+    >>> samples = pd.DataFrame({"sample": ["b", "a"], "relapse": ["no", "yes"]})
+    >>> bags = dc.read_bags(cells, labels=samples)
+    >>> bags.sizes.tolist(), bags.labels["relapse"].tolist()
+    ([2, 1], [1, 0])
     """
     settings = ReadSettings(
         labels=in_source_folder(labels, source),

@@ -20,13 +20,26 @@ def column_types(
 ) -> pd.DataFrame:
     """Say how `CrossCat` would model each column of a table, without fitting it.
 
-    The table and the settings are those of `CrossCat`, and so are the warnings.
+    It raises the same warnings about the columns as a fit would.
+
+    Parameters
+    ----------
+    table : DataFrame, 2-D array or path
+        As in `CrossCat.fit`.
+    column_types, missing_values, not_applicable, informative_blanks, blank_means_none, bounds : optional
+        As in `CrossCat`.
 
     Returns
     -------
     DataFrame
         By column: its type; the reason, if it would be set aside; its share of missing cells; its levels in
         order, if it has any; and notes.
+
+    Examples
+    --------
+    >>> import daskcaus as dc
+    >>> dc.column_types(dc.datasets.customer_table())["type"][["customer", "age", "joined"]].tolist()
+    ['id', 'continuous', 'date']
     """
     settings = missing_values, not_applicable, blank_means_none, informative_blanks, bounds
     schema, frame = Schema.infer(table_frame(table), column_types, *settings)

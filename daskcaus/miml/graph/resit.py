@@ -52,6 +52,20 @@ class RESIT(BaseEstimator):
     n_features_in_ : int
     feature_names_in_ : ndarray
         Only when the columns have text names.
+
+    References
+    ----------
+    Peters, Mooij, Janzing and Schölkopf (2014). Causal Discovery with Continuous Additive Noise Models. JMLR.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import daskcaus as dc
+    >>> rng = np.random.default_rng(0)
+    >>> dose = rng.uniform(-2, 2, 500)
+    >>> table = np.column_stack([dose**2 + rng.uniform(size=500), dose])
+    >>> dc.RESIT().fit(table).causal_order_.tolist()
+    [1, 0]
     """
 
     def __init__(self, alpha: float = 0.05, random_state: Any = 0, *, max_rows: int = MAX_ROWS) -> None:
@@ -60,7 +74,25 @@ class RESIT(BaseEstimator):
         self.max_rows = max_rows
 
     def fit(self, X: Any, y: None = None) -> Self:
-        """Learn the graph of a numeric array or DataFrame (n_rows, n_variables). `y` is ignored."""
+        """Learn the graph.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_rows, n_variables)
+            Numbers.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Examples
+        --------
+        >>> dc.RESIT().fit(table).causal_matrix_.tolist()
+        [[0, 0], [1, 0]]
+        """
         inputs.check_alpha(self.alpha)
         whole_number("max_rows", self.max_rows, LEAST_ROWS)
         seed = as_seed(self.random_state)

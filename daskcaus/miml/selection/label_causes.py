@@ -56,6 +56,17 @@ def label_causes(
     -------
     DataFrame
         A row of `label`, `variable` and `p_value` for each cause. Arrays' columns are named by position.
+
+    References
+    ----------
+    Wang, Huang and Zhou (2019). Towards Identifying Causal Relation Between Instances and Labels. SDM.
+
+    Examples
+    --------
+    >>> import daskcaus as dc
+    >>> system = dc.datasets.paper_system()
+    >>> sorted(dc.label_causes(system.variables, system.labels[["y1"]])["variable"])
+    ['z1', 'z3']
     """
     inputs.check_alpha(alpha)
     if method not in METHODS:
