@@ -4,7 +4,7 @@ READY := .venv/.ready
 # Two processes, each with a run of neighbouring tests, so that few fitted models are made twice.
 PARALLEL ?= --numprocesses 2 --dist worksteal
 
-.PHONY: setup demo test test-slow test-browser test-install test-kubernetes notebooks lint lock
+.PHONY: setup demo test test-slow test-browser test-install test-kubernetes notebooks docs lint lock
 
 setup: $(READY)
 
@@ -44,6 +44,9 @@ test-kubernetes: $(READY) .kubernetes/bin/kube-apiserver
 
 notebooks: $(READY)
 	$(BIN)/pytest -m notebooks tests/test_notebooks.py
+
+docs: $(READY)
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs out/docs
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -49,7 +49,9 @@ def second_opinion(
     model : fitted MIMLCausal
     bags : Bags, or a list of 2-D arrays with `y`
         At most 5,000 are used, and one of each group, since CrossCat takes rows to be independent.
-    n_chains, n_iter, max_time, random_state
+    y : table of 0/1 labels, optional
+        Replaces the bags' own labels.
+    n_chains, n_iter, max_time, random_state : optional
         As in `CrossCat`.
 
     Returns

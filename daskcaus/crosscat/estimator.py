@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 
 from ..cluster import single_threaded
 from ..errors import InputError
@@ -315,7 +316,7 @@ class CrossCat(BaseEstimator):
         return self._update(editing.with_cells(*self._table, frame, skip_blanks))
 
     def remove_rows(self, rows: Any) -> Self:
-        """Drop rows from the fitted table, and sweep until the chains have settled. No cell of theirs is kept.
+        """Drop rows from the fitted table, keeping no cell of theirs, and sweep until the chains settle.
 
         Parameters
         ----------
@@ -354,6 +355,16 @@ class CrossCat(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_grouping" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of the table's columns, with those that were set aside."""
+        return self._table[1].shape[1]
 
     @property
     def _posterior(self) -> Posterior:
@@ -550,7 +561,7 @@ class CrossCat(BaseEstimator):
         frame : DataFrame, path, or one row as a Series or dict, optional
             New rows. By default, the fitted ones.
         return_confidence : bool
-            Whether to give each cell's confidence too: the probability that a level is right, or that a number
+            Whether to give each cell's confidence too: the chance that a level is right, or that a number
             is within half a standard deviation of its column, on the scale modelled. A known cell has 1.
         columns : str or list of str, optional
             The only columns to fill.

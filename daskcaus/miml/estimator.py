@@ -156,7 +156,7 @@ class MIMLCausal(ClassifierMixin, MIMLModel):
         Returns
         -------
         float
-            The average precision of each bag's ranking of labels or, where there is nothing to rank, accuracy.
+            The average precision of each bag's ranking of labels or, with nothing to rank, accuracy.
 
         Examples
         --------

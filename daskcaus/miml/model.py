@@ -92,7 +92,7 @@ class MIMLModel(TransformerMixin, BaseEstimator, ABC):
         adjust_for : str or list of str, optional
             Metadata columns with confounders, such as a site, that every test and effect conditions on.
         paired_by : str, optional
-            A metadata column. Bags with one value of it, such as a donor's, are compared only with each other.
+            A metadata column. Bags with one value of it, such as a donor's, are compared only together.
         label_is_treatment : bool
             Whether the label was applied to the bags, and so acts on the instances. `effects_` then says
             which kinds respond, and none is called a cause.
@@ -118,7 +118,7 @@ class MIMLModel(TransformerMixin, BaseEstimator, ABC):
 
     @property
     def kinds_(self) -> pd.DataFrame:
-        """By kind: its name, its prototypes, its share of the instances, and the share of bags that hold it."""
+        """By kind: its name, its prototypes, its share of instances, and the share of bags that hold it."""
         return results.kinds_frame(kind_results(self, "kinds_"), self.label_names_)
 
     @property

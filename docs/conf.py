@@ -1,0 +1,14 @@
+"""Settings for Sphinx. `make docs` builds the site."""
+
+from importlib.metadata import version as installed_version
+
+project = html_title = "daskcaus"
+release = installed_version("daskcaus")
+extensions = ["myst_parser", "sphinx.ext.autodoc", "numpydoc", "sphinx_click"]
+html_theme = "furo"
+html_show_copyright = False
+default_role = "py:obj"
+myst_heading_anchors = 3
+autodoc_typehints = "none"
+autodoc_member_order = "groupwise"
+numpydoc_show_class_members = False
