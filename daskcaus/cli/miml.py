@@ -209,7 +209,7 @@ def effects(model_path: str, output: str | None, overwrite: bool) -> None:
     """Print or write the effect, tests and verdict of every kind for every label of MODEL.
 
     The printed table is rounded, with each label's causes first. The file has all the columns of the model's
-    effects_, in full precision.
+    table of effects, in full precision.
     """
     from ..miml import summary
     from ..miml.loading import load_model

@@ -144,7 +144,7 @@ class MIMLModel(TransformerMixin, BaseEstimator, ABC):
         Examples
         --------
         >>> model.assign(bags[:2]).columns.tolist()
-        ['kind', 'prototype']
+        ['prototype', 'kind']
         """
         kinds = kind_results(self, "assign").kinds
         return frames.assignments(align(self, bags), self._fitted.predictor, kinds)
