@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import load_digits
 
 import daskcaus as dc
 from daskcaus.datasets.digits import DIGIT_TRUTH, digits_of_prototypes
@@ -79,14 +80,27 @@ def digits(options):
     return f"precision {total['right'] / total['named']:.3f}, recall {recall:.3f}, {total.to_dict()}"
 
 
+def _from_half_of_the_images(bags, half, seed):
+    """The same digits, in images from the first or second half of the set."""
+    (images, digits), rng = load_digits(return_X_y=True), np.random.default_rng(seed)
+    digit_of = {
+        image.tobytes(): digit for image, digit in zip(images.astype(np.float32), digits, strict=True)
+    }
+    rows = np.array_split(np.arange(len(images)), 2)[half]
+    pools = [images[rows][digits[rows] == digit] for digit in range(10)]
+    arrays = [np.array([rng.choice(pools[digit_of[image.tobytes()]]) for image in bag]) for bag in bags]
+    return dc.Bags.from_arrays(arrays, bags.labels)
+
+
 def shift(options):
     """Error rates when bystanders follow 95% of the time in training. Label noise alone gives 0.03."""
     rows = []
     for seed in SEEDS:
-        bags = dc.datasets.digit_bags(follow=0.95, random_state=seed)
+        bags = _from_half_of_the_images(dc.datasets.digit_bags(follow=0.95, random_state=seed), 0, seed)
         models, row = fit_variants(dc.MIMLCausal(), bags), {}
         for name, follow in {"same": 0.95, "independent": None}.items():
             new = dc.datasets.digit_bags(3000, follow=follow, random_state=seed + 100)
+            new = _from_half_of_the_images(new, 1, seed)
             for predictors, model in models.items():
                 wrong = model.predict(new) != new.labels
                 row[f"{name}, {predictors}"] = wrong.to_numpy().mean()

@@ -59,9 +59,13 @@ def fit(cohort: Cohort, recipe: Recipe, checkpoint: Checkpoint) -> tuple[MIMLFit
         recipe.kinds is not None,
     )
     blocks, n_labels = blocks_of(bags, Bounds.of_bags(bags)), len(view_of(bags).label_names)
+    small = is_small(len(bags), cohort.groups, cohort.question.paired)
 
     def learn_prototypes() -> BuiltPrototypes:
-        return build_prototypes(*pilot_of(cohort, blocks, recipe), recipe.options, paper, seed)
+        pilot, labels, positions = pilot_of(cohort, blocks, recipe)
+        # No label helps to outline a small study's kinds, so its pairs do.
+        pairs = cohort.groups[positions] if small and cohort.groups is not None else None
+        return build_prototypes(pilot, labels, recipe.options, paper, seed, pairs)
 
     built = (
         prototypes_of_kinds(bags.n_features)
@@ -79,7 +83,7 @@ def fit(cohort: Cohort, recipe: Recipe, checkpoint: Checkpoint) -> tuple[MIMLFit
         kinds = Kinds.of_cells(np.arange(len(prototypes)), n_labels)
     else:
         # Exact tests rearrange the labels, so the kinds that they test must owe nothing to them.
-        claimant = None if is_small(len(bags), cohort.groups, cohort.question.paired) else tuned
+        claimant = None if small else tuned
         job = (sample.bags, sample.targets, prototypes, built.clouds, claimant, recipe.alpha)
         (kinds,) = fan_out(choose_kinds, [job], stage="kinds")
     evidence, totals = gather_evidence(cohort, blocks, sample, (kinds, prototypes, tuned), seed)

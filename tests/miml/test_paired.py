@@ -63,6 +63,23 @@ def test_eight_pairs_find_a_cause_that_the_same_bags_unpaired_miss():
     assert analysed(counts.T, label, alpha=0.05).verdict[0, 0] == "no evidence"
 
 
+@pytest.mark.parametrize("shift", [0, 1.5])
+def test_a_kind_is_cut_into_states_only_if_it_shifts_within_pairs(shift):
+    rng, treated = np.random.default_rng(0), np.arange(16) % 2
+    types = [rng.integers(2, size=400) for _ in treated]
+    arrays = [
+        rng.normal(size=(400, 4)) + np.outer(own, [9, shift * dose, 0, 0])
+        for own, dose in zip(types, treated, strict=True)
+    ]
+    for place, cells in enumerate(arrays):
+        cells[:, 2] += place // 2 % 2  # Donors differ too, which is no reason to cut.
+    bags = dc.Bags.from_arrays(arrays, {"y": treated}, metadata=pd.DataFrame({"donor": np.arange(16) // 2}))
+    model = dc.MIMLCausal().fit(bags, paired_by="donor", label_is_treatment=True)
+    responding = model.effects_.query("verdict == 'responds'").set_index("kind")["effect"]
+    assert (len(model.kinds_), len(responding)) == ((3, 2) if shift else (2, 0))
+    assert (model.describe(bags).effect_sizes.iloc[responding.index, 1] * responding > 0).all()
+
+
 def test_many_pairs_hold_fixed_whatever_a_pair_shares():
     """The second kind goes with the pairs' levels and does nothing."""
     rng, pairs = np.random.default_rng(0), np.arange(800) // 2
@@ -136,4 +153,4 @@ def test_b_cells_high_in_ps6_differ_in_the_public_experiment(public_data):
     bags = dc.read_bags(folder, **labels, cofactor=5, drop_columns=dropped)
     model = dc.MIMLCausal(sample_instances=40_000).fit(bags, paired_by="patient")
     features = model.describe(bags, model.effects_.query("marginal_q_value < 0.05")["kind"]).features
-    assert features.query("effect_size > 1").groupby("kind")["feature"].agg(set).ge({"CD20", "pS6"}).any()
+    assert features.query("effect_size > 1.5").groupby("kind")["feature"].agg(set).ge({"CD20", "pS6"}).any()

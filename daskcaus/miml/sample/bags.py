@@ -37,8 +37,10 @@ def choosing(cohort: Cohort, recipe: Recipe) -> NDArray:
     return choosing_bags(len(cohort.bags), cohort.groups, recipe.rng(0))
 
 
-def pilot_of(cohort: Cohort, blocks: list[ModelBlock], recipe: Recipe) -> tuple[Shared[Ragged], NDArray]:
-    """The pilot, and its labels with NaN for every bag that will be tested."""
+def pilot_of(
+    cohort: Cohort, blocks: list[ModelBlock], recipe: Recipe
+) -> tuple[Shared[Ragged], NDArray, NDArray]:
+    """The pilot, its labels with NaN for every bag that will be tested, and its bags' positions."""
     bags = cohort.bags
     chooses, sizes, labels = choosing(cohort, recipe), bags.sizes, view_of(bags).label_codes
     room = min(recipe.max_instances, max(int(_PILOT_SHARE * recipe.max_instances), _FEWEST_PILOT_INSTANCES))
@@ -46,7 +48,7 @@ def pilot_of(cohort: Cohort, blocks: list[ModelBlock], recipe: Recipe) -> tuple[
     keys = recipe.rng(1).random(len(bags)) - chooses + 2 * (sizes == 0)
     plan = plan_sample(sizes, labels[:, :0], recipe.max_bags, room, np.argsort(keys))
     usable = np.where(chooses[plan.positions, None], as_labels(labels[plan.positions]), np.nan)
-    return draw_pilot(blocks, plan, recipe.seed), usable
+    return draw_pilot(blocks, plan, recipe.seed), usable, plan.positions
 
 
 def sample_of(cohort: Cohort, blocks: list[ModelBlock], prototypes: Prototypes, recipe: Recipe) -> BagSample:
