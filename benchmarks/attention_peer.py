@@ -1,4 +1,4 @@
-"""torchmil's side of `benchmarks.attention`. It runs under a Python that has torchmil, and needs no daskcaus."""
+"""torchmil's side of `benchmarks.attention`. It runs under a Python that has torchmil, and no daskcaus."""
 
 import sys
 import time
