@@ -117,3 +117,13 @@ def test_tests_keep_their_level_when_the_spread_goes_with_a_cause():
 def test_a_bad_outcome_is_named(reviews, y, message):
     with pytest.raises(InputError, match=message):
         dc.MIMLCausalRegressor().fit(reviews, y)
+
+
+def test_an_encoders_rounding_does_not_split_a_repeated_sentence():
+    rng = np.random.default_rng(0)
+    vectors, said = rng.normal(size=(6, 64)), [rng.permutation(6)[: 1 + n % 3] for n in range(200)]
+    vectors[:, 0] = 0
+    # An encoder pads each batch to its longest sentence, which changes the last digits.
+    arrays = [(vectors[own] + 1e-6 * vectors[own.max()][::-1]).astype(np.float32) for own in said]
+    model = dc.MIMLCausalRegressor().fit(arrays, [rng.normal(0 in own, 0.3) for own in said])
+    assert len(model.kinds_) == 6 and model.causes_["kind"].nunique() == 1

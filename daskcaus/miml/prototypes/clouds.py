@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.stats import entropy
 from sklearn.utils.extmath import randomized_svd
 
-from ...kernels import row_keys, squared_distances
+from ...kernels import pieces, row_keys, squared_distances
 from ..ragged import Ragged
 from .gaps import clouds_of
 from .mixture import StudentMixture, fit_mixture, log_densities, whitening_of
@@ -18,6 +18,7 @@ _MOST_DIMENSIONS = 128
 _FIRST_COMPONENTS, _MOST_COMPONENTS = 32, 512
 _FEWEST_PER_COMPONENT, _PLENTY_PER_COMPONENT = 10, 300
 _SURVEY_STEPS, _STEPS = 10, 20
+_ROUNDING = 1e-4
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,31 @@ class Survey:
     n_clouds: float
 
 
+def _is_near_copy(instances: NDArray, rows: NDArray) -> NDArray:
+    """Whether each row repeats another but for rounding, as an encoder's output does from batch to batch.
+
+    Such rows are neighbours along any direction, and the first of each run is not counted.
+    """
+    direction = np.random.default_rng(0).standard_normal(instances.shape[1], np.float32)
+    along = np.concatenate([instances[rows[piece]] @ direction for piece in pieces(len(rows))])
+    order, result = np.argsort(along, kind="stable"), np.zeros(len(rows), bool)
+    close = np.flatnonzero(np.diff(along[order]) < _ROUNDING * along.std())
+    # Each feature is judged by its own spread, so that a small one can still tell rows apart.
+    spreads = instances[rows[:: len(rows) // 256 + 1]].std(axis=0, dtype=float)
+    spreads = np.maximum(spreads, _ROUNDING * np.median(spreads))
+    for at in (close[piece] for piece in pieces(len(close))):
+        one, other = (instances[rows[order[each]]].astype(np.float32) for each in (at, at + 1))
+        result[order[at + 1]] = (np.abs(one - other) <= _ROUNDING * spreads).all(axis=1)
+    return result
+
+
 def _distinct(
     pilot: Ragged, rows: NDArray, scaler: Scaler, rng: np.random.Generator
 ) -> tuple[NDArray, NDArray]:
     """Some rows, scaled and shuffled, and their bags. Copies are dropped, as each would pass for a cloud."""
     scaled = scaler(pilot.instances[rows])
-    kept = rng.permutation(np.unique(row_keys(scaled), return_index=True)[1])
+    kept = np.unique(row_keys(scaled), return_index=True)[1]
+    kept = rng.permutation(kept[~_is_near_copy(pilot.instances, rows[kept])])
     return scaled[kept], pilot.owners[rows[kept]]
 
 
