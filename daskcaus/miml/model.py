@@ -39,6 +39,8 @@ Model = TypeVar("Model", bound="MIMLModel")
 class MIMLModel(TransformerMixin, BaseEstimator, ABC):
     """`MIMLCausal` documents the parameters and attributes."""
 
+    _fitted: MIMLFit
+
     def __init__(
         self,
         n_prototypes: int | str = "auto",
