@@ -66,9 +66,10 @@ def judged_kinds(fitted: MIMLFit, provenance: Provenance) -> pd.DataFrame:
     """
     labels, findings = provenance.label_names, fitted.findings
     judged = _stored_groups(fitted, labels) if fitted.results is None else _kinds(fitted.results, provenance)
+    if fitted.stability is None:
+        return judged.assign(stability=np.nan)
     shares = np.full((len(labels), len(fitted.predictor.prototypes)), np.nan)
-    if fitted.stability is not None:
-        np.fmax.at(shares, (findings.label, findings.group), fitted.stability)
+    np.fmax.at(shares, (findings.label, findings.group), fitted.stability)
     own = shares[pd.Index(labels).get_indexer(judged["label"]), judged["group"]]
     return judged.assign(stability=np.where(judged["verdict"] == CAUSE, own, np.nan))
 
