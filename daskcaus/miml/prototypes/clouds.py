@@ -55,9 +55,9 @@ def _is_near_copy(instances: NDArray, rows: NDArray) -> NDArray:
     along = np.concatenate([instances[rows[piece]] @ direction for piece in pieces(len(rows))])
     order, result = np.argsort(along, kind="stable"), np.zeros(len(rows), bool)
     close = np.flatnonzero(np.diff(along[order]) < _ROUNDING * along.std())
-    # Each feature is judged by its own spread, so that a small one can still tell rows apart.
+    # Each feature is judged by its own spread, but one that is nothing but rounding must not part rows.
     spreads = instances[rows[:: len(rows) // 256 + 1]].std(axis=0, dtype=float)
-    spreads = np.maximum(spreads, _ROUNDING * np.median(spreads))
+    spreads = np.maximum(spreads, np.median(spreads) / 10)
     for at in (close[piece] for piece in pieces(len(close))):
         one, other = (instances[rows[order[each]]].astype(np.float32) for each in (at, at + 1))
         result[order[at + 1]] = (np.abs(one - other) <= _ROUNDING * spreads).all(axis=1)
