@@ -79,7 +79,7 @@ def expected_failures(estimator):
     return {f"check_{name}": reason for reason, names in reasons.items() for name in names.split()}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::daskcaus.DaskcausWarning")
 @parametrize_with_checks(
     [Classifier(), Regressor(), dc.RESIT(), dc.CrossCat(2, 2)],

@@ -73,6 +73,7 @@ def test_types_and_info_describe_a_table(run, table):
     assert described.exit_code == 0 and described.stdout == run("types customers.csv").stdout
 
 
+@pytest.mark.slow
 def test_update_matches_rows_by_id_and_is_all_or_nothing(run, table, saved):
     table[:5].assign(customer=list("abcde"), housing="tent").to_csv("more.csv", index=False, sep=";")
     pd.DataFrame({"customer": table["customer"], "score": table["visits"] + 0.5})[:9:-1].to_csv(
@@ -88,6 +89,7 @@ def test_update_matches_rows_by_id_and_is_all_or_nothing(run, table, saved):
     assert (now["score"] - now["visits"]).dropna().eq(0.5).all() and now["score"].count() > 150
 
 
+@pytest.mark.slow
 def test_simulate_draw_predict_explain_and_evaluate(run, table, saved):
     said = run("simulate model -n 50 --given age=60.. --given housing=owns,rents -o drawn.csv --workers 0")
     drawn = pd.read_csv("drawn.csv")

@@ -68,6 +68,7 @@ cli.main(["info", sys.argv[1]])
 """
 
 
+@pytest.mark.slow
 def test_a_terminated_command_removes_its_temporary_store(tmp_path):
     command = [sys.executable, "-c", TERMINATED, SAMPLES / "table/instances.csv"]
     ran = subprocess.run(command, env=os.environ | {"TMPDIR": str(tmp_path)}, capture_output=True, text=True)

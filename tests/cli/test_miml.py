@@ -16,6 +16,7 @@ from .conftest import PLAIN
 FORMAT_1 = Path(__file__).parents[1] / "fixtures/mimlcausal-v1.model"
 
 
+@pytest.mark.slow
 def test_fit_predict_second_opinion_and_report(run):
     bags = with_bystander(200, 0).to_zarr("birds.zarr")
     fitted = run("fit birds.zarr -o birds.model --effects fit.csv --n-prototypes 8 --stability 2 --workers 0")
@@ -47,6 +48,7 @@ def test_fit_predict_second_opinion_and_report(run):
     assert "wren" in Path("report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_files_are_taken_in_place_of_a_store_and_formulas_stay_text(run):
     for name in ("instances", "labels"):
         table = pd.read_csv(f"data/table/{name}.csv", dtype=str).rename(columns={"wren": "@wren"})
@@ -60,6 +62,7 @@ def test_files_are_taken_in_place_of_a_store_and_formulas_stay_text(run):
     assert len(written) == 60 and written["bag"].str.startswith("'=").all() and "'@wren_decision" in written
 
 
+@pytest.mark.slow
 def test_evaluate_prints_json(run):
     scores = json.loads(run(f"evaluate {PLAIN} --folds 2 --n-prototypes 6 --json --workers 0").stdout)
     assert scores["roc_auc"]["mean"] > 0.8 and set(scores["average_precision"]) == {"mean", "std"}

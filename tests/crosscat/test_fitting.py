@@ -52,6 +52,7 @@ def test_a_messy_table_as_it_is(customers):
     assert sorted(customers.describe("age")["age"][:3]) == pytest.approx([24, 41, 69], abs=3)
 
 
+@pytest.mark.slow
 def test_three_views_among_noise_and_constant_columns():
     planted = planted_table(missing=0.2, n_noise=50, n_constant=50)
     model = dc.CrossCat(4, 30).fit(planted.table)
@@ -69,6 +70,7 @@ def test_every_chain_finds_two_binary_views_from_any_start(init):
         assert adjusted_rand_score(planted.views[last.column_views.index], last.column_views) > 0.85
 
 
+@pytest.mark.slow
 def test_auto_stops_once_chains_agree_and_stuck_chains_are_not_converged():
     model = dc.CrossCat(8).fit(planted_table(150, 12, 2, 2).table)
     fitted = grouping_of(model).posterior

@@ -83,6 +83,7 @@ def test_mutual_information_is_the_textbook_one(posterior, mixture):
     assert Mixture(posterior.table, states).mutual_information(0, 1) == pytest.approx(np.mean(values), 1e-4)
 
 
+@pytest.mark.slow
 def test_impute_fills_every_blank_and_changes_nothing_else(customers):
     table = dc.datasets.customer_table()
     filled, confidence = customers.impute(return_confidence=True)

@@ -73,6 +73,7 @@ def test_known_cells_come_back_untouched_and_codes_stay_codes():
     assert {*filled["code"], *model.simulate(500)["code"]} <= set(codes)
 
 
+@pytest.mark.slow
 def test_a_new_level_is_the_greatest_surprise(customers):
     new = dc.datasets.customer_table(50, random_state=1)
     new.loc[3, "housing"] = "igloo"
@@ -81,6 +82,7 @@ def test_a_new_level_is_the_greatest_surprise(customers):
         assert customers.impute(new)["housing"][3] == "igloo"
 
 
+@pytest.mark.slow
 def test_simulated_values_are_possible_and_keep_to_ranges(customers):
     table, drawn = dc.datasets.customer_table(), customers.simulate(20_000)
     for name in ("age", "income", "visits"):

@@ -107,6 +107,7 @@ def test_an_interaction_across_views_is_found_and_the_plain_posterior_stays_avai
     assert plain[3] < 0.6  # Given either column alone, it is a half.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_new", [False, True])
 def test_the_queries_agree_with_each_other(smooth, is_new):
     new = smooth_table(60, 2).mask(np.random.default_rng(0).random((60, 8)) < np.linspace(0, 1, 60)[:, None])
@@ -125,6 +126,7 @@ def test_the_queries_agree_with_each_other(smooth, is_new):
     assert (below >= 0.5).idxmax(axis=1).eq(medians).all()
 
 
+@pytest.mark.slow
 def test_a_wide_table_of_noise_predicts_nothing_in_new_rows():
     table = pd.DataFrame(np.random.default_rng(0).integers(0, 2, (160, 120)))
     model, new = dc.CrossCat(8, 6).fit(table[:80]), table[80:]
@@ -140,6 +142,7 @@ def test_a_cell_is_not_read_from_the_mean_that_leaves_it_out():
     assert model.predict_interval("x")["median"].std() < 0.2
 
 
+@pytest.mark.slow
 def test_check_shows_where_the_plain_posterior_loses_to_a_line():
     table = smooth_table(2500, 3)[["a", "b", "c", "total"]]
     model = dc.CrossCat(2, 4, apart=[["a", "total"]], refine=False).fit(table)

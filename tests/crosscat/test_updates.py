@@ -102,6 +102,7 @@ def test_an_update_keeps_the_numbers_and_says_what_changed(customers, tmp_path):
     assert loaded.resume(2).log_scores_.equals(model.resume(2).log_scores_)
 
 
+@pytest.mark.slow
 def test_a_new_kind_of_row_gets_a_new_category(tmp_path):
     kinds = np.append(np.arange(200) % 2, np.full(60, 2))
     table = pd.DataFrame(np.random.default_rng(0).normal(6 * kinds[:, None], size=(260, 4)))
@@ -180,6 +181,7 @@ def test_a_model_in_format_1_can_be_updated(tmp_path):
     assert np.isfinite(dc.load(tmp_path / "model").logpdf()).sum() == n_rows + 5
 
 
+@pytest.mark.slow
 def test_workers_update_as_threads_do(small, two_workers):
     from distributed import Client
 

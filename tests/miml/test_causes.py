@@ -68,6 +68,7 @@ def test_companions_that_never_part_are_undecided(birds):
     assert "undecided" in set(model.candidates_["verdict"])
 
 
+@pytest.mark.slow
 def test_a_site_is_named_unless_it_is_adjusted_for():
     """At this alpha, a false cause has a chance of 0.001."""
     bags, model = two_sites(600, 0), dc.MIMLCausal(12, alpha=0.001)

@@ -72,6 +72,7 @@ def test_a_clone_is_unfitted_and_has_the_same_parameters(model, birds):
         clone(model).predict(birds)
 
 
+@pytest.mark.slow
 def test_one_column_of_classes_gives_scikit_learns_binary_shapes(birds):
     arrays, y = [birds[i] for i in range(120)], np.where(birds.labels["wren"][:120], "yes", "no")
     scores = cross_validate(

@@ -9,6 +9,7 @@ from daskcaus.errors import InputError
 from daskcaus.miml.evaluation import splits_of
 
 
+@pytest.mark.slow
 def test_every_bag_is_predicted_once_and_key_instances_are_scored(birds):
     result = dc.evaluate(dc.MIMLCausal(8), birds[:150], cv=2)
     assert result.predictions.notna().all(axis=None) and len(result.folds) == 2

@@ -89,6 +89,7 @@ def test_kinds_partition_the_prototypes_and_the_instances(model, birds):
     np.testing.assert_allclose(kinds["bag_share"], counts.gt(0).mean())
 
 
+@pytest.mark.slow
 def test_labels_have_no_say_where_the_clouds_are_the_kinds(model, birds):
     other = dc.MIMLCausal(12).fit(birds, np.random.default_rng(1).integers(2, size=(len(birds), 2)))
     pd.testing.assert_frame_equal(other.assign(birds), model.assign(birds))
@@ -98,6 +99,7 @@ def one_cloud(rng, n_bags):
     return rng.normal(size=(n_bags, 6, 4)).astype(np.float32)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:These labels seem to have more causes")
 def test_a_label_claims_the_end_of_a_cloud_that_sets_it_off():
     instances = one_cloud(np.random.default_rng(0), 600)
@@ -122,6 +124,7 @@ def test_claims_on_random_labels_are_no_causes(monkeypatch):
     assert model.causes_["label"].nunique() <= 3
 
 
+@pytest.mark.slow
 def test_every_prototype_lies_in_its_own_kind_in_many_dimensions():
     """A centre that is left on one instance has an empty cell, and must not join another cloud's kind."""
     rng = np.random.default_rng(0)

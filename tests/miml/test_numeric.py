@@ -52,6 +52,7 @@ def test_the_key_instance_is_the_one_that_moves_the_outcome_most_either_way(regr
     np.testing.assert_allclose(keys["prediction"], regressor.predict(reviews), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_it_is_saved_and_reported_as_a_regressor(regressor, reviews, tmp_path):
     regressor.save(tmp_path / "model")
     loaded = dc.load(tmp_path / "model")

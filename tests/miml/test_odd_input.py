@@ -13,6 +13,7 @@ from .planted import kinds_of
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
+@pytest.mark.slow
 def test_empty_bags_constant_features_and_constant_labels_are_handled_and_reported(birds):
     arrays = [np.pad(birds[i], [(0, 0), (0, 1)]) for i in range(150)]
     arrays[0], arrays[1] = arrays[0][:0], arrays[1][:1]
@@ -88,6 +89,7 @@ def test_an_unknown_confounder_is_named(birds):
         dc.MIMLCausal().fit(birds, adjust_for="site")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value, features", [(1e30, slice(None)), (-1e8, 0)])
 def test_a_wild_value_is_named_and_changes_no_cause(value, features, birds, model):
     arrays = list(birds)

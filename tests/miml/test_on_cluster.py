@@ -22,6 +22,7 @@ def assert_same_answer(one, other, bags):
     np.testing.assert_allclose(one.predict_proba(bags), other.predict_proba(bags), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_two_workers_share_every_stage_and_agree_with_threads(model, birds, client, tmp_path):
     stored, workers = birds.to_zarr(tmp_path / "birds.zarr"), defaultdict(set)
     with get_task_stream(client) as record:

@@ -63,6 +63,7 @@ def test_eight_pairs_find_a_cause_that_the_same_bags_unpaired_miss():
     assert analysed(counts.T, label, alpha=0.05).verdict[0, 0] == "no evidence"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shift", [0, 1.5])
 def test_a_kind_is_cut_into_states_only_if_it_shifts_within_pairs(shift):
     rng, treated = np.random.default_rng(0), np.arange(16) % 2
@@ -95,6 +96,7 @@ def test_many_pairs_hold_fixed_whatever_a_pair_shares():
     assert analysed(kinds, outcome, groups=pairs, question=Question(numeric=True)).verdict[0, 1] == "cause"
 
 
+@pytest.mark.slow
 def test_a_treatment_has_responses_and_no_causes_anywhere(tmp_path):
     counts, label, pairs = donors(8, 0)
     bags = as_bags(counts, label, pairs)

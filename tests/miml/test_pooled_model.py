@@ -80,6 +80,7 @@ def test_scores_with_added_instances_are_those_of_the_larger_bags():
     np.testing.assert_allclose(scores, model.scores(ragged(larger)), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_saved_model_keeps_its_pooled_model(tmp_path):
     bags, label = shifted_bags(90, 0)
     model = dc.MIMLCausal(4, predictors="all").fit(bags, label)

@@ -40,6 +40,7 @@ def test_chunks_hold_every_bag_once_with_its_own_counts(n_bags, n_blocks, groupe
         assert sum(len(set(chunk.groups)) for chunk in chunks) == len(set(groups[::2]))
 
 
+@pytest.mark.slow
 def test_many_slots_give_the_answer_of_two(model, birds):
     with dask.config.set(num_workers=12):
         wide = dc.MIMLCausal(12).fit(birds)
@@ -62,6 +63,7 @@ def test_blocks_with_wide_results_are_cut(model, new_birds, monkeypatch):
     assert max(sizes) < len(new_birds)
 
 
+@pytest.mark.slow
 def test_labels_that_are_trained_in_separate_tasks_keep_their_places(birds, new_birds, monkeypatch):
     monkeypatch.setattr(tuning, "_LABELS_AT_ONCE", 1)
     scores = dc.MIMLCausal(12).fit(birds).instance_scores(new_birds).to_numpy()

@@ -48,6 +48,7 @@ def test_a_regressor_in_format_3_shows_what_it_showed(tmp_path):
     assert shown == recorded
 
 
+@pytest.mark.slow
 def test_an_interrupted_fit_resumes_and_other_settings_start_afresh(model, birds, tmp_path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt

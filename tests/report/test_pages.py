@@ -150,6 +150,7 @@ def test_a_cause_that_another_label_has_more_strongly_is_doubted(model, page_of)
     assert findings.count("Doubtful") == 1 and f"belongs more to {model.label_names_[0]}" in findings
 
 
+@pytest.mark.slow
 def test_stability_is_saved_and_shown(model, bags, page_of, tmp_path):
     assert "has not been measured" in page_of(model).sections["findings"]
     measured = copy(model)
@@ -249,6 +250,7 @@ def test_the_crosscat_findings(pages):
     assert "provisional" not in findings
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::daskcaus.DaskcausWarning")
 def test_the_crosscat_report_has_suspects_links_and_checks(page_of):
     table = dc.datasets.customer_table(150)[["customer", "age", "joined", "housing"]]
@@ -280,6 +282,7 @@ def test_a_table_of_noise_after_one_sweep(page_of, n_columns):
     assert "No columns reliably go together" in findings
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::daskcaus.DaskcausWarning")
 def test_the_paper_method_and_the_fits_notes_are_flagged(bags, page_of):
     labels = bags.labels[[SCRIPT]].assign(never=0)[:60]
@@ -289,6 +292,7 @@ def test_the_paper_method_and_the_fits_notes_are_flagged(bags, page_of):
     assert model.notes_[0] in findings
 
 
+@pytest.mark.slow
 def test_one_label_of_two_classes(bags, page_of):
     arrays, classes = list(bags), np.where(bags.labels[SCRIPT], "ill", "well")
     model = dc.MIMLCausal(**SETTINGS).fit(arrays[:120], classes[:120])

@@ -117,6 +117,7 @@ def test_the_graph_tells_lowering_from_raising_without_colour(model):
     assert f"{QUOTED} (no cause found)"[-20:] in "".join(words(ax))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plot", [dc.plot.causes, dc.plot.graph])
 @pytest.mark.parametrize("n_labels", [1, *(pytest.param(many, marks=pytest.mark.slow) for many in (20, 100))])
 def test_200_kinds_stay_legible(model, plot, n_labels):

@@ -33,6 +33,7 @@ def test_large_files_are_read_in_parts_with_their_coordinates(tmp_path, small_pi
     assert columns_of(bags, 0) == {"x": list(range(0, 180, 2)), "y": list(range(1, 180, 2))}
 
 
+@pytest.mark.slow
 def test_workers_read_the_files(client, tmp_path):
     from distributed import get_task_stream
 
