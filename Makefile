@@ -4,7 +4,7 @@ READY := .venv/.ready
 # Two processes, each with a run of neighbouring tests, so that few fitted models are made twice.
 PARALLEL ?= --numprocesses 2 --dist worksteal
 
-.PHONY: setup demo test test-slow test-browser test-install test-kubernetes notebooks docs lint lock
+.PHONY: setup demo test test-slow test-long test-browser test-install test-kubernetes notebooks docs lint lock
 
 setup: $(READY)
 
@@ -22,6 +22,10 @@ test: $(READY)
 
 test-slow: $(READY)
 	$(BIN)/pytest $(PARALLEL) -m slow
+
+# Too long for CI. Run it after any change to the sampler or to an estimator's interface.
+test-long: $(READY)
+	$(BIN)/pytest $(PARALLEL) -m long
 
 # Takes the Chromium on PATH; or else Debian's, as root; or else Playwright's own.
 test-browser: $(READY)

@@ -71,7 +71,7 @@ def test_the_commands_run_once_the_wheel_is_installed(built, programs, tmp_path)
     printed = run(programs / "daskcaus", "demo", "--output", "demo", cwd=tmp_path)
     assert printed.count("(not named)") == 3
     run(programs / "daskcaus", "report", "demo/digits.model", "--data", "demo/digits.zarr", cwd=tmp_path)
-    assert "all 3 labels" in (tmp_path / "report.html").read_text("utf-8")
+    assert "3 of the 3 labels" in (tmp_path / "report.html").read_text("utf-8")
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is no git checkout")
