@@ -23,7 +23,7 @@ test: $(READY)
 test-slow: $(READY)
 	$(BIN)/pytest $(PARALLEL) -m slow
 
-# Too long for CI. Run it after any change to the sampler or to an estimator's interface.
+# Too long for CI. Run it before a release, and after any change to CrossCat's sampler.
 test-long: $(READY)
 	$(BIN)/pytest $(PARALLEL) -m long
 

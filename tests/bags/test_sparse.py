@@ -97,7 +97,7 @@ def test_a_lost_chunk_is_an_error(tmp_path):
         bags[0]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_fit_on_workers_gives_the_answer_of_the_dense_bags(tmp_path, client):
     birds = with_bystander(200, 0)
     arrays = [np.where(bag > 1, bag, 0) for bag in birds]

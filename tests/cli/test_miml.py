@@ -112,7 +112,7 @@ def test_an_input_is_never_replaced(run, line, output):
     assert Path(output).read_bytes() == before
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_demo_names_the_causes_and_no_bystander(run):
     said = run("demo -o demo --workers 2").stdout
     assert re.findall(r"(?m)^(?:alpha|beta|gamma) +(\d) +\+", said) == ["0", "7", "6"]

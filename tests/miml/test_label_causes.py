@@ -10,7 +10,7 @@ def named(found):
     return found.groupby("label")["variable"].agg(sorted).to_dict()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_papers_table_1_in_most_draws():
     """About seven draws in eight are exact, so fewer than 7 of 10 has a chance of 0.03."""
     systems = [dc.datasets.paper_system(random_state=seed) for seed in range(10)]

@@ -87,7 +87,7 @@ def test_grades_count_in_their_order_and_blanks_are_skipped():
     assert model.score(bags, pd.Series(grades).astype(object).to_numpy()) == model.score(bags, grades)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_tests_keep_their_level_when_the_spread_goes_with_a_cause():
     """600 null tests at 0.05. Those of one outcome are nearly independent, so the binomial band holds."""
     rng = np.random.default_rng(0)

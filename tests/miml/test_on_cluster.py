@@ -43,13 +43,13 @@ def test_a_single_label_fills_the_cluster_too(birds, client):
     assert len({task["worker"] for task in record.data if "label-loop" in str(task["key"])}) == 2
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_one_worker_agrees_with_threads(model, birds):
     with dc.connect(workers=1):
         assert_same_answer(dc.MIMLCausal(12).fit(birds), model, birds)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_killed_workers_change_nothing(model, birds, tmp_path):
     with dc.connect(workers=2) as client:
         job = dc.submit(dc.MIMLCausal(12).fit, birds.to_zarr(tmp_path / "birds.zarr"))

@@ -183,7 +183,7 @@ def test_format_1_may_hold_bystanders_and_infinite_errors(page_of):
     assert re.search(r"wren prototype 6 [^+]*prototype 4 removal", page_of(model).sections["bystanders"])
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::daskcaus.DaskcausWarning")
 def test_a_default_fit_of_msrcv2(public_data, page_of):
     bags = dc.read_bags(public_data / "msrcv2/instances.csv", labels=public_data / "msrcv2/labels.csv")
@@ -267,7 +267,7 @@ def test_the_crosscat_report_has_suspects_links_and_checks(page_of):
     assert [drawn[at] for at in np.argsort(ticks)] == [each for each in listed if each in drawn]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_100_columns_from_chains_that_may_not_agree(wide_crosscat, page_of):
     page = page_of(wide_crosscat)
     assert "Treat these findings as provisional" in page.sections["findings"]
@@ -299,7 +299,7 @@ def test_one_label_of_two_classes(bags, page_of):
     assert "1 likely cause was found" in page_of(model, arrays[120:]).sections["findings"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_200_prototypes(page_of, tmp_path):
     bags = dc.datasets.digit_bags(250)
     with pytest.warns(dc.DaskcausWarning, match="constant"):

@@ -96,7 +96,7 @@ def test_checkpoints(url):
     assert Checkpoint(url, "run").get("stage")["a"].tolist() == [0, 1, 2]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_workers_read_several_shards_with_keys_from_their_environment(url):
     values = np.random.default_rng(0).random((40, 1000, 256), np.float32)
     bags = dc.Bags.from_iterable(values, url)
