@@ -19,7 +19,7 @@ from .crosscat_source import (
     source_options,
 )
 from .options import Cluster, compute_options
-from .outputs import check_spares_inputs
+from .outputs import check_table_destination
 from .printing import aligned, printable
 from .reading import table_options
 
@@ -29,14 +29,6 @@ if TYPE_CHECKING:
 _OUTPUT = click.option(
     "-o", "--output", metavar="FILE", help="A .csv, .tsv or .parquet.  [default: standard output]"
 )
-
-
-def _check_output(output: str | None, overwrite: bool, *inputs: str | None) -> None:
-    from ..tables.writing import check_table_output
-
-    if output is not None:
-        check_spares_inputs(output, *inputs)
-        check_table_output(output, overwrite)
 
 
 def _write(table: pd.DataFrame, output: str | None, overwrite: bool) -> None:
@@ -94,7 +86,7 @@ def impute(
     if draws and (confidence or columns or min_confidence):
         raise click.UsageError("--draws fills every blank at random; drop the options for best guesses.")
     for each in (output, confidence):
-        _check_output(each, overwrite, path, rows)
+        check_table_destination(each, overwrite, path, rows)
     if output and confidence and Location(output).url == Location(confidence).url:
         raise InputError(f"--output and --confidence both name {output}. Give each a file of its own.")
     source, frame = open_source(path, bool(draws)), new_rows(rows, table_settings)
@@ -164,7 +156,7 @@ def surprises(
 
     from ..tables.writing import write_table
 
-    _check_output(output, overwrite, path, rows)
+    check_table_destination(output, overwrite, path, rows)
     source, frame = open_source(path), new_rows(rows, table_settings)
     with cluster():
         found = source.sampled().surprises(frame, None if flagged else top, rate=rate)
@@ -228,11 +220,14 @@ def simulate(
 
     MODEL may also be a table, which is then fitted first. The rows carry no guarantee of privacy.
     """
-    _check_output(output, overwrite, path)
+    check_table_destination(output, overwrite, path)
     source = open_source(path, draws=True)
+
+    from ..crosscat.estimator import grouping_of
+
     with cluster():
         model = source.sampled()
-        n = rows or len(model.row_clusters_)
+        n = rows or len(grouping_of(model).posterior.frame)
         drawn = model.simulate(n, dict(conditions), blanks=blanks, random_state=source.seed or None)
         near = model.nearness(drawn)
     _write(drawn, output, overwrite)
@@ -305,7 +300,7 @@ def predict_column(
 
     if target is None:
         raise click.UsageError(f"{path} is a CrossCat model, so name the column to predict with --target.")
-    _check_output(output, overwrite, path, rows)
+    check_table_destination(output, overwrite, path, rows)
     model, frame = load_model(path), new_rows(rows, table_settings)
     fitted = grouping_of(model).posterior
     with cluster():

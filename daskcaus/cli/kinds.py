@@ -8,7 +8,7 @@ import click
 
 from ..errors import InputError
 from .options import Cluster, compute_options
-from .outputs import check_spares_inputs
+from .outputs import check_table_destination
 from .printing import aligned
 from .reading import DataOpener, reading_options
 
@@ -98,10 +98,9 @@ def assign(
     from ..miml.frames import annotations
     from ..miml.loading import load_model
     from ..miml.model import align, fitted_of, kind_results
-    from ..tables.writing import check_table_output, write_table
+    from ..tables.writing import write_table
 
-    check_spares_inputs(output, model_path, data, *open_data.table_paths)
-    check_table_output(output, overwrite)
+    check_table_destination(output, overwrite, model_path, data, *open_data.table_paths)
     model = load_model(model_path)
     kinds, names = kind_results(model, "assign").kinds, model.kinds_["name"]
     bags = open_data(data, labels_needed=False)

@@ -10,7 +10,7 @@ import click
 
 from ..errors import InputError
 from .options import Cluster, compute_options
-from .outputs import check_checkpoint_apart, check_spares_inputs
+from .outputs import check_checkpoint_apart, check_spares_inputs, check_table_destination
 from .printing import aligned
 from .reading import DataOpener, reading_options
 
@@ -167,11 +167,10 @@ def fit(
     from ..miml.persistence import KIND
     from ..storage import check_writable
     from ..storage.location import Location
-    from ..tables.writing import check_table_output, write_table
+    from ..tables.writing import write_table
 
     if effects is not None:
-        check_spares_inputs(effects, data, *open_data.table_paths)
-        check_table_output(effects, overwrite)
+        check_table_destination(effects, overwrite, data, *open_data.table_paths)
         if output is not None and Location(output).url == Location(effects).url:
             raise InputError(f"--output and --effects both name {output}. Give each a name of its own.")
     check_checkpoint_apart(checkpoint, output)

@@ -19,6 +19,15 @@ def check_spares_inputs(output: str | None, *inputs: str | None) -> None:
             )
 
 
+def check_table_destination(output: str | None, overwrite: bool, *inputs: str | None) -> None:
+    """Refuse a table's output, if there is one, before the work that fills it."""
+    from ..tables.writing import check_table_output
+
+    if output is not None:
+        check_spares_inputs(output, *inputs)
+        check_table_output(output, overwrite)
+
+
 def check_checkpoint_apart(checkpoint: str | None, model: str | None) -> None:
     from ..storage.location import Location
 

@@ -10,7 +10,7 @@ import click
 from .crosscat_queries import check_model, predict_column
 from .miml import model_options
 from .options import Cluster, compute_options
-from .outputs import check_spares_inputs
+from .outputs import check_table_destination
 from .printing import aligned
 from .reading import DataOpener, cell_options, reading_options
 
@@ -91,11 +91,9 @@ def _predict_bags(
     from ..miml.frames import predictions
     from ..miml.loading import load_model
     from ..miml.model import align, fitted_of
-    from ..tables.writing import check_table_output, csv_text, write_table
+    from ..tables.writing import csv_text, write_table
 
-    if output is not None:
-        check_spares_inputs(output, model_path, data, *open_data.table_paths)
-        check_table_output(output, overwrite)
+    check_table_destination(output, overwrite, model_path, data, *open_data.table_paths)
     model = load_model(model_path)
     bags = open_data(data, labels_needed=False)
     frames = predictions(align(model, bags), fitted_of(model).predictor, model.label_names_)

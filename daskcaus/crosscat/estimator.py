@@ -364,7 +364,8 @@ class CrossCat(BaseEstimator):
     @property
     def n_features_in_(self) -> int:
         """The number of the table's columns, with those that were set aside."""
-        return self._table[1].shape[1]
+        schema = self._posterior.schema
+        return len(schema.columns) - len(schema.indicators)
 
     @property
     def _posterior(self) -> Posterior:

@@ -15,10 +15,9 @@ from daskcaus.miml.describe.census import kind_counts
 from daskcaus.miml.kind_names import kind_numbers
 from daskcaus.miml.model import MIMLModel, align, fitted_of, kind_results, provenance_of, truth_of
 from daskcaus.miml.summary import in_words, judged_kinds
-from daskcaus.validation import as_names, listed
+from daskcaus.validation import as_names, counted, listed
 
 from .cause_plots import chosen_labels, first_labels, what_falls
-from .parts import counted
 from .style import (
     AS_TYPED,
     BLUE,

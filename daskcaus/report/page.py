@@ -12,8 +12,8 @@ import matplotlib.style
 from daskcaus.errors import InputError
 from daskcaus.loading import load
 from daskcaus.storage import PathLike, check_file_writable, write_file
+from daskcaus.validation import counted
 
-from .parts import counted
 from .style import is_a, offscreen
 
 _LIBRARIES = ["daskcaus", "dask", "dask-ml", "numba", "numpy", "pandas", "scikit-learn", "scipy", "zarr"]

@@ -33,10 +33,6 @@ def cell(value: Any) -> str:
     return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"
 
 
-def counted(n: int, noun: str, plural: str | None = None) -> str:
-    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
-
-
 @dataclass(frozen=True)
 class Table:
     """Cells as text, and which columns hold numbers."""

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...errors import InputError
+from ...validation import counted
 from .column import NOT_APPLICABLE, Column, is_no_count, tidy_objects, to_numbers
 from .declarations import find_name
 from .encoding import Schema, table_frame, warn
@@ -29,10 +30,6 @@ class Edit:
     summary: str
 
 
-def _counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'s' * (n != 1)}"
-
-
 def with_rows(schema: Schema, frame: pd.DataFrame, table: Any) -> Edit:
     rows = schema.as_rows(table)
     for name in rows.columns.difference(frame.columns, sort=False):
@@ -46,7 +43,7 @@ def with_rows(schema: Schema, frame: pd.DataFrame, table: Any) -> Edit:
     rows = _spelled_as_fitted(schema, rows).reindex(columns=frame.columns)
     joined = pd.DataFrame({name: _joined(cells, rows[name]) for name, cells in frame.items()})
     origins = np.append(np.arange(len(frame)), np.full(len(rows), -1))
-    summary = f"{_counted(len(rows), 'row')} appended"
+    summary = f"{counted(len(rows), 'row')} appended"
     return Edit(joined.set_axis(index), origins, len(rows) / len(joined), summary)
 
 
@@ -54,7 +51,7 @@ def _new_labels(fitted: pd.Index, new: pd.Index) -> pd.Index:
     """Rows that are merely numbered from 0 are numbered on from the fitted ones."""
     if new.nlevels != fitted.nlevels:
         raise InputError(
-            f"The fitted rows' index has {_counted(fitted.nlevels, 'level')}, and the new rows' has "
+            f"The fitted rows' index has {counted(fitted.nlevels, 'level')}, and the new rows' has "
             f"{new.nlevels}. Index them alike."
         )
     if not fitted.is_unique or not (taken := new[new.isin(fitted) | new.duplicated()].tolist()):
@@ -79,7 +76,7 @@ def with_columns(schema: Schema, frame: pd.DataFrame, table: Any) -> Edit:
         positions = _distinct_positions(schema, frame, columns.index)
         columns = columns.set_axis(positions).reindex(range(len(frame)))
     joined = pd.concat([frame.reset_index(drop=True), columns.reset_index(drop=True)], axis=1)
-    share, summary = columns.shape[1] / joined.shape[1], f"{_counted(columns.shape[1], 'column')} appended"
+    share, summary = columns.shape[1] / joined.shape[1], f"{counted(columns.shape[1], 'column')} appended"
     return Edit(joined.set_axis(frame.index), np.arange(len(frame)), share, summary)
 
 
@@ -105,10 +102,10 @@ def with_cells(schema: Schema, frame: pd.DataFrame, table: Any, skip_blanks: boo
         result[name] = _without_lost_categories(both.take(sources), result[name]).array
     if min(edits.shape) > 1 and n_changed > n_blanked >= edits.size / 2:
         warn(
-            f"The blanks among the edits emptied {_counted(n_blanked, 'known cell')}. If they only pad the "
+            f"The blanks among the edits emptied {counted(n_blanked, 'known cell')}. If they only pad the "
             "table of edits, start again from the saved model with skip_blanks=True (--skip-blanks)."
         )
-    summary = f"{_counted(n_changed, 'cell')} changed" + f", {n_blanked:,} of them to blank" * bool(n_blanked)
+    summary = f"{counted(n_changed, 'cell')} changed" + f", {n_blanked:,} of them to blank" * bool(n_blanked)
     return Edit(result.set_axis(frame.index), np.arange(len(frame)), n_changed / frame.size, summary)
 
 
@@ -129,7 +126,7 @@ def without_rows(schema: Schema, frame: pd.DataFrame, rows: Any) -> Edit:
     )
     index, n_removed = frame.index[kept], len(frame) - len(kept)
     index = index.remove_unused_categories() if isinstance(index, pd.CategoricalIndex) else index
-    return Edit(left.set_axis(index), kept, n_removed / len(frame), f"{_counted(n_removed, 'row')} removed")
+    return Edit(left.set_axis(index), kept, n_removed / len(frame), f"{counted(n_removed, 'row')} removed")
 
 
 def row_positions(schema: Schema, frame: pd.DataFrame, labels: pd.Index) -> NDArray:
