@@ -14,6 +14,7 @@ from daskcaus.kernels import squared_distances
 from daskcaus.miml.model import fitted_of
 from daskcaus.miml.prototypes import gaps, mixture
 from daskcaus.miml.prototypes.clouds import find_clouds, survey
+from daskcaus.miml.prototypes.kmeans import spread_seeds
 from daskcaus.miml.ragged import Ragged
 
 
@@ -43,6 +44,19 @@ def test_the_metric_finds_content_where_k_means_finds_style():
     pilot, truth = planted_pilot(normal, spacing=1.5, n_style_features=30)
     assert adjusted_rand_score(truth, KMeans(6, random_state=0).fit_predict(pilot.instances)) < 0.5
     assert adjusted_rand_score(truth, clouds_in(pilot)) > 0.96
+
+
+def test_a_rare_cloud_in_many_dimensions_gets_a_seed():
+    """One point in 200 is rare, and less than twice as far from a seed as the others are. On other seeds,
+    98 draws in 100 reach it, and 19 do when the odds go by whole distances."""
+    reached = 0
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        kinds = np.r_[np.zeros(20, int), rng.integers(1, 20, 3980)]
+        points = (0.9 * rng.normal(size=(20, 128))[kinds] + rng.normal(size=(4000, 128))).astype(np.float32)
+        nearest = squared_distances(spread_seeds(points, 32, rng), points).argmin(axis=1)
+        reached += (kinds[nearest] == 0).any()
+    assert reached >= 8
 
 
 def test_one_cloud_is_not_cut_up():

@@ -69,15 +69,18 @@ def spread_seeds(
 ) -> NDArray:
     """Up to `n_seeds` distinct centres: those of `start`, then points chosen as in greedy k-means++.
 
-    Distances are capped, since plain k-means++ spends its centres on the outliers of a heavy tail.
+    Distances are capped, since plain k-means++ spends its centres on the outliers of a heavy tail. A point's
+    odds go by how far its distance exceeds the median: in many dimensions every point is far from every seed,
+    and by whole distances a rare cloud would hardly stand out.
     """
     points = points[rng.permutation(len(points))[: max(_SEEDING_ROWS, _SEEDING_ROWS_EACH * n_seeds)]]
     seeds = list(points[:1] if start is None else start)
     least = squared_distances(points, np.array(seeds)).min(axis=1)
     norms = np.einsum("ij,ij->i", points, points)
     while len(seeds) < n_seeds and (far := least > _ROUNDING * norms + 1e-9).any():
-        capped = far * np.minimum(least, _FARTHEST_SEED * np.median(least[far]))
-        odds = np.cumsum(np.square(capped, dtype=np.float64))
+        usual = np.median(least[far])
+        capped = far * np.minimum(least, _FARTHEST_SEED * usual)
+        odds = np.cumsum(far * np.square(np.maximum(capped - usual, _ROUNDING * usual), dtype=np.float64))
         trials = np.searchsorted(odds, rng.random(_SEED_TRIALS) * odds[-1], side="right")
         distances = np.abs(norms + norms[trials, None] - 2 * points[trials] @ points.T)
         best = np.minimum(distances, capped).sum(axis=1).argmin()
