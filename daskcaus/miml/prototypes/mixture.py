@@ -20,6 +20,8 @@ _FREEDOM = 8
 # The halves of a normal cloud lie 2.65 of their own deviations apart, so components nearer than this are one.
 _LEAST_SEPARATION = 2.5
 _FEWEST_MEMBERS = 3
+# EM ends once a step joins no components, and moves the log likelihood of a point by less than this.
+_SETTLED = 1e-4
 # No direction is stretched by more than the root of this, relative to the mean variance.
 _VARIANCE_FLOOR = 1e-3
 
@@ -113,7 +115,9 @@ def fit_mixture(
     n_points, whitened = len(points), points @ whitening
     means, cells = cluster_means(points, whitened, spread_seeds(whitened, n_components, rng))
     whitening, sizes = whitening_of(points - means[cells]), np.bincount(cells).astype(np.float32)
+    log_likelihood = -np.inf
     for _ in range(n_steps):
+        before, n_before = log_likelihood, len(sizes)
         means, sizes = _merge_close(means, sizes, whitening)
         centres, log_weights = means @ whitening, np.log(sizes / n_points)
         parts = (_expected_sums(points[rows], whitening, centres, log_weights) for rows in pieces(n_points))
@@ -121,4 +125,6 @@ def fit_mixture(
         log_likelihood += n_points * np.linalg.slogdet(whitening)[1]
         means = totals / pulls[:, None]
         whitening = _whitening((scatter - totals.T @ means) / pulls.sum(), n_points)
+        if len(sizes) == n_before and abs(log_likelihood - before) < _SETTLED * n_points:
+            break
     return StudentMixture(whitening, means @ whitening, sizes, float(log_likelihood))
