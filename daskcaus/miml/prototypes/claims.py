@@ -29,18 +29,26 @@ def _held_out_losses(bags: Ragged, hazards: NDArray, targets: Targets) -> NDArra
     return losses if targets.groups is None else np.bincount(targets.groups, losses)
 
 
+def _testable(bags: Ragged, clouds: NDArray, targets: Targets, alpha: float) -> NDArray:
+    """Clouds by labels: whether a cloud would pass a test if every bag that holds it had the label."""
+    n_bags = np.bincount(np.unique(clouds * len(bags.sizes) + bags.owners) // len(bags.sizes))
+    return targets.prevalence ** n_bags[:, None] <= alpha / np.count_nonzero(n_bags)
+
+
 def clouds_are_too_coarse(
     bags: Ragged, clouds: NDArray, held_out_hazards: NDArray, targets: Targets, alpha: float
 ) -> bool:
     """Whether held-out bags are predicted worse once each instance's hazard is its cloud's mean.
 
     If the clouds are the kinds, the differences within one are noise, and the mean can only help.
+    A cloud in too few bags to pass a test could never be named, so its hazard counts as lost.
     """
     # Each fold has a model of its own, and the others have seen its labels.
     cells = np.unique(clouds * (targets.folds.max() + 1) + targets.folds[bags.owners], return_inverse=True)[1]
     totals = np.column_stack([np.bincount(cells, bags.weights * column) for column in held_out_hazards.T])
     means = totals / np.bincount(cells, bags.weights)[:, None]
-    gains = _held_out_losses(bags, means[cells], targets) - _held_out_losses(bags, held_out_hazards, targets)
+    by_cloud = means[cells] * _testable(bags, clouds, targets, alpha)[clouds]
+    gains = _held_out_losses(bags, by_cloud, targets) - _held_out_losses(bags, held_out_hazards, targets)
     return bool(gains.sum() > norm.isf(alpha / 2) * np.sqrt(len(gains)) * gains.std())
 
 
