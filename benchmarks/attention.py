@@ -68,7 +68,7 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--torchmil", metavar="PYTHON", required=True, help="a Python that has torchmil")
     parser.add_argument("--sets", nargs="+", choices=sets, default=sets)
-    parser.add_argument("--seed", type=int, default=1900)
+    parser.add_argument("--seed", type=int, default=1920)
     options = parser.parse_args()
     warnings.simplefilter("ignore", dc.DaskcausWarning)
     dask.config.set(num_workers=1)

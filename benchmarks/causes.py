@@ -18,7 +18,7 @@ from tests.miml.planted import by_amount, kinds_of, two_sites
 
 from . import public_sets
 
-FIRST_SEED = 70_000
+FIRST_SEED = 71_000
 SEEDS = range(FIRST_SEED, FIRST_SEED + 10)
 
 

@@ -133,7 +133,7 @@ def agreement(options):
 
 def parser_of(description):
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[900, 901])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[920, 921])
     parser.add_argument("--sets", nargs="*", default=ANNOTATED, choices=ANNOTATED)
     parser.add_argument("--data", type=Path, help="the folder of public sets")
     return parser

@@ -18,7 +18,7 @@ from daskcaus.miml.graph.order import Columns, causal_order
 from .independence_peers import ask
 from .stages import seconds
 
-FIRST_SEED = 80_000
+FIRST_SEED = 81_000
 RELATIONS = {
     "none": lambda x, noise: noise,
     "linear": lambda x, noise: 0.45 * x + noise,

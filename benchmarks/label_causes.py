@@ -13,7 +13,7 @@ from daskcaus.miml.graph.resit import learn_graph
 from daskcaus.miml.selection.algorithm1 import screen
 from daskcaus.miml.selection.study import Study
 
-FIRST_SEED = 50_000
+FIRST_SEED = 51_000
 ALPHA = 0.05
 
 

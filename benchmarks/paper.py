@@ -1,9 +1,10 @@
 """The MIMLcaus paper's Tables 1, 3, 4, 5 and 7, and Musk1: ten shuffled folds, default settings.
 
-python -m benchmarks.paper --data FOLDER --out FOLDER
+python -m benchmarks.paper --data FOLDER --out FOLDER --methods default
 python -m benchmarks.paper --data FOLDER --out FOLDER --only against_svm --sets musk/musk1 --repeats 10
 
-The second repeats the ten folds, each time with another seed, and sets the default method beside the SVM.
+Without --methods, `method="paper"` runs too, which takes hours.
+The second command repeats the folds, each time with another seed, and sets the default beside the SVM.
 Scores are kept in --out under a digest of the code, so a run resumes, but never from other code's results.
 """
 
@@ -91,7 +92,7 @@ def code_digest():
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:12]
 
 
-def mean_scores(options, names, methods=tuple(MODES), seed=0):
+def mean_scores(options, names, methods, seed):
     """Indexed by set and mode."""
     means = {}
     with ProcessPoolExecutor(options.processes, get_context("spawn")) as pool:
@@ -114,7 +115,7 @@ def beside(ours, figures):
 
 
 def multi_label(options):
-    scores = mean_scores(options, public_sets.MULTI_LABEL)
+    scores = mean_scores(options, public_sets.MULTI_LABEL, options.methods, options.first_seed)
     for name, rivals in printed.TABLE_3.items():
         theirs = pd.DataFrame(rivals, printed.METRICS).add_suffix(" (printed)").T
         show(f"Table 3, {name}", pd.concat([scores.loc[name, printed.METRICS], theirs]))
@@ -124,7 +125,7 @@ def multi_label(options):
 
 def one_label(options):
     names = public_sets.newsgroups(options.data)
-    accuracy = mean_scores(options, [*names, "musk/musk1"])["accuracy"]
+    accuracy = mean_scores(options, [*names, "musk/musk1"], options.methods, options.first_seed)["accuracy"]
     table = beside(accuracy, (pd.DataFrame(printed.TABLE_4, names).T / 100).to_dict())
     table.loc["mean"] = table.mean()
     show("Table 4, accuracy", table)
@@ -157,17 +158,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True, help="the folder of public sets")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--only", choices=parts)
+    parser.add_argument("--only", nargs="+", choices=parts, default=[part.__name__ for part in tables])
+    parser.add_argument("--methods", nargs="+", choices=MODES, default=list(MODES), help="for Tables 3 to 7")
     parser.add_argument("--processes", type=int, default=2)
     sets = ["musk/musk1", "newsgroups", *public_sets.MULTI_LABEL]
     parser.add_argument("--sets", nargs="+", choices=sets, default=sets, help="for against_svm")
     parser.add_argument("--repeats", type=int, default=3, help="for against_svm")
-    parser.add_argument("--first-seed", type=int, default=0, help="for against_svm")
+    parser.add_argument("--first-seed", type=int, default=200, help="of the folds")
     options = parser.parse_args()
     options.out /= code_digest()
     options.out.mkdir(parents=True, exist_ok=True)
-    for part in [parts[options.only]] if options.only else tables:
-        part(options)
+    for name in options.only:
+        parts[name](options)
 
 
 if __name__ == "__main__":

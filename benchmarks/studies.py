@@ -208,7 +208,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="+", choices=checks)
     parser.add_argument("--data", type=Path, help="the folder of public sets, for bcrxl and spiked")
-    parser.add_argument("--seed", type=int, default=500)
+    parser.add_argument("--seed", type=int, default=1520)
     parser.add_argument("--draws", type=int, default=10, help="of each numeric truth")
     parser.add_argument("--shares", type=float, nargs="+", default=[0.01, 0.005, 0.003])
     options = parser.parse_args()
