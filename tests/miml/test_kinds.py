@@ -8,7 +8,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 import daskcaus as dc
-from benchmarks.designs import SHAPES, Design, normal
+from benchmarks.designs import SHAPES, Design, curved, normal
 from daskcaus.cluster import single_threaded
 from daskcaus.kernels import squared_distances
 from daskcaus.miml.model import fitted_of
@@ -18,8 +18,8 @@ from daskcaus.miml.prototypes.kmeans import spread_seeds
 from daskcaus.miml.ragged import Ragged
 
 
-def planted_pilot(shape, **settings):
-    rng = np.random.default_rng(0)
+def planted_pilot(shape, seed=0, **settings):
+    rng = np.random.default_rng(seed)
     counts = 1 + rng.poisson(0.5, (400, 6))
     bags, truth = Design(counts, lambda c: np.full(len(c), 0.5), (), **settings).draw(shape, rng)
     return Ragged.whole(np.asarray(bags.instances), np.cumsum([0, *bags.sizes])), truth
@@ -33,11 +33,16 @@ def clouds_in(pilot):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_clouds_are_the_planted_kinds_whatever_their_shape(shape):
-    """Heavy tails put about 2% of the instances among another kind's, and a chance dip may cut an arc."""
-    pilot, truth = planted_pilot(shape)
-    overlaps = pd.crosstab(clouds_in(pilot), truth)
-    assert len(overlaps) <= 7
-    assert overlaps.max(axis=1).sum() / len(truth) > 0.97
+    """Heavy tails put about 2% of the instances among another kind's. Only arcs are ever cut, by chance
+    dips: on 30 other seeds 1.1 of the six were, with a deviation of 0.95. A mean of two over eight draws is
+    2.7 standard errors above that."""
+    n_cuts = []
+    for seed in range(100, 108):
+        pilot, truth = planted_pilot(shape, seed)
+        overlaps = pd.crosstab(clouds_in(pilot), truth)
+        assert overlaps.max(axis=1).sum() / len(truth) > 0.97
+        n_cuts.append(len(overlaps) - 6)
+    assert np.mean(n_cuts) <= (2 if shape is curved else 0)
 
 
 def test_the_metric_finds_content_where_k_means_finds_style():
