@@ -10,19 +10,27 @@ _ROWS_COMPARED = 5000
 _SAME_CLUSTER, _FAIR_SHARE = 0.85, 0.02
 
 
-def groups_above(together: NDArray, eligible: NDArray, threshold: float) -> list[NDArray]:
-    """Groups of eligible columns in which every pair is together with probability above `threshold`.
+def pairs_of(together: NDArray) -> NDArray:
+    """The entries above the diagonal, row by row."""
+    return together[~np.tri(len(together), dtype=bool)]
+
+
+def group_labels(pairs: NDArray, threshold: float) -> NDArray:
+    """Each column's group, from 0, such that every pair in one is together with a chance above `threshold`.
 
     That relation is not transitive, so groups are built by complete linkage, the surest pairs first.
-    The largest group comes first.
     """
     from scipy.cluster.hierarchy import fcluster, linkage
 
+    return fcluster(linkage(np.maximum(1 - pairs, 0), "complete"), 1 - threshold - 1e-9, "distance") - 1
+
+
+def groups_above(together: NDArray, eligible: NDArray, threshold: float) -> list[NDArray]:
+    """The groups of two or more eligible columns, the largest first."""
     columns = np.flatnonzero(eligible)
     if len(columns) < 2:
         return []
-    distances = 1 - together[np.ix_(columns, columns)][np.triu_indices(len(columns), 1)]
-    labels = fcluster(linkage(np.maximum(distances, 0), "complete"), 1 - threshold - 1e-9, "distance")
+    labels = group_labels(pairs_of(together[np.ix_(columns, columns)]), threshold)
     groups = [columns[labels == label] for label in np.unique(labels)]
     return sorted((group for group in groups if len(group) > 1), key=lambda group: (-len(group), group[0]))
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..run.chains import Chain
 from ..run.diagnostics import LEAST_SWEEPS, SCORE_TOLERANCE, Diagnosis, coassignment
-from .consensus import DEFAULT_THRESHOLD, groups_above
+from .consensus import DEFAULT_THRESHOLD, group_labels, pairs_of
 
 LEAST_GROUP_AGREEMENT = 0.9
 # Groups are unsteady, and a column is named, if they differ in at least this share of the comparisons.
@@ -16,14 +16,6 @@ _OFTEN = 0.25
 # Each comparison clusters all pairs of columns twice, so a wide table gets fewer.
 _MOST_SPLITS, _LEAST_SPLITS, _PAIRS_COMPARED = 40, 3, 5_000_000
 _MOST_NAMED = 30
-
-
-def group_labels(together: NDArray) -> NDArray:
-    """Each column's consensus group. A column that is in none has a label of its own."""
-    labels = np.arange(len(together))
-    for group in groups_above(together, np.ones(len(together), bool), DEFAULT_THRESHOLD):
-        labels[group] = group[0]
-    return labels
 
 
 def compare_groups(one: NDArray, two: NDArray) -> tuple[float, NDArray]:
@@ -53,8 +45,8 @@ class Steadiness:
         columns, n = np.flatnonzero(diagnosis.dependent), len(chains)
         if n == 1 or len(columns) < 2:
             return cls(diagnosis, *((np.nan, np.nan) if n == 1 else (1.0, 0.0)), columns[:0])
-        # Half precision keeps a wide table's matrices small, and is ample beside their Monte Carlo error.
-        own = [coassignment(chain.kept_views()[:, columns]).astype(np.float16) for chain in chains]
+        # Half precision keeps a wide table's pairs small, and is ample beside their Monte Carlo error.
+        own = [pairs_of(coassignment(chain.kept_views()[:, columns])).astype(np.float16) for chain in chains]
 
         def mean_of(some: Any) -> NDArray:
             return np.divide(sum(own[place].astype(np.float32) for place in some), len(some))
@@ -64,7 +56,9 @@ class Steadiness:
         rng, comparisons = np.random.default_rng(0), []
         for _ in range(np.clip(_PAIRS_COMPARED // len(columns) ** 2, _LEAST_SPLITS, _MOST_SPLITS)):
             halves = np.array_split(rng.permutation(n), 2)
-            comparisons.append(compare_groups(*(group_labels(mean_of(half)) for half in halves)))
+            comparisons.append(
+                compare_groups(*(group_labels(mean_of(half), DEFAULT_THRESHOLD) for half in halves))
+            )
         indices, moved = (np.array(each) for each in zip(*comparisons, strict=True))
         agreement, moved = np.quantile(indices, _OFTEN, method="lower"), moved.mean(axis=0)
         is_named = (moved >= min(_OFTEN, moved.max())) & (agreement < LEAST_GROUP_AGREEMENT)

@@ -149,4 +149,4 @@ def advance(
 def compile_kernels() -> None:
     """Have Numba compile every kernel, or load it from its cache."""
     table = EncodedTable.build(np.eye(2), np.zeros(2, int), np.zeros(2, int), np.ones(2))
-    advance(Problem.of(table), ChainPlan(0, "apart", 0.5, 1), Chain(0), 1, np.inf, Countdown())
+    advance(Problem.of(table), ChainPlan(0, "scattered", 0.5, 1), Chain(0), 1, np.inf, Countdown())

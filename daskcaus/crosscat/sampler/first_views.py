@@ -4,6 +4,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from ...compiling import compiled
+
 # Above 1, modularity favours smaller groups. Each chain draws its own value.
 _RESOLUTIONS = (1.0, 1.5)
 _MODULARITY_PASSES = 4
@@ -32,11 +34,20 @@ def _raise_modularity(views: NDArray, affinity: NDArray, rng: Generator) -> NDAr
     """
     degrees, resolution = affinity.sum(axis=1, dtype=float), rng.uniform(*_RESOLUTIONS)
     for _ in range(_MODULARITY_PASSES):
-        for column in rng.permutation(np.flatnonzero(degrees)):
-            excess = affinity[column] - resolution * degrees[column] / degrees.sum() * degrees
-            excess[column] = 0
-            views[column] = np.bincount(views, excess, views.max() + 2).argmax()
+        order = rng.permutation(np.flatnonzero(degrees))
+        _move_each(views, affinity, degrees, resolution * degrees[order] / degrees.sum(), order)
     return views
+
+
+@compiled()
+def _move_each(views: NDArray, affinity: NDArray, degrees: NDArray, shares: NDArray, order: NDArray) -> None:
+    """By chance, each column of `order` would have its one of `shares` of every other column's degree."""
+    for place, column in enumerate(order):
+        excess = np.zeros(views.max() + 2)
+        for other in range(len(views)):
+            if other != column:
+                excess[views[other]] += affinity[column, other] - shares[place] * degrees[other]
+        views[column] = excess.argmax()
 
 
 def _merge_twins(views: NDArray, affinity: NDArray, rng: Generator) -> NDArray:

@@ -106,7 +106,7 @@ class Column:
         return np.where(is_no_count(numbers), np.nan, numbers)
 
     def level_numbers(self, cells: pd.Series) -> NDArray:
-        codes, seen = pd.factorize(cells)
+        codes, seen = pd.factorize(cells.array)
         exact = {level: number for number, level in enumerate(self.levels)}
         loose = {_spelling(level): number for level, number in exact.items()}
         numbers = [exact.get(value, loose.get(_spelling(value), np.nan)) for value in seen.tolist()]

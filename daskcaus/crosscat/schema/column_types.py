@@ -27,7 +27,7 @@ _ID_NAME = re.compile(r"(^|_)(id|index|key|uuid)$|^row_?names?$|^unnamed_?\d*$")
 
 def describe_column(name: str | int, cells: pd.Series, declared: Any = None) -> tuple[Column, list[str]]:
     """Describe a column, as the type or the list of levels `declared` if any. Also gives what to warn of."""
-    present = cells.dropna()
+    present = cells.dropna() if cells.hasnans else cells
     if isinstance(declared, Mapping):
         return _ordinal(name, declared["ordinal"], "levels declared"), []
     if declared is not None and not isinstance(declared, str):
@@ -113,7 +113,7 @@ def _is_mostly_numbers(present: pd.Series, is_number: NDArray) -> bool:
 
 
 def _with_levels(name: str | int, values: Iterable[Any], note: str = "") -> Column:
-    levels = pd.Series(list(values), dtype=object).dropna().drop_duplicates().tolist()
+    levels = [level for level in dict.fromkeys(values) if pd.isna(level) is not True]
     levels = [level.item() if isinstance(level, np.generic) else level for level in levels]
     levels = [level if isinstance(level, str | int | float) else str(level) for level in levels]
     if len(levels) > MAX_LEVELS:
