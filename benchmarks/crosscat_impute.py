@@ -156,7 +156,7 @@ def main():
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
     parser.add_argument("--plain", action="store_true", help="also score the plain posterior")
     parser.add_argument("--sweeps", type=int)
-    parser.add_argument("--seed", type=int, default=21)
+    parser.add_argument("--seed", type=int, default=41)
     options = parser.parse_args()
     for category in (dc.DaskcausWarning, ConvergenceWarning):
         warnings.simplefilter("ignore", category)

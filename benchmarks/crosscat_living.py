@@ -184,7 +184,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--data", type=Path, default=os.environ.get("DASKCAUS_DATA"))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[31, 32, 33])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[51, 52, 53])
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=["titanic", "auto", "credit", "bfi"])
     options = parser.parse_args()
     warnings.simplefilter("ignore", dc.DaskcausWarning)

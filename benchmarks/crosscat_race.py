@@ -56,7 +56,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lace", metavar="PYTHON", help="a Python that has pylace")
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(60, 66))
     parser.add_argument("--limit", type=float, default=60, help="seconds that Lace is given")
     parser.add_argument(
         "--starts", type=int, metavar="SWEEPS", help="instead, count the right chains from each start"
@@ -67,7 +67,7 @@ def main():
     dc.CrossCat(1, 1).fit(planted_table(10, 3).table)
     print(f"Importing and compiling, or loading compiled kernels: {time.perf_counter() - began:.1f} s")
     for name in options.tables:
-        for seed in range(options.seeds):
+        for seed in options.seeds:
             planted = planted_table(**TABLES[name], random_state=seed)
             if options.starts:
                 for init in ("together", "apart"):

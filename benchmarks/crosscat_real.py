@@ -125,7 +125,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--data", type=Path, default=os.environ.get("DASKCAUS_DATA"))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[21, 22, 23])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[41, 42, 43])
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES), help="for groups")
     options = parser.parse_args()
     warnings.simplefilter("ignore", dc.DaskcausWarning)
