@@ -47,7 +47,8 @@ def main(folder):
     torch.set_num_threads(1)
     torch.manual_seed(0)
     asked, rng, began = dict(np.load(folder / "question.npz")), np.random.default_rng(0), time.process_time()
-    instances, sizes, labels = asked["instances"], asked["sizes"], torch.tensor(asked["labels"]).float()
+    instances = asked["instances"].astype(float)  # Spreads vanish in half precision.
+    sizes, labels = asked["sizes"], torch.tensor(asked["labels"]).float()
     logits, keys = np.empty(labels.shape), np.empty(labels.shape, int)
     for fold in np.unique(asked["folds"]):
         train, test = np.flatnonzero(asked["folds"] != fold), np.flatnonzero(asked["folds"] == fold)
