@@ -123,9 +123,16 @@ def column_pieces(table: NDArray) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, table.shape[1], step))
 
 
+def finite_product(left: NDArray, right: NDArray) -> NDArray:
+    """``left @ right``, of finite numbers. With AVX-512 and five features, OpenBLAS also multiplies stray
+    values in lanes that it discards, and NumPy would now and then warn of those."""
+    with np.errstate(invalid="ignore"):
+        return left @ right
+
+
 def squared_distances(points: NDArray, centres: NDArray) -> NDArray:
     """Shape (points, centres). scikit-learn's goes through double precision, at several times the cost."""
-    distances = points @ (-2 * centres.T)
+    distances = finite_product(points, -2 * centres.T)
     distances += np.einsum("ij,ij->i", points, points)[:, None]
     distances += np.einsum("ij,ij->i", centres, centres)
     return np.abs(distances, out=distances)

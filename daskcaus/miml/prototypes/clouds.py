@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.stats import entropy
 from sklearn.utils.extmath import randomized_svd
 
-from ...kernels import pieces, row_keys, squared_distances
+from ...kernels import finite_product, pieces, row_keys, squared_distances
 from ..ragged import Ragged
 from .gaps import clouds_of
 from .mixture import StudentMixture, fit_mixture, log_densities, whitening_of
@@ -52,7 +52,7 @@ def _is_near_copy(instances: NDArray, rows: NDArray) -> NDArray:
     Such rows are neighbours along any direction, and the first of each run is not counted.
     """
     direction = np.random.default_rng(0).standard_normal(instances.shape[1], np.float32)
-    along = np.concatenate([instances[rows[piece]] @ direction for piece in pieces(len(rows))])
+    along = np.concatenate([finite_product(instances[rows[piece]], direction) for piece in pieces(len(rows))])
     order, result = np.argsort(along, kind="stable"), np.zeros(len(rows), bool)
     close = np.flatnonzero(np.diff(along[order]) < _ROUNDING * along.std())
     # Each feature is judged by its own spread, but one that is nothing but rounding must not part rows.
