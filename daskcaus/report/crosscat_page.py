@@ -39,7 +39,7 @@ def crosscat_contents(model: CrossCat, checked: Any) -> dict[str, Any]:
         "centre": "mean" if model.refine else "median",
         "most_categories": _MOST_CATEGORIES,
         "by_status": {status: rows["reason"].to_dict() for status, rows in columns.groupby("status")},
-        "columns": Table.of(columns.reset_index(), {"missing": "{:.0%}", "strength": "{:.2f}"}),
+        "columns": _columns(columns),
         "unsteady": columns.index[~columns["steady"]].tolist(),
         "pairs": _strongest_pairs(model),
         "suspects": _suspects(model),
@@ -53,6 +53,14 @@ def crosscat_contents(model: CrossCat, checked: Any) -> dict[str, Any]:
         + "\nmodel.fit(table)"
         + _UPDATED * bool(posterior.earlier),
     }
+
+
+def _columns(columns: pd.DataFrame) -> Table:
+    """Reasons and notes share the last column, which leaves them room."""
+    notes = ["; ".join(filter(None, map(cell, words))) for words in columns[["reason", "notes"]].to_numpy()]
+    steady = columns["steady"].map({True: "yes", False: "no"}).mask(columns["status"] == "set aside")
+    shown = columns.drop(columns=["reason", "notes"]).assign(steady=steady, notes=notes)
+    return Table.of(shown.reset_index(), {"missing": "{:.0%}", "strength": "{:.2f}"})
 
 
 def _strongest_pairs(model: CrossCat) -> Table:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from daskcaus.miml.persistence import Provenance
 
-_FEW_BAGS = 20
+FEW_BAGS = 20
 _STABLE = 0.5
 # A modest confounder, with this risk ratio to both the kind and the label, is easy to overlook.
 _MODEST_CONFOUNDER = 1.5
@@ -29,7 +29,7 @@ def doubts_about(
                 "borrow each other’s kinds"  # noqa: RUF001
             )
     n_bags = provenance.positives[provenance.label_names.index(label)]
-    if n_bags < _FEW_BAGS:
+    if n_bags < FEW_BAGS:
         yield f"only {n_bags} bags have {'the outcome' if provenance.question.numeric else 'the label'}"
     if cause["stability"] < _STABLE:
         yield "most refits on half of the bags miss it"

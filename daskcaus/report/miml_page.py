@@ -16,7 +16,7 @@ from daskcaus.miml.model import MIMLModel, align, fitted_of, provenance_of, trut
 from daskcaus.miml.summary import in_words, judged_kinds, number_text
 
 from . import cause_plots, kind_plots
-from .doubts import doubts_about
+from .doubts import FEW_BAGS, doubts_about
 from .instance_plots import Draw, instance_scores
 from .parts import Table, call_text, picture
 from .portraits import instance_table, portraits
@@ -145,6 +145,7 @@ def _label(model: MIMLModel, name: str, own: pd.DataFrame, keys: pd.DataFrame | 
     }
     detectable, provenance = own["detectable_effect"].dropna(), provenance_of(model)
     found |= {"name": name, "positives": provenance.positives[provenance.label_names.index(name)]}
+    found["is_rare"] = found["positives"] < FEW_BAGS
     found["detectable"] = detectable.agg(["median", "max"]).to_dict() if len(detectable) else None
     found |= dict.fromkeys(["key_instances", "surest_bag", "map", "shares"])
     if keys is not None:

@@ -114,6 +114,14 @@ def test_categories_are_few_and_say_what_they_rest_on():
     assert {"high x", "low y"} <= set(described["summary"][described["x"].idxmax()].split(", "))
 
 
+def test_a_category_is_not_described_by_a_column_that_it_mostly_leaves_blank():
+    upper = np.arange(N) % 2 == 0
+    cabin = np.where(upper, "deck", np.where(np.arange(N) < 40, "hold", None))
+    fare = np.random.default_rng(0).normal(20 * upper)
+    described = fit({"fare": fare, "cabin": cabin}, together=[["fare", "cabin"]]).describe(0)
+    assert described["summary"][described["fare"].idxmin()] == "low fare"
+
+
 def test_many_categories_are_kept_if_the_chains_reproduce_them():
     planted = dc.datasets.planted_table(500, 20, 1, 10)
     assert fit(planted.table).groups_["n_categories"].tolist() == [10]

@@ -1,12 +1,14 @@
 """The reports in headless Chromium: `make test-browser`."""
 
+import copy
 import shutil
 
+import numpy as np
 import pytest
 
 import daskcaus as dc
 
-from .samples import MATHS, QUOTED, SCRIPT, awkward_bags
+from .samples import MATHS, QUOTED, SCRIPT, awkward_bags, with_effects
 
 pytestmark = pytest.mark.browser
 
@@ -54,3 +56,15 @@ def test_a_report_opens_cleanly(browser, kind, request, tmp_path):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert events == []
+
+
+def test_long_names_push_no_figure_out_of_its_table(browser, model, tmp_path):
+    named = copy.deepcopy(model)
+    named.name_kinds({kind: f"sustaining_proliferative_signalling_{kind}" for kind in model.kinds_.index})
+    verdicts = np.resize(["cause", "bystander", "undecided"], len(model.kinds_))
+    dc.report(with_effects(named, verdict=verdicts, companion=0), path := tmp_path / "report.html")
+    page = visit(browser, path)[0]
+    hidden = page.evaluate(
+        "[...document.querySelectorAll('.scroll')].map(t => t.scrollWidth - t.clientWidth)"
+    )
+    assert set(hidden) == {0}

@@ -180,7 +180,9 @@ def test_format_1_may_hold_bystanders_and_infinite_errors(page_of):
         effect_error=np.full(len(stored.label), np.inf),
     )
     model._fitted = replace(model._fitted, findings=findings)
-    assert re.search(r"wren prototype 6 [^+]*prototype 4 removal", page_of(model).sections["bystanders"])
+    assert re.search(
+        r"wren .*prototype 6 [^+]*prototype 4 removal.* owl", page_of(model).sections["bystanders"]
+    )
 
 
 @pytest.mark.long

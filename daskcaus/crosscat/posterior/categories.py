@@ -102,7 +102,8 @@ def _summary(pairs: list[tuple[Column, NDArray]], is_member: NDArray) -> str:
     remarks = []
     for column, x in pairs:
         everywhere, here = x[~np.isnan(x)], x[is_member & ~np.isnan(x)]
-        if len(here) < min(_LEAST_KNOWN, is_member.sum()):
+        # A column that most of the rows leave blank does not describe them.
+        if len(here) < max(min(_LEAST_KNOWN, is_member.sum()), is_member.sum() / 2):
             continue
         if column.has_levels and column.type != "ordinal":
             usual, own = (
