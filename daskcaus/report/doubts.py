@@ -17,17 +17,18 @@ _NEAR_ZERO = 0.2
 def doubts_about(
     cause: Mapping[Any, Any], causes: pd.DataFrame, provenance: Provenance, mark: str
 ) -> Iterator[str]:
-    """`causes` are those of all labels. `mark` is what most of the kind's typical instances are labelled."""
+    """`causes` are those of all labels. `mark` is what most of the kind's instances are labelled."""
     label, size = cause["label"], abs(cause["effect"])
     stronger = causes[(causes["group"] == cause["group"]) & (causes["effect"].abs() > size)]
     namesake = cause["name"].removesuffix("-like")
-    rivals = [mark, namesake, *(stronger["label"] if not provenance.question.numeric else [])]
-    if label not in (mark, namesake):
-        for rival in [each for each in rivals if each in provenance.label_names][:1]:
-            yield (
-                f"this kind belongs more to {rival}, and labels that occur together or apart can "
-                "borrow each other’s kinds"  # noqa: RUF001
-            )
+    owners = [mark, namesake, *(stronger["label"] if not provenance.question.numeric else [])]
+    # The first of these that names a label decides whose kind it is.
+    owner = next((each for each in owners if each in provenance.label_names), label)
+    if owner != label:
+        yield (
+            f"this kind belongs more to {owner}, and labels that occur together or apart can "
+            "borrow each other’s kinds"  # noqa: RUF001
+        )
     n_bags = provenance.positives[provenance.label_names.index(label)]
     if n_bags < FEW_BAGS:
         yield f"only {n_bags} bags have {'the outcome' if provenance.question.numeric else 'the label'}"

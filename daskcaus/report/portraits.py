@@ -76,17 +76,21 @@ def _described(
     """What the kind's instances show, in place of what its prototype alone does."""
     said = phrases(description, kind)
     said = {what: text for what, text in said.items() if with_features or what not in ("high", "low")}
-    gist = portrait["gist"]
+    # A kind may span several prototypes, so the instances nearest to one can't speak for it.
+    marks = description.words.query("kind == @kind and column == @INSTANCE_LABEL and share > 0.5")
+    mark, gist = next(iter(marks["word"]), ""), portrait["gist"]
     if "typical" in said:
         examples = description.examples[description.examples["kind"] == kind]
         gist = f"“{shorten(examples[description.text_column].dropna().iloc[0], _LONGEST_GIST)}”"
-    elif not portrait["known_as"] and said.keys() & {"high", "low"}:
+    elif mark:
+        gist = f"typically {cell(mark)}"
+    elif said.keys() & {"high", "low"}:
         features = description.features[description.features["kind"] == kind]
         strong = features[features["effect_size"].abs() > features["effect_size"].abs().max() / 3].head(3)
         gist = ", ".join(
             f"{'high' if row.effect_size > 0 else 'low'} {row.feature}" for row in strong.itertuples()
         )
-    return {"gist": gist, "traits": [], "phrases": said}
+    return {"gist": gist, "mark": mark, "known_as": "", "traits": [], "phrases": said}
 
 
 def instance_table(frame: pd.DataFrame, formats: dict[str, str]) -> Table:

@@ -97,7 +97,7 @@ def test_the_findings_lead_and_agree_with_the_model(pages, model):
         rf"effect of {detectable.median():.0f} points would .* one of {detectable.max():.0f} points",
         sections["findings"],
     )
-    assert f"8 of its 8 most typical instances are marked {SCRIPT}" in sections["evidence"]
+    assert f"by instance_label: {SCRIPT} (100%)" in sections["evidence"]
     assert re.search(r"high: <i>0 \(\+\d+\.\d SD\)", sections["evidence"])
     assert "<u>note" in sections["evidence"]
     assert any(text.startswith(f"{SCRIPT} in the bag") for text in pages["miml"].figure("coordinates"))
@@ -139,6 +139,23 @@ def test_a_doubtful_cause_is_flagged_where_it_stands(model, page_of, arrays, sai
         len(re.findall(rf"\) ?[^(]*\. Doubtful: [^.]*{said}", findings))
         == (model.effects_["verdict"] == "cause").sum()
     )
+
+
+def test_a_kind_goes_by_the_mark_of_most_of_its_instances(model, page_of):
+    bags = awkward_bags()
+    arrays = [np.asarray(bags[place]) for place in range(len(bags))]
+    kind = model.effects_.query("verdict == 'cause' and label == @SCRIPT")["kind"].item()
+    nearest = model.describe(bags, [kind], top=8).examples
+
+    def findings(usual, central):
+        marks = [np.where(bag.argmax(axis=1) == 0, usual, "other").astype(object) for bag in arrays]
+        for row in nearest.itertuples():
+            marks[list(bags.ids).index(row.bag)][row.position] = central
+        marked = dc.Bags.from_arrays(arrays, instance_labels=marks, feature_names=bags.feature_names)
+        return page_of(model, marked).sections["findings"].split(f"{MATHS} ")[0]
+
+    assert f"(typically {SCRIPT})" in (own := findings(SCRIPT, QUOTED)) and "belongs more" not in own
+    assert f"belongs more to {QUOTED}" in findings(QUOTED, SCRIPT)
 
 
 def test_a_cause_that_another_label_has_more_strongly_is_doubted(model, page_of):
