@@ -41,10 +41,14 @@ class Blobs:
         mixing = rng.standard_normal((n_factors, self.n_features), np.float32) / np.float32(n_factors**0.5)
         return 1.5 * rng.standard_normal((self.n_blobs, n_factors), np.float32), mixing
 
-    def nearest_blob(self, points):
+    def _instances(self, kinds, rng):
         centres, mixing = self._geometry()
-        centres = centres @ mixing if self.n_factors else centres
-        return np.linalg.norm(points[:, None] - centres, axis=2).argmin(axis=1)
+        rows = centres[kinds]
+        rows += rng.standard_normal(rows.shape, np.float32)
+        if self.n_factors:
+            rows = rows @ mixing
+            rows += rng.random(rows.shape, np.float32) - np.float32(0.5)
+        return rows.astype(self.dtype, copy=False)
 
     def _kinds(self, n_bags, rng):
         if self.causal_share is None:
@@ -55,18 +59,13 @@ class Blobs:
         return kinds
 
     def write(self, path, n_bags, seed):
-        rng, (centres, mixing), present = np.random.default_rng([1, seed]), self._geometry(), []
+        rng, present = np.random.default_rng([1, seed]), []
         batch = max(1, _BATCH_NUMBERS // (self.bag_size * self.n_features))
         with BagWriter(path) as writer:
             for start in range(0, n_bags, batch):
                 kinds = self._kinds(min(batch, n_bags - start), rng)
                 present.append((kinds[:, :, None] == self.causes).any(axis=1))
-                rows = centres[kinds.ravel()]
-                rows += rng.standard_normal(rows.shape, np.float32)
-                if self.n_factors:
-                    rows = rows @ mixing
-                    rows += rng.random(rows.shape, np.float32) - np.float32(0.5)
-                writer.append(rows.astype(self.dtype, copy=False))
+                writer.append(self._instances(kinds.ravel(), rng))
             starts = np.r_[0, self.n_merged : n_bags]
             labels = np.logical_or.reduceat(np.concatenate(present), starts)
             labels ^= rng.random(labels.shape) < NOISE
@@ -74,10 +73,17 @@ class Blobs:
             return Bags(writer.finish(sizes, labels=pd.DataFrame(labels.astype(np.int8))))
 
     def named(self, model):
-        """How many labels have their own blob among their causes, and how many causes are another blob."""
-        blobs = self.nearest_blob(model.prototypes_)[model.causes_["prototype"]]
-        labels = pd.Index(model.label_names_).get_indexer(model.causes_["label"])
-        right = blobs == self.causes[labels]
+        """How many labels have their own blob among their causes, and how many causes are another blob.
+
+        A kind counts as the blob that gives it most of its instances, among new ones.
+        """
+        rng, counts = np.random.default_rng(2), np.zeros((len(model.kinds_), self.n_blobs))
+        for blob, frequency in enumerate(np.bincount(self._kinds(1_000, rng).ravel())):
+            kinds = model.assign([self._instances(np.full(300, blob), rng)])["kind"]
+            counts[:, blob] = frequency * np.bincount(kinds, minlength=len(counts))
+        causes = model.effects_.query("verdict == 'cause'")
+        labels = pd.Index(model.label_names_).get_indexer(causes["label"])
+        right = counts.argmax(axis=1)[causes["kind"]] == self.causes[labels]
         return len(set(labels[right])), int(np.sum(~right))
 
 

@@ -20,6 +20,7 @@ def terms(fits):
             "any fit": 1.0,
             "each label": fits["labels"],
             "each 100 prototypes": fits["prototypes"] / 100,
+            "each 1,000 features": fits["features"] / 1_000,
             "each billion values": instances * fits["features"] / 1e9,
             "each million bags and label": fits["bags"] * fits["labels"] / 1e6,
         }
