@@ -1,13 +1,8 @@
 """Updates, simulated rows and flags on real tables, beside plain baselines. Times are CPU seconds."""
 
-import argparse
-import os
 import time
-import warnings
 from functools import cache
-from pathlib import Path
 
-import dask
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
@@ -18,6 +13,7 @@ from sklearn.neighbors import NearestNeighbors
 
 import daskcaus as dc
 from benchmarks.crosscat_impute import TABLES
+from benchmarks.crosscat_real import run
 
 
 def timed(call, *arguments):
@@ -179,21 +175,5 @@ def flags(options):
     show(pd.DataFrame(rows).groupby("table", sort=False, as_index=False).mean())
 
 
-def main():
-    parts = {each.__name__: each for each in (updates, stand_ins, ames, flags)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=parts)
-    parser.add_argument("--data", type=Path, default=os.environ.get("DASKCAUS_DATA"))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[51, 52, 53])
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=["titanic", "auto", "credit", "bfi"])
-    options = parser.parse_args()
-    warnings.simplefilter("ignore", dc.DaskcausWarning)
-    dask.config.set(scheduler="synchronous")
-    dc.CrossCat(1, 1).fit(np.eye(3))
-    for name in options.parts:
-        print(f"\n{name}", flush=True)
-        parts[name](options)
-
-
 if __name__ == "__main__":
-    main()
+    run(__doc__, (updates, stand_ins, ames, flags), [51, 52, 53], ["titanic", "auto", "credit", "bfi"])

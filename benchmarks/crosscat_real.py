@@ -120,13 +120,14 @@ def errors(options):
         print(len(planted & set(zip(found["row"], found["column"], strict=True))), flush=True)
 
 
-def main():
-    parts = {each.__name__: each for each in (titanic, credit, blanks, groups, errors)}
-    parser = argparse.ArgumentParser(description=__doc__)
+def run(description, functions, seeds, tables):
+    """Run the functions that the command line names, on one thread. `seeds` and `tables` are defaults."""
+    parts = {each.__name__: each for each in functions}
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--data", type=Path, default=os.environ.get("DASKCAUS_DATA"))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[41, 42, 43])
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES), help="for groups")
+    parser.add_argument("--seeds", nargs="+", type=int, default=seeds)
+    parser.add_argument("--tables", nargs="+", choices=TABLES, default=tables)
     options = parser.parse_args()
     warnings.simplefilter("ignore", dc.DaskcausWarning)
     dask.config.set(scheduler="synchronous")
@@ -137,4 +138,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    run(__doc__, (titanic, credit, blanks, groups, errors), [41, 42, 43], list(TABLES))

@@ -51,7 +51,7 @@ def _is_near_copy(instances: NDArray, rows: NDArray) -> NDArray:
 
     Such rows are neighbours along any direction, and the first of each run is not counted.
     """
-    direction = np.random.default_rng(0).standard_normal(instances.shape[1], np.float32)
+    direction = np.random.default_rng(0).standard_normal((instances.shape[1],), np.float32)
     along = np.concatenate([finite_product(instances[rows[piece]], direction) for piece in pieces(len(rows))])
     order, result = np.argsort(along, kind="stable"), np.zeros(len(rows), bool)
     close = np.flatnonzero(np.diff(along[order]) < _ROUNDING * along.std())
