@@ -98,6 +98,8 @@ def test_the_papers_walk_is_the_plain_loop_with_a_permutation_test_at_each_selec
 
     monkeypatch.setattr(algorithm1, "_permutations_agree", agree)
     with dask.config.set(num_workers=n_slots):
-        assert algorithm1.screen(study, np.arange(12), np.zeros((12, 12)), 0.05, True, 0) == [expected]
+        (selected,) = algorithm1.screen(study, np.arange(12), np.zeros((12, 12)), 0.05, True, 0)
+    # Tasks give BLAS one thread. The plain loop may have several, which add in another order.
+    assert selected == pytest.approx(expected, rel=1e-9, abs=0)
     assert len(expected) > 4 and all(test in seen for test in asked)
     assert any(variable % 3 == 0 for variable, _ in seen)
