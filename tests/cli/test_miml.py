@@ -116,7 +116,8 @@ def test_an_input_is_never_replaced(run, line, output):
 def test_the_demo_names_the_causes_and_no_bystander(run):
     said = run("demo -o demo --workers 2").stdout
     assert re.findall(r"(?m)^(?:alpha|beta|gamma) +(\d) +\+", said) == ["0", "7", "6"]
-    assert re.findall(r"(\d) +\d \(not named", said) == ["5", "3", "2"]  # Called bystanders, too.
+    # Each true bystander is among the digits that are called bystanders.
+    assert re.findall(r" (\d) [\d ]*\1 \(not named", said) == ["5", "3", "2"]
     assert said.count("not named") == 3 and Path("demo/report.html").exists()
 
 
