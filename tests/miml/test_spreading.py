@@ -10,6 +10,7 @@ from scipy import sparse
 
 import daskcaus as dc
 from daskcaus.cluster import fan_out, share
+from daskcaus.cluster.threads import single_threaded
 from daskcaus.miml import passes, stability
 from daskcaus.miml.classify import tuning
 from daskcaus.miml.effects import spread
@@ -85,11 +86,13 @@ def test_the_papers_walk_is_the_plain_loop_with_a_permutation_test_at_each_selec
     rng = np.random.default_rng(0)
     variables = rng.normal(size=(300, 12))
     study = Study(variables, (variables.sum(axis=1, keepdims=True) > 0).astype(float))
-    tests, expected, asked = LabelTests(study, 0), {}, []
-    for variable in reversed(range(12)):
-        if (p_value := tests.residual_p_value(variable, sorted(expected))) <= 0.05 and variable % 3:
-            asked.append((variable, sorted(expected)))
-            expected[variable] = p_value
+    expected, asked = {}, []
+    with single_threaded():  # As in a task, so that sums keep their order.
+        tests = LabelTests(study, 0)
+        for variable in reversed(range(12)):
+            if (p_value := tests.residual_p_value(variable, sorted(expected))) <= 0.05 and variable % 3:
+                asked.append((variable, sorted(expected)))
+                expected[variable] = p_value
     seen = []
 
     def agree(_, label, variable, given, alpha, seed):
@@ -98,8 +101,6 @@ def test_the_papers_walk_is_the_plain_loop_with_a_permutation_test_at_each_selec
 
     monkeypatch.setattr(algorithm1, "_permutations_agree", agree)
     with dask.config.set(num_workers=n_slots):
-        (selected,) = algorithm1.screen(study, np.arange(12), np.zeros((12, 12)), 0.05, True, 0)
-    # Tasks give BLAS one thread. The plain loop may have several, which add in another order.
-    assert selected == pytest.approx(expected, rel=1e-9, abs=0)
+        assert algorithm1.screen(study, np.arange(12), np.zeros((12, 12)), 0.05, True, 0) == [expected]
     assert len(expected) > 4 and all(test in seen for test in asked)
     assert any(variable % 3 == 0 for variable, _ in seen)
