@@ -2,6 +2,7 @@
 
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import astuple, dataclass
+from functools import cached_property
 from multiprocessing import get_context
 
 import numpy as np
@@ -36,13 +37,14 @@ class Blobs:
         """Each label's blob. Beyond the number of blobs, labels share them."""
         return np.arange(self.n_labels) % self.n_blobs
 
+    @cached_property
     def _geometry(self):
         rng, n_factors = np.random.default_rng(0), self.n_factors or self.n_features
         mixing = rng.standard_normal((n_factors, self.n_features), np.float32) / np.float32(n_factors**0.5)
         return 1.5 * rng.standard_normal((self.n_blobs, n_factors), np.float32), mixing
 
     def _instances(self, kinds, rng):
-        centres, mixing = self._geometry()
+        centres, mixing = self._geometry
         rows = centres[kinds]
         rows += rng.standard_normal(rows.shape, np.float32)
         if self.n_factors:
