@@ -141,6 +141,16 @@ def test_a_doubtful_cause_is_flagged_where_it_stands(model, page_of, arrays, sai
     )
 
 
+def test_format_1_has_no_kinds_and_goes_by_the_mark_of_the_nearest_instances(page_of):
+    model = dc.load(FORMAT_1)
+    bags = dc.Bags.from_arrays(
+        [model.prototypes_] * 8,
+        instance_labels=[["song"] * len(model.prototypes_)] * 8,
+        feature_names=list(model.feature_names_in_),
+    )
+    assert "8 of its 8 most typical instances are marked song" in page_of(model, bags).sections["evidence"]
+
+
 def test_a_kind_goes_by_the_mark_of_most_of_its_instances(model, page_of):
     bags = awkward_bags()
     arrays = [np.asarray(bags[place]) for place in range(len(bags))]
