@@ -28,10 +28,7 @@ class MemoryArrays:
     def read(self, name: str) -> NDArray:
         return self._arrays[name]
 
-    def take(self, name: str, rows: NDArray) -> NDArray:
-        return self._arrays[name][rows]
-
-    def sharded(self, name: str) -> MemoryRows:
+    def rows(self, name: str) -> MemoryRows:
         return MemoryRows(self._arrays[name])
 
 
@@ -88,11 +85,11 @@ class BagArrays:
     @cached_property
     def instances(self) -> RowArray:
         if self.is_sparse:
-            data, indices, indptr = (self.arrays.sharded(name) for name in SPARSE_ARRAYS)
+            data, indices, indptr = (self.arrays.rows(name) for name in SPARSE_ARRAYS)
             return SparseRows(data, indices, indptr, self.attributes["n_features"])
         if not self.attributes["n_features"]:
             return MemoryRows(np.empty((self.attributes["n_instances"], 0), np.float32))
-        return self.arrays.sharded("instances")
+        return self.arrays.rows("instances")
 
     @cached_property
     def offsets(self) -> NDArray:
@@ -119,7 +116,7 @@ class BagArrays:
         return None if entry is None else self._decode(entry).rename(entry["name"])
 
     def instance_column(self, name: str, rows: NDArray) -> NDArray:
-        return self.arrays.take(self.attributes["instance_columns"][name], rows)
+        return self.arrays.rows(self.attributes["instance_columns"][name]).take(rows)
 
     def instance_columns(self, rows: NDArray) -> dict[str, NDArray]:
         return {name: self.instance_column(name, rows) for name in self.attributes["instance_columns"]}

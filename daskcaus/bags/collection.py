@@ -16,7 +16,7 @@ from .annotated import annotated_instances
 from .arrays import BagArrays
 from .blocks import InstanceRows, Runs, block_rows, split_bags
 from .counts import arrays_of_counts
-from .indexing import ById, positions_of
+from .indexing import ById, chosen_positions
 from .per_instance import INSTANCE_LABEL
 from .stream import BagStream, add_arrays
 from .view import BagView
@@ -329,7 +329,7 @@ class Bags:
         return ById(self._view.ids, self.__getitem__)
 
     def __getitem__(self, key: Any) -> Any:
-        view, chosen = self._view, positions_of(key, len(self))
+        view, chosen = self._view, chosen_positions(key, len(self))
         in_source = chosen if view.positions is None else view.positions[chosen]
         if chosen.ndim == 0:
             start, stop = view.source.offsets[in_source : in_source + 2].tolist()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from daskcaus.validation import listed
 
 
-def positions_of(key: Any, n_bags: int) -> NDArray:
+def chosen_positions(key: Any, n_bags: int) -> NDArray:
     """Positions from 0: a 0-D array for one bag, and a 1-D array for a subset."""
     if isinstance(key, tuple) and len(key) == 2 and key[1] is Ellipsis:  # how scikit-learn asks
         key = key[0]

@@ -68,6 +68,10 @@ class BagWriter:
         if self._store is not None:
             self._store.__exit__(*failure)
 
+    @property
+    def column_names(self) -> list[str]:
+        return list(self._columns)
+
     def append(
         self,
         rows: ArrayLike | Matrix,

@@ -44,6 +44,8 @@ _BAGS: dict[str, dict[str, Any]] = {
     "drop_columns": {"multiple": True, "metavar": "NAMES", "help": "Leave these out; -1 is the last."},
     "counts": {"is_flag": True, "default": None, "help": "A row is a bag, and each column counts a kind."},
     "weights": {"metavar": "NAME", "help": "The column that says how many instances a row stands for."},
+    "position_columns": {"multiple": True, "metavar": "NAMES", "help": "Each instance's x,y or x,y,z."},
+    "positions_within": {"multiple": True, "metavar": "NAMES", "help": "What parts a bag's images, or none."},
     "instance_labels": {"metavar": "NAME", "help": "The column or folder with each instance's label."},
     "unmatched": {
         "type": click.Choice(["error", "drop", "keep"]),

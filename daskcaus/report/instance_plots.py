@@ -11,6 +11,8 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from daskcaus.bags import Bags, view_of
+from daskcaus.bags.blocks import Runs
+from daskcaus.bags.positions import has_positions, positions_of
 from daskcaus.errors import InputError
 from daskcaus.miml.inputs import as_bags
 from daskcaus.miml.model import MIMLModel, provenance_of
@@ -140,8 +142,7 @@ def instance_scores(
     expected = pd.Series(np.ravel(model.what_if(one))[-len(outcome.names) :], outcome.names)
     label = outcome.foremost(expected) if label is None else chosen_labels(model, [label])[0]
     scores = model.instance_scores(one)[label].to_numpy()
-    columns = view_of(one).instance_columns(np.zeros(len(scores)), np.arange(len(scores)))
-    places = columns.reindex(columns=["x", "y"]).apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    places = _on_one_map(one) if has_positions(one) else np.array(np.nan)
     limits = outcome.score_range(scores)
     if np.isfinite(places).all():
         ax = axes_or_new(ax, 6.5, 5)
@@ -153,6 +154,18 @@ def instance_scores(
     title = f"{short(label)} in the bag {short(one.ids[0])}: {value}"
     ax.set_title(title, loc="left", size=10, **AS_TYPED)
     return ax
+
+
+def _on_one_map(one: Bags) -> NDArray:
+    """Each instance's x and y. Where a bag has several images, they lie side by side in rows."""
+    view = view_of(one)
+    places, images = positions_of(one).rows(Runs.merged(view.starts, view.sizes)).read()
+    places = places[:, :2]
+    if not images.any():
+        return places
+    places = places - pd.DataFrame(places).groupby(images).transform("min").to_numpy()
+    down, across = np.divmod(images, math.ceil(math.sqrt(images.max() + 1)))
+    return places + 1.1 * places.max(axis=0) * np.column_stack([across, down])
 
 
 def _draw_scores(ax: Axes, scores: NDArray, limits: tuple[float, float]) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from daskcaus.bags import Bags, view_of
 from daskcaus.bags.blocks import block_rows
-from daskcaus.bags.per_instance import COORDS
+from daskcaus.bags.positions import has_positions
 from daskcaus.errors import InputError
 from daskcaus.miml.estimators import estimator_for
 from daskcaus.miml.evaluation import Evaluation, beside_baseline, held_out
@@ -70,7 +70,7 @@ def miml_contents(model: MIMLModel, data: Any, evaluation: Any, draw: Draw | Non
     judged, chosen = judged_kinds(fitted_of(model), provenance_of(model)), model.settings_
     keys = None if shown is None else model.key_instances(shown)
     labels = [_label(model, name, judged[judged["label"] == name], keys) for name in model.label_names_]
-    if shown is not None and COORDS in view_of(shown).source.attributes["instance_columns"]:
+    if shown is not None and has_positions(shown):
         for label in [label for label in labels if label["surest_bag"] is not None][:_MOST_MAPS]:
             label["map"] = picture(instance_scores(model, shown, label["surest_bag"], label["name"]))
     is_whole = not provenance.lacks

@@ -26,33 +26,34 @@ class StoreReader:
     def read(self, name: str) -> NDArray:
         """A whole unsharded array. Text comes as an object array of str."""
         layout = self.manifest.layouts[name]
+        chunks = ChunkedRows(self.location, layout, dict(enumerate(self.manifest.checksums[name])))
         if layout.n_chunks == 1:
-            return self._chunk(name, 0)
+            return chunks.chunk(0)
         out = np.empty(layout.shape, layout.numpy_dtype)
         for chunk in range(layout.n_chunks):
-            out[chunk * layout.chunk_rows :][: layout.chunk_rows] = self._chunk(name, chunk)
+            out[chunk * layout.chunk_rows :][: layout.chunk_rows] = chunks.chunk(chunk)
         return out
 
-    def take(self, name: str, rows: NDArray) -> NDArray:
-        """Some rows of an unsharded array, reading each chunk that they touch once."""
+    def rows(self, name: str) -> ShardedRows:
+        """An array, to be read a few rows at a time."""
         layout = self.manifest.layouts[name]
-        out = np.empty((len(rows), *layout.shape[1:]), layout.numpy_dtype)
-        order = np.argsort(rows, kind="stable")
-        chunks, firsts = np.unique(rows[order] // layout.chunk_rows, return_index=True)
-        for chunk, places in zip(chunks.tolist(), np.split(order, firsts[1:]), strict=False):
-            out[places] = self._chunk(name, chunk)[rows[places] % layout.chunk_rows]
-        return out
+        variant = ShardedRows if layout.chunks_per_shard else ChunkedRows
+        return variant(self.location, layout, dict(enumerate(self.manifest.checksums[name])))
 
-    def sharded(self, name: str) -> ShardedRows:
-        checksums = dict(enumerate(self.manifest.checksums[name]))
-        return ShardedRows(self.location, self.manifest.layouts[name], checksums)
 
-    def _chunk(self, name: str, chunk: int) -> NDArray:
-        layout = self.manifest.layouts[name]
-        file = self.location.read(layout.key(chunk))
-        if file is None or not is_intact(file, self.manifest.checksums[name][chunk]):
-            raise bad_chunk(self.location, layout, chunk)
-        return layout.decode(chunk, file)
+class ChunkedRows(ShardedRows):
+    """Reads rows of an array whose every chunk is a compressed file."""
+
+    def chunk(self, chunk: int) -> NDArray:
+        file = self.location.read(self.layout.key(chunk))
+        if file is None or not is_intact(file, self.checksums[chunk]):
+            raise bad_chunk(self.location, self.layout, chunk)
+        return self.layout.decode(chunk, file)
+
+    def _fill(self, buffer: NDArray, chunks: list[int]) -> None:
+        for slot, chunk in enumerate(chunks):
+            rows = self.chunk(chunk)
+            buffer[slot, : len(rows)] = rows
 
 
 def is_intact(file: bytes, expected: int) -> bool:

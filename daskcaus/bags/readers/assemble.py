@@ -4,7 +4,7 @@ import shutil
 import tempfile
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from daskcaus.errors import InputError
 from daskcaus.storage import PathLike
-from daskcaus.tables.names import option, warn
+from daskcaus.tables.names import match_column, option, require_column, warn
 from daskcaus.tables.placeholders import as_numbers, describe_code
 from daskcaus.validation import quoted
 
@@ -33,7 +33,7 @@ from .labels.joining import join_labels
 from .labels.table import BagAnnotations
 from .regroup import regrouped
 from .set_aside import CONSTANT, NO_MEASUREMENT, REPEATS_LABEL, SetAside
-from .settings import NO_GROUPS, ReadSettings
+from .settings import COLUMN_PARTS, NO_GROUPS, NO_IMAGES, ReadSettings, matching
 from .watch import Code, CodeWatch, StepWatch
 
 # Beyond this, bags that have no store of their own go to a temporary one.
@@ -99,6 +99,7 @@ class Assembly:
         """Most files are read once. What only the whole file can show sends us back to its start."""
         if self.reader.guesses_features(self.settings):
             self._reasons = self._no_measurements(StepWatch(len(self._names)), has_words=False)
+        self._reasons |= self._kept_features()
         is_scattered = False
         while True:
             pieces = regrouped(self.reader.pieces()) if is_scattered else self.reader.pieces()
@@ -192,11 +193,32 @@ class Assembly:
                     "n_dropped": n_dropped,
                     "is_independent": self.settings.groups == NO_GROUPS,
                     "transform": self._transform,
+                    **self._column_parts(writer.column_names, aside.feature_names or []),
                 },
                 weights=self._weights,
                 kinds=reader.kinds,
             )
         return Bags(written)
+
+    def _kept_features(self) -> dict[int, str]:
+        """Those that a setting gives another part, unless `feature_columns` names them too."""
+        asked = {name for pattern in self.settings.feature_columns for name in matching(pattern, self._names)}
+        kept = {match_column(name, self._names) for name in self.settings.kept_columns} - asked
+        return {at: NO_MEASUREMENT for at, name in enumerate(self._names) if name in kept}
+
+    def _column_parts(self, own: list[str], features: Sequence[str]) -> dict[str, Any]:
+        """What the settings say of per-instance columns, under the names that those really have."""
+        parts = dict(self.reader.column_parts)
+        for part in COLUMN_PARTS:
+            if names := getattr(self.settings, part):
+                # A column that never varies within a bag parts no images.
+                needless = (NO_IMAGES, *self.reader.bag_columns) if part == "positions_within" else ()
+                parts[part] = [
+                    require_column(name, [*own, *features], self.reader.name, part)
+                    for name in names
+                    if name in own or name not in needless
+                ]
+        return parts
 
     @property
     def _weights(self) -> str | None:
@@ -235,6 +257,7 @@ class Assembly:
 
     def _settle(self, reasons: dict[int, str], watch: CodeWatch) -> None:
         """Act on what the first whole reading showed."""
+        reasons = reasons | self._kept_features()
         self._codes = [code for code in watch.codes() if code.feature not in reasons]
         if self._codes and self.settings.missing_codes == "error":
             raise self._code_error()

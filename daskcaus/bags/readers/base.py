@@ -67,6 +67,7 @@ class BagReader(ABC):
     rows_in_any_order = False
     unused_drops: Sequence[str] = ()  # what drop_columns names and only a label table can still hold
     set_aside: Mapping[str, str] = {}  # columns of numbers that it did not take as features, and why
+    column_parts: Mapping[str, Any] = {}  # what an earlier reading was told of per-instance columns
     grades: Mapping[str, Sequence[Any]] = {}  # the levels of those of its columns that have an order
     transform: Mapping[str, Any] = {"cofactor": None}  # what was done to the values in its pieces, if known
 

@@ -20,6 +20,7 @@ BAG_IDS = [
 STUDY = re.compile(rf"study{_ID}")
 NUMBERED_STUDY = re.compile(r"study_?(id|no|number|idx|index)")
 ANNOTATION = re.compile(r"metadata_.+")  # CellProfiler's columns, of any type, about an image
+CELL_TYPE = re.compile(r"(.*_)?(cell_?type|phenotype)(_label)?")
 CLUSTER = re.compile(
     r"(.*_)?((meta)?clusters?|cell_?type|phenotype)(_label)?|leiden(_.*)?|louvain(_.*)?|phenograph"
 )
@@ -60,6 +61,7 @@ _POSITION = re.compile(
     # CellProfiler's Location_Center_X, QuPath's Centroid X µm, Xenium's x_centroid, scikit-image's bbox-0
     rf"(.+_)?({_PLACE})((_.+)?_[xyzt](_.+)?|_row|_col|[xyz])|(.+_)?[xyz]_?({_PLACE})(_\D.*)?"
     r"|(.+_)?(centroid(_weighted|_local)*|bbox|coords?)_?[0-5]|coord(inate)?s|(tile|patch|pos)_?[xyz01]"
+    r"|spatial_?[0-3]"
     # CosMx's x_global_px, HALO's XMin, Visium's pxl_row_in_fullres
     rf"|(({_FRAME})_)+([xyz]|row|col|column)(_({_FRAME}|{_LENGTH}))*"
     rf"|([xyz]|row|col)(_({_FRAME}|{_LENGTH}))+|z_?(level|plane|stack|index)"
@@ -74,7 +76,7 @@ _CLOCK = re.compile(
 )
 _SERIAL = re.compile(
     rf"(.+_)?(id|uid|uuid)|(.+_)?({_THING})_?(number|num|no|nr|index|idx|id)|.+_closest_object_number_.+"
-    r"|index|idx|level_0|nr|s[lr]?_no|serial|frame|slice|fov|codeword_index"
+    r"|index|idx|level_0|nr|s[lr]?_no|serial|frame|slice|fov|roi|core|section|region|codeword_index"
     # CellProfiler's bookkeeping
     r"|metadata_.+|group_(index|number)|execution_time_\d.*|track_objects_(label|parent_\w+_number)(_\d+)?"
     r"|(.+_)?parent_.*(nucle[a-z]+|cells?|cytoplasm|objects?)(_?\d+)?"
@@ -158,7 +160,7 @@ def of_acquisition(names: Collection[str]) -> set[str]:
 
 def spatial(names: Sequence[str]) -> list[str]:
     """Those that place a point. Where a table has nothing else, the points are what was measured."""
-    axes = {"z", *(axis for pair in _AXES + _CORNERS for axis in pair)}
+    axes = {"z", "z_z", *(axis for pair in _AXES + _CORNERS for axis in pair)}
     return [name for name in names if _words(name) in axes or _POSITION.fullmatch(_words(name))]
 
 

@@ -60,6 +60,8 @@ def read_bags(
     missing_codes: Literal["error", "drop", "keep"] = "error",
     counts: bool = False,
     weights: str | None = None,
+    position_columns: str | Sequence[str] | None = None,
+    positions_within: str | Sequence[str] | None = None,
 ) -> Bags:
     """Read bags from the files that you already have.
 
@@ -131,6 +133,11 @@ def read_bags(
         are `feature_columns`, or else all that hold numbers. A fit then needs no ``kinds``.
     weights : str, optional
         A per-instance column of whole numbers, such as a clone's size: how many instances its row stands for.
+    position_columns : str or list of str, optional
+        Each instance's x, y and any z, in one unit; or one column of vectors, or a key of ``obsm``. By
+        default they are known by their names.
+    positions_within : str or list of str, optional
+        The columns that say which of its bag's images an instance lies in, or "none" if a bag is one image.
 
     Returns
     -------
@@ -162,6 +169,8 @@ def read_bags(
         groups=groups,
         feature_columns=as_names(feature_columns),
         drop_columns=as_names(drop_columns),
+        position_columns=_each_name(position_columns),
+        positions_within=_each_name(positions_within),
         instance_labels=None if instance_labels is None else os.fspath(instance_labels),
         unmatched=unmatched,
         instances_in=instances_in,
@@ -208,6 +217,10 @@ def read_bags(
     for message in reading_warnings(bags):
         warn(message)
     return bags
+
+
+def _each_name(columns: Any) -> Sequence[str]:
+    return tuple(name.strip() for names in as_names(columns) for name in names.split(","))
 
 
 def _id_name(columns: Any) -> Any:

@@ -11,7 +11,9 @@ from daskcaus.tables.base import TableOptions
 from daskcaus.tables.names import fold_name, match_column, option, require_column
 from daskcaus.validation import quoted
 
-NO_FEATURES = NO_GROUPS = "none"
+NO_FEATURES = NO_GROUPS = NO_IMAGES = "none"
+# The settings that give per-instance columns a part, which the bags remember.
+COLUMN_PARTS = ("position_columns", "positions_within")
 _CHOICES = {
     "unmatched": ("error", "drop", "keep"),
     "missing_codes": ("error", "drop", "keep"),
@@ -36,6 +38,8 @@ class ReadSettings:
     groups: str | None = None
     feature_columns: Sequence[str] = ()
     drop_columns: Sequence[str] = ()
+    position_columns: Sequence[str] = ()
+    positions_within: Sequence[str] = ()
     instance_labels: str | None = None
     unmatched: str = "error"
     instances_in: str | None = None
@@ -46,6 +50,11 @@ class ReadSettings:
     grades: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # ordered columns, with their levels
     table: TableOptions = field(default_factory=TableOptions)
     label_table: TableOptions = field(default_factory=lambda: TableOptions(prefix="label_"))
+
+    @property
+    def kept_columns(self) -> list[str]:
+        """Those that are given a part beside each instance, and so are no features."""
+        return [name for name in (*self.position_columns, *self.positions_within) if name != NO_IMAGES]
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():

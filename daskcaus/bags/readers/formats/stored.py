@@ -9,7 +9,7 @@ from daskcaus.bags.blocks import InstanceRows, Runs, block_rows, offsets_of, spl
 from daskcaus.bags.collection import open_bags, view_of
 from daskcaus.bags.readers.base import BagReader, Piece, per_bag_table_of, take_columns
 from daskcaus.bags.readers.grades import grades_of
-from daskcaus.bags.readers.settings import ReadSettings
+from daskcaus.bags.readers.settings import COLUMN_PARTS, ReadSettings
 from daskcaus.tables.base import TableReader
 
 
@@ -26,6 +26,8 @@ class StoredBags(BagReader):
         self.kinds = view_of(bags).source.kinds_column
         self.set_aside = view_of(bags).source.reading.get("set_aside", {})
         self.is_independent = view_of(bags).source.reading.get("is_independent", False)
+        reading = view_of(bags).source.reading
+        self.column_parts = {part: reading[part] for part in COLUMN_PARTS if part in reading}
         self.grades = grades_of(bags.metadata)
         if bags.groups is not None:
             self.own_groups = str(view_of(bags).source.attributes["groups"]["name"])

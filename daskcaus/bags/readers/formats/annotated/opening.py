@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import IO, Any, NamedTuple
 
@@ -27,7 +27,7 @@ from .elements import Elements, ElementsInMemory, StoredElements
 from .matrix import checked_width
 
 ANNOTATED_FILES = (".h5ad", ".h5mu")
-_COORDS = "obsm/spatial"
+_COORDS = ("obsm/spatial", "obsm/X_spatial", "obsm/spatial3d", "obsm/spatial_3d", "obsm/coords")
 
 
 class Contents(NamedTuple):
@@ -76,6 +76,12 @@ def opened_contents(source: Any, name: str, features: str | None) -> Iterator[Co
             raise InputError(
                 f"{name} is damaged, cut short, or no AnnData file ({error}). Copy or save it again."
             ) from error
+
+
+def obsm_entry(source: Any, name: str, key: str) -> np.ndarray | None:
+    with suppress(InputError), opened_contents(source, name, f"obsm/{key}") as contents:
+        return np.asarray(contents.matrix[...])
+    return None
 
 
 def _stream_of(path: str) -> AbstractContextManager[IO[bytes] | None]:
@@ -128,9 +134,10 @@ def _of_mudata(elements: Elements, features: str | None) -> Contents:
 
 def _of_matrix(elements: Elements, key: str) -> Contents:
     obs = elements.table("obs")
-    coords = elements.array(_COORDS) if _COORDS in elements.keys else None
-    if coords is not None:
-        checked_width(coords, len(obs), f"{_COORDS} of {elements.name}")
+    coords = None
+    if coords_key := next((each for each in _COORDS if each in elements.keys), None):
+        coords = elements.array(coords_key)
+        checked_width(coords, len(obs), f"{coords_key} of {elements.name}")
     if not key:
         return Contents(obs, np.empty((len(obs), 0), np.float32), [], key, coords)
     matrix = elements.matrix(key)
@@ -154,7 +161,7 @@ def _chosen_key(elements: Elements, features: str | None) -> str:
     if features == NO_FEATURES:
         return ""
     if features is None:
-        found = ["X"] if "X" in keys else [key for key in keys if key != _COORDS]
+        found = ["X"] if "X" in keys else [key for key in keys if key not in _COORDS]
         if len(found) > 1:
             raise InputError(
                 f"{elements.name} has no X. Set {option('features')} to one of "

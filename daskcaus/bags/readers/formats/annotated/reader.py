@@ -25,7 +25,7 @@ from daskcaus.tables.names import match_column, option, require_column
 from daskcaus.validation import quoted
 
 from .matrix import checked_width, rows_in_order
-from .opening import is_anndata, opened_contents
+from .opening import is_anndata, obsm_entry, opened_contents
 
 
 class AnnotatedCells(BagReader):
@@ -39,6 +39,9 @@ class AnnotatedCells(BagReader):
             obs, names, key = contents.obs.rename(columns=str), contents.feature_names, contents.key
             width = checked_width(contents.matrix, len(obs), f"{key} of {self.name}")
             self._columns = {} if contents.coords is None else {COORDS: contents.coords}
+        for entry in settings.position_columns:
+            if entry not in obs and (places := obsm_entry(source, self.name, entry)) is not None:
+                self._columns[entry] = places
         self._features = key or NO_FEATURES
         if not len(obs):
             raise InputError(f"{self.name} has no cells. Save it again with its data.")

@@ -18,7 +18,7 @@ from daskcaus.bags.readers.settings import ReadSettings
 from daskcaus.errors import InputError
 from daskcaus.tables.base import Batch, MemoryTable, TableReader
 from daskcaus.tables.cells import as_text, is_text
-from daskcaus.tables.names import fold_name, option
+from daskcaus.tables.names import fold_name, match_column, option
 from daskcaus.tables.numbers import whole_if_possible
 from daskcaus.validation import quoted
 
@@ -57,6 +57,8 @@ class LongTable(BagReader):
             for name in column_names.no_measurements(numbers, rising=numbers)
             if not (column_names.is_id(name) or column_names.named(column_names.ANNOTATION, name))
         ]
+        told = [match_column(name, numbers) for name in settings.position_columns]
+        self._numeric_extras = list(dict.fromkeys([*self._numeric_extras, *filter(None, told)]))
         if roles.weights:
             self.weights = roles.weights
             self._numeric_extras = list(dict.fromkeys([*self._numeric_extras, roles.weights]))
@@ -107,6 +109,8 @@ class LongTable(BagReader):
                 columns[name] = whole_if_possible(self._features.numbers(batch, name))
             elif fold_name(name) in column_names.COORDINATES and holds_vectors(column, name):
                 columns[COORDS] = whole_if_possible(FeatureReader(self._table, [name]).read(batch))
+            elif name in self._settings.position_columns and holds_vectors(column, name):
+                columns[name] = FeatureReader(self._table, [name]).read(batch)
             elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
                 columns[name] = column.to_numpy()
             else:

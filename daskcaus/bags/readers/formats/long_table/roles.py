@@ -80,7 +80,9 @@ def find_roles(table: TableReader, settings: ReadSettings, label_table_columns: 
     free = [column for column in free if column != instance_label and not is_unnamed(column)]
     set_aside: dict[str, str] = {}
     if not settings.feature_columns and settings.features != NO_FEATURES:
-        features, set_aside = _recognise_features(table, bag_id, _without(free, per_bag), label_table_columns)
+        kept = [match_column(name, free) or name for name in settings.kept_columns]
+        candidates = _without(free, [*per_bag, *kept])
+        features, set_aside = _recognise_features(table, bag_id, candidates, label_table_columns)
     extras = [*_without(free, [*features, *per_bag]), *filter(None, [weights])]
     if not features and not extras and instance_label is None:
         raise InputError(
@@ -193,7 +195,10 @@ def _recognise_features(
         if not any(_varies_within(cells[name], cells[bag_id]) for name in _without(numbers, found)):
             # Points may be all that was measured. Beside a cell's type, what is plainly a position is not.
             are_pixels = any(_holds_pixels(cells[name]) for name in column_names.spatial(found))
-            plain = [name for name in found if are_pixels or column_names.is_no_measurement(name)]
+            are_cells = any(named(column_names.CELL_TYPE, name) for name in table.columns)
+            plain = [
+                name for name in found if are_pixels or are_cells or column_names.is_no_measurement(name)
+            ]
             found = plain if numbers != columns or clusters else []
         chosen = {*numbers, *column_names.numbered_family(columns, numbers)} - {*found}
         features = [column for column in columns if column in chosen]
