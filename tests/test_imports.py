@@ -50,7 +50,7 @@ BROUGHT_BY = {
     "kr8s": "dask-kubernetes",
     "llvmlite": "numba",
 }
-DISTRIBUTIONS = {"sklearn": "scikit-learn"}
+DISTRIBUTIONS = {"PIL": "pillow", "sklearn": "scikit-learn"}
 
 # Public in spite of their underscores: Python's sys._getframe and named tuples, and a hook of fsspec.
 DOCUMENTED_ELSEWHERE = {"_getframe", "_asdict", "_fields", "_replace", "_strip_protocol"}

@@ -86,7 +86,8 @@ def positions_of(bags: Bags) -> Positions:
         # Where a table has nothing but points, they were read as its features.
         candidates = position_names.likely_axes(own) or position_names.likely_axes(list(columns))
     within = source.reading.get("positions_within")
-    maybe_images = position_names.likely_images(own) if within is None else []
+    others = [name for name in own if name not in source.reading.get("image_column", ())]
+    maybe_images = position_names.likely_images(others) if within is None else []
     probe = _probe(source, [*(name for axes in candidates for name in axes.columns), *maybe_images])
     candidates = [axes for axes in candidates if told or _spreads(probe, axes)]
     if not candidates:

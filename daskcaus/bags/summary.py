@@ -46,6 +46,7 @@ def column_roles(bags: BagView, on_command_line: bool = False) -> dict[str, str]
             ["missing_codes"],
         ),
         "per instance": (quoted(attributes["instance_columns"], 12), []),
+        "pictures": (quoted(source.reading.get("image_column", ())), []),
         "weights": (quoted(filter(None, [source.weights_column])), []),
         "metadata": (quoted([entry["name"] for entry in attributes["metadata"]], 12), []),
         "groups": (

@@ -46,6 +46,7 @@ _BAGS: dict[str, dict[str, Any]] = {
     "weights": {"metavar": "NAME", "help": "The column that says how many instances a row stands for."},
     "position_columns": {"multiple": True, "metavar": "NAMES", "help": "Each instance's x,y or x,y,z."},
     "positions_within": {"multiple": True, "metavar": "NAMES", "help": "What parts a bag's images, or none."},
+    "image_column": {"metavar": "NAME", "help": "Each instance's picture, as a path, for the report."},
     "instance_labels": {"metavar": "NAME", "help": "The column or folder with each instance's label."},
     "unmatched": {
         "type": click.Choice(["error", "drop", "keep"]),

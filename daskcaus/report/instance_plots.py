@@ -1,7 +1,8 @@
 """Plots of the instances behind a MIMLCausal model's findings."""
 
 import math
-from collections.abc import Callable, Sequence
+import textwrap
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from daskcaus.miml.inputs import as_bags
 from daskcaus.miml.model import MIMLModel, provenance_of
 
 from .cause_plots import chosen_labels
+from .pictures import Thumbnail, bag_positions, thumbnails_at
 from .style import AS_TYPED, BLUE, GREY, PALE, axes_or_new, open_frame, require, short
 
 Draw = Callable[[NDArray, Axes], object]
@@ -28,8 +30,20 @@ def draw_profile(instance: NDArray, ax: Axes) -> None:
     ax.fill_between(np.arange(len(instance) + 1), [*instance, 0], step="post", color=BLUE, lw=0)
 
 
+def draw_thumbnail(thumbnail: Thumbnail, ax: Axes) -> None:
+    if thumbnail.image is not None:
+        ax.imshow(thumbnail.image)
+        return
+    words = textwrap.fill(f"{thumbnail.problem}: {thumbnail.path[-40:]}", 14)
+    ax.text(0.5, 0.5, words, ha="center", va="center", size=6, color=GREY, clip_on=True, **AS_TYPED)
+
+
 def draw_tiles(
-    ax: Axes, instances: NDArray, captions: Sequence[str] | None, draw: Draw, n_across: int
+    ax: Axes,
+    instances: Collection[Any],
+    captions: Sequence[str] | None,
+    draw: Callable[[Any, Axes], object],
+    n_across: int,
 ) -> None:
     """Fill the axes with a grid of small ones, and draw an instance in each."""
     n_down = math.ceil(len(instances) / n_across)
@@ -43,7 +57,7 @@ def draw_tiles(
             filled / n_down,
         )
         tile = ax.inset_axes(box)
-        draw(instance.astype(np.promote_types(instance.dtype, np.float32)), tile)
+        draw(instance, tile)
         tile.set(xticks=[], yticks=[])
         if captions is not None:
             tile.set_xlabel(captions[place], size=7, color=GREY, labelpad=2, **AS_TYPED)
@@ -70,7 +84,8 @@ def exemplars(
     prototype : int
         A row of the model's ``prototypes_``.
     draw : function of an instance and Matplotlib axes, optional
-        Draws one instance. By default, it is shown as the profile of its features.
+        Draws one instance. By default, its picture is shown if the bags were read with ``image_column``,
+        and else the profile of its features.
     n : int
         How many to draw.
     ax : Matplotlib axes, optional
@@ -95,15 +110,18 @@ def exemplars(
     captions = [
         f"{short(bag, 11)}: {at}" for bag, at in zip(nearest["bag"], nearest["position"], strict=True)
     ]
-    draw_tiles(ax, instances_at(bags, nearest), captions, draw or draw_profile, n_across)
+    if draw is None and (thumbnails := thumbnails_at(bags, nearest)):
+        draw_tiles(ax, thumbnails, captions, draw_thumbnail, n_across)
+    else:
+        draw_tiles(ax, instances_at(bags, nearest), captions, draw or draw_profile, n_across)
     ax.set_title(f"Nearest to prototype {prototype} (bag: position)", loc="left", size=10)
     return ax
 
 
 def instances_at(bags: Bags, places: pd.DataFrame) -> NDArray:
     """The features of the instances that a frame names by bag and position."""
-    positions = pd.Series(np.arange(len(bags)), bags.ids)
-    return view_of(bags).take(positions[~bags.ids.duplicated()].loc[places["bag"]], places["position"])
+    rows = view_of(bags).take(bag_positions(bags, places["bag"]), places["position"])
+    return rows.astype(np.promote_types(rows.dtype, np.float32))
 
 
 def instance_scores(

@@ -22,6 +22,7 @@ from . import cause_plots, cohort_plots, kind_plots
 from .embedding_plots import draw_embedding
 from .instance_plots import Draw, instance_scores
 from .parts import Table, call_text, picture
+from .pictures import thumbnails_at
 from .portraits import instance_table, portraits
 from .vocabulary import nouns_of, reworded
 
@@ -31,6 +32,7 @@ _STABLE = 0.5
 _MODEST_CONFOUNDER = 1.5
 _NEAR_ZERO = 0.2
 _N_KEY_BAGS = 3
+_N_KEY_PICTURES = 8
 _MOST_MAPS = 6
 _MOST_SHARES = 8
 _MOST_DOTS = 800
@@ -69,7 +71,9 @@ def miml_contents(model: MIMLModel, data: Any, evaluation: Any, draw: Draw | Non
     shown = None if bags is None or not bags.n_instances else _some_of(bags)
     judged, chosen = judged_kinds(fitted_of(model), provenance_of(model)), model.settings_
     keys = None if shown is None else model.key_instances(shown)
-    labels = [_label(model, name, judged[judged["label"] == name], keys) for name in model.label_names_]
+    labels = [
+        _label(model, name, judged[judged["label"] == name], keys, shown) for name in model.label_names_
+    ]
     if shown is not None and has_positions(shown):
         for label in [label for label in labels if label["surest_bag"] is not None][:_MOST_MAPS]:
             label["map"] = picture(instance_scores(model, shown, label["surest_bag"], label["name"]))
@@ -163,7 +167,9 @@ def _is_a_web(model: MIMLModel, judged: pd.DataFrame) -> bool:
     return len(set(groups)) < len(groups) or bool(model.causal_matrix_[np.ix_(groups, groups)].any())
 
 
-def _label(model: MIMLModel, name: str, own: pd.DataFrame, keys: pd.DataFrame | None) -> dict[str, Any]:
+def _label(
+    model: MIMLModel, name: str, own: pd.DataFrame, keys: pd.DataFrame | None, bags: Bags | None
+) -> dict[str, Any]:
     found: dict[str, Any] = {
         verdict: [row | {"text": in_words(row)} for row in own[own["verdict"] == verdict].to_dict("records")]
         for verdict in ["cause", "undecided", "bystander", "responds"]
@@ -172,12 +178,16 @@ def _label(model: MIMLModel, name: str, own: pd.DataFrame, keys: pd.DataFrame | 
     found |= {"name": name, "positives": provenance.positives[provenance.label_names.index(name)]}
     found["is_rare"] = found["positives"] < _FEW_BAGS
     found["detectable"] = detectable.agg(["median", "max"]).to_dict() if len(detectable) else None
-    found |= dict.fromkeys(["key_instances", "surest_bag", "map", "shares"])
+    found |= dict.fromkeys(["key_instances", "key_pictures", "surest_bag", "map", "shares"])
     if keys is not None:
         words = provenance.outcome.words
         threshold = fitted_of(model).predictor.thresholds[provenance.label_names.index(name)]
         likely = keys[(keys["label"] == name) & (keys[words.expectation] > threshold)]
         surest = likely.nlargest(_N_KEY_BAGS, [words.expectation, "score"]).drop(columns=["label", "rank"])
+        found["key_pictures"] = thumbnails_at(bags, surest)
+        for cause in found["cause"]:
+            of_cause = likely[likely["kind_name"] == cause["name"]]
+            cause["key_pictures"] = thumbnails_at(bags, of_cause.nlargest(_N_KEY_PICTURES, "score"))
         surest = surest.assign(prototype=surest.pop("kind_name"))
         nouns = nouns_of(provenance)
         surest = surest.rename(

@@ -1,5 +1,6 @@
 """What each kind of instance is like, for the report."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from daskcaus.validation import shorten
 
 from .instance_plots import Draw, draw_tiles, instances_at
 from .parts import Table, cell, picture
+from .pictures import image_column_of, thumbnails_at
 from .style import axes_or_new
 from .vocabulary import nouns_of
 
@@ -33,6 +35,7 @@ def portraits(
     description = None
     if bags is not None and len(found):
         description = description_of(model, bags, found["kind"], _N_EXEMPLARS)
+        description = _without_paths(description, image_column_of(bags))
     kinds: dict[int, dict[str, Any]] = {}
     for place, row in enumerate(found.itertuples()):
         nearest = model.exemplars_[model.exemplars_["prototype"] == row.group].drop(columns="prototype")
@@ -45,8 +48,16 @@ def portraits(
                 examples = description.examples
                 nearest = examples[examples["kind"] == row.kind].drop(columns=["kind", "name"])
                 instances = instances_at(bags, nearest)
+                said["pictures"] = [] if draw else thumbnails_at(bags, nearest)
         kinds[row.group] = _portrait(model, row, nearest, instances, draw if is_drawn else None) | said
     return kinds
+
+
+def _without_paths(description: Description, column: str | None) -> Description:
+    """The words in pictures' paths say nothing of a kind."""
+    text_column = None if description.text_column == column else description.text_column
+    words = description.words[description.words["column"] != column]
+    return replace(description, words=words, text_column=text_column)
 
 
 def _portrait(
@@ -66,6 +77,7 @@ def _portrait(
         "phrases": {},
         "shares": None if np.isnan(shares["bags"]) else shares,
         "nearest": instance_table(nearest.head(3), {}),
+        "pictures": [],
         "strip": _strip(instances, draw) if draw else None,
         "thumbnail": _strip(instances[:1], draw) if draw else None,
     }

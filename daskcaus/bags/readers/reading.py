@@ -17,7 +17,7 @@ from ..collection import Bags, open_bags, view_of
 from ..summary import as_block, column_roles
 from .assemble import Assembly
 from .checks import reading_warnings
-from .formats.detect import in_source_folder, is_store, open_reader
+from .formats.detect import folders_of, in_source_folder, is_store, open_reader
 from .formats.fcs.reader import FcsFolder
 from .grades import grades_of
 from .labels.joining import require_described, require_matched
@@ -62,6 +62,7 @@ def read_bags(
     weights: str | None = None,
     position_columns: str | Sequence[str] | None = None,
     positions_within: str | Sequence[str] | None = None,
+    image_column: str | None = None,
 ) -> Bags:
     """Read bags from the files that you already have.
 
@@ -138,6 +139,9 @@ def read_bags(
         default they are known by their names.
     positions_within : str or list of str, optional
         The columns that say which of its bag's images an instance lies in, or "none" if a bag is one image.
+    image_column : str, optional
+        The column with the path of each instance's picture, which the report and ``plot.exemplars`` then
+        show. Relative paths start from the table's folder or, for a DataFrame, the working folder.
 
     Returns
     -------
@@ -171,6 +175,7 @@ def read_bags(
         drop_columns=as_names(drop_columns),
         position_columns=_each_name(position_columns),
         positions_within=_each_name(positions_within),
+        image_column=as_names(image_column),
         instance_labels=None if instance_labels is None else os.fspath(instance_labels),
         unmatched=unmatched,
         instances_in=instances_in,
@@ -195,6 +200,8 @@ def read_bags(
     reader, label_table = open_reader(source, settings)
     if isinstance(reader, FcsFolder):
         reader.transform = {**reader.transform, "compensate": bool(compensate)}
+    if image_column is not None:
+        reader.column_parts = {**reader.column_parts, "image_folders": folders_of(source)}
     grades = {
         **grades_of(source),
         **reader.grades,

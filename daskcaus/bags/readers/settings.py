@@ -13,7 +13,7 @@ from daskcaus.validation import quoted
 
 NO_FEATURES = NO_GROUPS = NO_IMAGES = "none"
 # The settings that give per-instance columns a part, which the bags remember.
-COLUMN_PARTS = ("position_columns", "positions_within")
+COLUMN_PARTS = ("position_columns", "positions_within", "image_column")
 _CHOICES = {
     "unmatched": ("error", "drop", "keep"),
     "missing_codes": ("error", "drop", "keep"),
@@ -40,6 +40,7 @@ class ReadSettings:
     drop_columns: Sequence[str] = ()
     position_columns: Sequence[str] = ()
     positions_within: Sequence[str] = ()
+    image_column: Sequence[str] = ()  # one at most
     instance_labels: str | None = None
     unmatched: str = "error"
     instances_in: str | None = None
@@ -54,7 +55,7 @@ class ReadSettings:
     @property
     def kept_columns(self) -> list[str]:
         """Those that are given a part beside each instance, and so are no features."""
-        return [name for name in (*self.position_columns, *self.positions_within) if name != NO_IMAGES]
+        return [name for part in COLUMN_PARTS for name in getattr(self, part) if name != NO_IMAGES]
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -71,6 +72,8 @@ class ReadSettings:
             raise InputError(
                 f"{option('weights')} must be a column's name, not a {type(self.weights).__name__}."
             )
+        if len(self.image_column) > 1:
+            raise InputError(f"{option('image_column')} names one column, not {quoted(self.image_column)}.")
         if self.counts and (self.weights or self.cofactor or self.features):
             raise InputError(
                 f"{option('counts')} reads a column of counts for each kind, so leave out "

@@ -66,6 +66,14 @@ def in_source_folder(table: Any, source: Any) -> Any:
     return inside if entry_type(name) is None and entry_type(inside) is not None else table
 
 
+def folders_of(source: Any) -> list[str]:
+    """Where the relative paths in a source may start. A folder may hold tables, or be one in parts."""
+    if not _is_path(source):
+        return [absolute(".")]
+    path = absolute(os.fspath(source))
+    return [path] * _is_folder(source) + [path.rpartition("/")[0]]
+
+
 def _open_reader(source: Any, settings: ReadSettings) -> tuple[BagReader, TableReader | None]:
     path = unpacked(os.fspath(source)) if _is_path(source) else ""
     suffix = suffix_of(path)

@@ -27,7 +27,9 @@ class StoredBags(BagReader):
         self.set_aside = view_of(bags).source.reading.get("set_aside", {})
         self.is_independent = view_of(bags).source.reading.get("is_independent", False)
         reading = view_of(bags).source.reading
-        self.column_parts = {part: reading[part] for part in COLUMN_PARTS if part in reading}
+        self.column_parts = {
+            part: reading[part] for part in (*COLUMN_PARTS, "image_folders") if part in reading
+        }
         self.grades = grades_of(bags.metadata)
         if bags.groups is not None:
             self.own_groups = str(view_of(bags).source.attributes["groups"]["name"])

@@ -102,7 +102,7 @@ class AnnotatedCells(BagReader):
             differs = codes != codes[firsts][self._bag_of]
             if name in needs and differs.any():
                 raise self._varying_error(obs[name], needs[name], self._bag_of[differs])
-            if name == truth or differs.any():
+            if name == truth or differs.any() or name in settings.image_column:
                 self._columns[INSTANCE_LABEL if name == truth else name] = _per_cell(obs[name])
             else:
                 self._per_bag[name] = _per_cell(obs[name].iloc[firsts])

@@ -125,6 +125,8 @@ def bag_id_column(
 ) -> str:
     if settings.id_column is not None:
         return require_column(settings.id_column, columns, source, "id_column")
+    pictures = [match_column(name, columns) for name in settings.image_column]
+    columns = [column for column in columns if column not in pictures]  # which may be called "image"
     in_labels = {fold_name(column) for column in label_table_columns if not is_unnamed(column)}
     shared = [column for column in columns if fold_name(column) in in_labels]
     ranked = [[column for column in columns if named(name, column)] for name in column_names.BAG_IDS]
