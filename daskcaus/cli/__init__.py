@@ -1,6 +1,8 @@
 """The command line: argument parsing and printing only."""
 
+import atexit
 import difflib
+import gc
 import io
 import pkgutil
 import signal
@@ -43,6 +45,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
+_OBJECTS_PER_COLLECTION = 50_000
 
 
 def _say(kind: str, message: object) -> None:
@@ -60,6 +63,18 @@ def _tidying_on_termination() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Imports make a million lasting objects. Python would search them for garbage often, and at exit."""
+    before = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 class _Commands(click.Group):
@@ -86,7 +101,7 @@ class _Commands(click.Group):
         for stream in sys.stdout, sys.stderr:
             if isinstance(stream, io.TextIOWrapper):  # A pipe on Windows is cp1252, which lacks most letters.
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-        with warnings.catch_warnings(), _tidying_on_termination():
+        with warnings.catch_warnings(), _tidying_on_termination(), _collecting_seldom():
             warnings.simplefilter("default", DaskcausWarning)
             warnings.showwarning = lambda message, *_, **__: _say("Warning", message)
             try:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .options import Cluster, compute_options
+from .options import Cluster, compute_options, values_in
 from .outputs import aligned
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def demo(output: str | None, overwrite: bool, seed: int, cluster: Cluster) -> No
     bags, new = everything[:_N_TRAINING].to_zarr(folder / "digits.zarr", overwrite), everything[_N_TRAINING:]
     click.echo(f"{len(bags):,} bags of digit images, labelled only per bag. Which digits cause each label?\n")
     warnings.filterwarnings("ignore", "These features are constant")  # The images' blank corners.
-    with cluster():
+    with cluster(values_in(bags)):
         model = MIMLCausal(random_state=seed).fit(bags)
         model.save(folder / "digits.model", overwrite)
         click.echo(aligned(_comparison(model)))

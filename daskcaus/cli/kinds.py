@@ -7,7 +7,7 @@ import json
 import click
 
 from ..errors import InputError
-from .options import Cluster, compute_options
+from .options import Cluster, compute_options, values_in
 from .outputs import aligned, check_table_destination
 from .reading import DataOpener, reading_options
 
@@ -43,7 +43,7 @@ def describe(
     model = load_model(model_path)
     chosen = kind_numbers(kinds or None, model.kinds_["name"])
     bags = open_data(data, labels_needed=False)
-    with cluster():
+    with cluster(values_in(bags)):
         found = model.describe(bags, chosen, top=top)
     if not as_json:
         click.echo(found)
@@ -109,6 +109,6 @@ def assign(
     kinds, names = kind_results(model, "assign").kinds, model.kinds_["name"]
     bags = open_data(data, labels_needed=False)
     frames = annotations(align(model, bags), fitted_of(model).predictor, kinds, names, model.label_names_)
-    with cluster():
+    with cluster(values_in(bags)):
         write_table(frames, output, overwrite=overwrite)
     click.echo(f"Wrote the kinds of {view_of(bags).n_instances:,} instances to {output}")

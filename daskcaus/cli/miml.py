@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import InputError
-from .options import Cluster, Command, auto_or, compute_options, option_group
+from .options import Cluster, Command, auto_or, compute_options, option_group, values_in
 from .outputs import aligned, check_checkpoint_apart, check_spares_inputs, check_table_destination
 from .reading import DataOpener, reading_options
 
@@ -178,7 +178,7 @@ def fit(
         analysis.require_causes("--stability", "Leave one of the two options out.")
     bags = open_data(data, labels_needed=needs_labels(design))
     check_fit(model, bags, **design)
-    with cluster():
+    with cluster(values_in(bags) * (1 + (stability or 0))):
         model.fit(bags, **design, checkpoint=checkpoint)
         try:
             if stability:

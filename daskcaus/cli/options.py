@@ -1,14 +1,28 @@
 """The options that every command that computes shares."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+if TYPE_CHECKING:
+    from ..bags import Bags
+
 Command = Callable[..., None]
+
+# A fit of fewer values takes seconds, and so does each worker to start and import what it needs.
+_FEWEST_VALUES_FOR_WORKERS = 1_000_000
+
+
+def values_in(bags: "Bags") -> int:
+    """The size of a job on these bags: a fit computes with each instance's features and its labels."""
+    from ..bags import view_of
+
+    return bags.n_instances * (bags.n_features + len(view_of(bags).label_names))
 
 
 @dataclass(frozen=True)
@@ -21,9 +35,12 @@ class Cluster:
     timeout: float | None = None
 
     @contextmanager
-    def __call__(self) -> Iterator[None]:
-        """Start or join the cluster for the length of a ``with`` block."""
-        if self.workers == 0:
+    def __call__(self, n_values: float = math.inf) -> Iterator[None]:
+        """Start or join the cluster for a ``with`` block. A small job gets none, unless the user asked."""
+        import dask
+
+        is_asked_for = self != Cluster() or dask.config.get("scheduler-address", None)
+        if self.workers == 0 or (n_values < _FEWEST_VALUES_FOR_WORKERS and not is_asked_for):
             yield
             return
         from ..cluster.connection import connect
@@ -47,7 +64,8 @@ _CLUSTER: dict[str, dict[str, Any]] = {
     "workers": {
         "type": click.IntRange(min=0),
         "metavar": "N",
-        "help": "Local worker processes; 0 computes on this process's threads.  [default: one per core]",
+        "help": "Local worker processes; 0 computes on this process's threads.  "
+        "[default: one per core, or 0 for a few bags]",
     },
     "memory_limit": {"metavar": "SIZE", "help": "Per local worker, such as 4GB.  [default: an equal share]"},
     "timeout": {

@@ -11,7 +11,7 @@ import click
 from .crosscat_queries import predict_column
 from .crosscat_source import new_rows
 from .miml import model_options, needs_labels
-from .options import Cluster, compute_options
+from .options import Cluster, compute_options, values_in
 from .outputs import aligned, check_table_destination
 from .reading import DataOpener, cell_options, reading_options
 
@@ -120,7 +120,7 @@ def predict(
     check_table_destination(output, overwrite, model_path, data, *open_data.table_paths)
     model = load_model(model_path)
     bags = open_data(data, labels_needed=False)
-    with cluster():
+    with cluster(values_in(bags)):
         frames = _predictions(model, bags, by_group, times)
         if output is None:
             for number, frame in enumerate(frames):
@@ -172,7 +172,7 @@ def evaluate(
         bags = open_data(data, labels_needed=needs_labels(design))
         cohort = check_fit(model, bags, **design)[0]
         splits = evaluation.splits_of(cohort.bags, folds, model.random_state, cohort.groups)
-        with cluster():
+        with cluster(values_in(bags) * len(splits)):
             result = evaluation.evaluate(model, bags, splits, **design)
         scores = result.summary
         if result.group_predictions is not None and not as_json:

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import warnings
+from contextlib import nullcontext
 
 import click
 import pytest
@@ -11,7 +12,7 @@ from click.testing import CliRunner
 
 from daskcaus.cli import COMMANDS, main
 from daskcaus.cli.options import compute_options
-from daskcaus.cluster import fan_out
+from daskcaus.cluster import connection, fan_out
 from daskcaus.errors import DaskcausWarning, InputError
 
 from ..waiting import free_port
@@ -61,6 +62,22 @@ def test_a_misspelt_command_gets_the_nearest():
 def test_work_goes_to_threads_or_to_the_scheduler_given(run, two_workers):
     assert run(say_where, "--workers", "0").stdout == "0 True\n"
     assert run(say_where, "--seed", "7", "--scheduler", two_workers.scheduler_address).stdout == "7 False\n"
+
+
+@pytest.mark.parametrize(
+    ("n_values", "arguments", "is_started"),
+    [(1e3, [], False), (1e9, [], True), (1e3, ["--workers", "2"], True), (1e9, ["--workers", "0"], False)],
+)
+def test_a_small_job_starts_no_workers_unless_asked(run, monkeypatch, n_values, arguments, is_started):
+    started = []
+    monkeypatch.setattr(connection, "connect", lambda *_, **size: nullcontext(started.append(size)))
+
+    def compute(seed, cluster):
+        with cluster(n_values):
+            pass
+
+    assert run(compute, *arguments).exit_code == 0
+    assert bool(started) == is_started
 
 
 @pytest.mark.parametrize(
