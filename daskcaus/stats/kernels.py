@@ -159,6 +159,8 @@ def reach_of(points: NDArray) -> float:
 
 def cauchy(points: NDArray, landmarks: NDArray, reach: float, product: _Product = np.matmul) -> NDArray:
     """``1 / (1 + distance² / reach)``: a mixture of Gaussian kernels of all widths, so it needs no tuning."""
+    from .numba_kernels import invert_above
+
     # With the norms as two more columns, one product gives all of the denominator.
     left = np.empty((len(points), points.shape[1] + 2), np.result_type(points, landmarks))
     left[:, :-2], left[:, -2], left[:, -1] = points, np.einsum("ij,ij->i", points, points), 1
@@ -166,7 +168,8 @@ def cauchy(points: NDArray, landmarks: NDArray, reach: float, product: _Product 
     right[:, :-2], right[:, -2] = -2 * landmarks, 1
     right[:, -1] = np.einsum("ij,ij->i", landmarks, landmarks) + reach
     kernel = product(left, right.T)
-    return np.divide(reach, np.maximum(kernel, reach, out=kernel), out=kernel)
+    invert_above(kernel.ravel(order="K"), kernel.dtype.type(reach))
+    return kernel
 
 
 def cauchy_features(points: NDArray, landmarks: NDArray, reach: float) -> tuple[NDArray, NDArray, NDArray]:

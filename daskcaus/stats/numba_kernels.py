@@ -1,5 +1,6 @@
 """A product of matrices that sums every entry in one order, and the running sums of Cox's model."""
 
+from functools import partial
 from typing import Any
 
 import numba
@@ -11,12 +12,12 @@ from numpy.typing import NDArray
 
 from ..compiling import compiled
 
-# A tile's sums fill twelve of AVX2's sixteen registers.
-_ROWS = 6
-_COLUMNS = 16
-_VECTOR = ir.VectorType(ir.FloatType(), _COLUMNS)
+# A tile's sums fill twelve of AVX2's sixteen registers: 6 rows of 16 columns, or 12 rows of 8.
+_TILE = 96
+_WIDE = 16
+_NARROW = 8
 # These rows stay in the cache while every panel passes.
-_BLOCK_ROWS = 8 * _ROWS
+_BLOCK_ROWS = 48
 
 
 def multiply(left: NDArray, right: NDArray) -> NDArray:
@@ -24,10 +25,11 @@ def multiply(left: NDArray, right: NDArray) -> NDArray:
     depth, width = right.shape
     if left.shape[1] != depth:
         raise ValueError(f"Can't multiply matrices of shapes {left.shape} and {right.shape}.")
-    n_panels = -(-width // _COLUMNS)
-    padded = np.zeros((depth, n_panels * _COLUMNS), np.float32)
+    n_columns = _WIDE if width > _NARROW else _NARROW
+    n_panels = -(-width // n_columns)
+    padded = np.zeros((depth, n_panels * n_columns), np.float32)
     padded[:, :width] = right
-    panels = padded.reshape(depth, n_panels, _COLUMNS).swapaxes(0, 1).copy()
+    panels = padded.reshape(depth, n_panels, n_columns).swapaxes(0, 1).copy()
     result = np.empty((len(left), padded.shape[1]), np.float32)
     _multiply(np.ascontiguousarray(left, np.float32), panels, result)
     return np.ascontiguousarray(result[:, :width])
@@ -35,14 +37,19 @@ def multiply(left: NDArray, right: NDArray) -> NDArray:
 
 @compiled()
 def _multiply(left: NDArray, panels: NDArray, result: NDArray) -> None:
+    n_columns = panels.shape[2]
     for block in range(0, len(left), _BLOCK_ROWS):
         for panel in range(len(panels)):
-            for row in range(block, min(block + _BLOCK_ROWS, len(left)), _ROWS):
-                _tile(left, panels, result, row, panel)
+            for row in range(block, min(block + _BLOCK_ROWS, len(left)), _TILE // n_columns):
+                if n_columns == _WIDE:
+                    _wide_tile(left, panels, result, row, panel)
+                else:
+                    _narrow_tile(left, panels, result, row, panel)
 
 
-def _emit_tile(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
+def _emit_tile(n_columns: int, context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> None:
     """Numba's own loops would keep the sums in memory, and take twice as long."""
+    floats = ir.VectorType(ir.FloatType(), n_columns)
     first, panel = arguments[3:]
     left = context.make_array(signature.args[0])(context, builder, arguments[0])
     n_rows, depth = cgutils.unpack_tuple(builder, left.shape)
@@ -53,31 +60,42 @@ def _emit_tile(context: Any, builder: ir.IRBuilder, signature: Any, arguments: A
         return cgutils.get_item_pointer(context, builder, kind, array, index)
 
     def vector(argument: int, *index: ir.Value) -> ir.Value:
-        return builder.bitcast(address(argument, *index), _VECTOR.as_pointer())
+        return builder.bitcast(address(argument, *index), floats.as_pointer())
 
     # A tile that runs over the end repeats the last row.
     last = builder.sub(n_rows, first.type(1))
-    rows = [builder.add(first, first.type(offset)) for offset in range(_ROWS)]
+    rows = [builder.add(first, first.type(offset)) for offset in range(_TILE // n_columns)]
     rows = [builder.select(builder.icmp_signed("<", row, last), row, last) for row in rows]
-    sums = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in rows]
+    sums = [cgutils.alloca_once_value(builder, floats(None)) for _ in rows]
     lane = ir.IntType(32)
     with cgutils.for_range(builder, depth) as loop:
         values = builder.load(vector(1, panel, loop.index, first.type(0)), align=4)
         for row, total in zip(rows, sums, strict=True):
-            one = builder.insert_element(_VECTOR(None), builder.load(address(0, row, loop.index)), lane(0))
-            factor = builder.shuffle_vector(one, one, ir.VectorType(lane, _COLUMNS)(None))
+            one = builder.insert_element(floats(None), builder.load(address(0, row, loop.index)), lane(0))
+            factor = builder.shuffle_vector(one, one, ir.VectorType(lane, n_columns)(None))
             term = builder.fmul(factor, values, flags=["contract"])
             builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-    column = builder.mul(panel, first.type(_COLUMNS))
+    column = builder.mul(panel, first.type(n_columns))
     for row, total in zip(rows, sums, strict=True):
         builder.store(builder.load(total), vector(2, row, column), align=4)
 
 
-def _typed_tile(_: Any, left: Any, panels: Any, result: Any, row: Any, panel: Any) -> Any:
-    return numba.void(left, panels, result, numba.intp, numba.intp), _emit_tile
+def _tile_of(n_columns: int) -> Any:
+    def typed(_: Any, left: Any, panels: Any, result: Any, row: Any, panel: Any) -> Any:
+        return numba.void(left, panels, result, numba.intp, numba.intp), partial(_emit_tile, n_columns)
+
+    return intrinsic(typed)
 
 
-_tile: Any = intrinsic(_typed_tile)
+_wide_tile = _tile_of(_WIDE)
+_narrow_tile = _tile_of(_NARROW)
+
+
+@compiled(error_model="numpy")
+def invert_above(values: NDArray, floor: float) -> None:
+    """``floor / max(values, floor)`` of a flat array, in place and in one sweep."""
+    for place in range(len(values)):
+        values[place] = floor / (values[place] if values[place] > floor else floor)
 
 
 @compiled()

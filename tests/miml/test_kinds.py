@@ -14,6 +14,7 @@ from daskcaus.cluster import single_threaded
 from daskcaus.miml.kinds import gaps, mixture
 from daskcaus.miml.kinds.cells import cells_of, divided
 from daskcaus.miml.kinds.clouds import find_clouds, survey
+from daskcaus.miml.kinds.numba_kernels import student_e_step
 from daskcaus.miml.model import fitted_of
 from daskcaus.miml.ragged import Ragged
 from daskcaus.stats.kernels import squared_distances
@@ -105,6 +106,26 @@ def test_responsibilities_are_those_of_students_densities():
     densities = mixture.log_densities(squared_distances(points, centres), np.log(weights), 3)
     shares, _ = mixture.responsibilities(densities)
     np.testing.assert_allclose(shares, slow / slow.sum(axis=1, keepdims=True), atol=1e-5)
+
+
+@pytest.mark.parametrize("n_dimensions", [3, 38])
+def test_the_e_step_is_that_of_students_densities(n_dimensions):
+    rng = np.random.default_rng(0)
+    points = rng.standard_t(3, size=(50, n_dimensions)).astype(np.float32)
+    centres = rng.normal(size=(11, n_dimensions)).astype(np.float32)
+    weights = rng.dirichlet([1] * 11).astype(np.float32)
+    components = [multivariate_t(centre, df=8) for centre in centres]
+    joint = weights * np.column_stack([each.pdf(points) for each in components])
+    shares = joint / joint.sum(axis=1, keepdims=True)
+    slow = shares * (8 + n_dimensions) / (8 + np.sum((points[:, None] - centres) ** 2, axis=2))
+    constant = components[0].logpdf(centres[0]) + (8 + n_dimensions) / 2 * np.log(8)
+    pulls = points @ centres.T
+    log_likelihood, sizes, by_centre, by_point = student_e_step(points, centres, weights, 8, pulls)
+    assert log_likelihood == pytest.approx(np.sum(np.log(joint.sum(axis=1)) - constant), rel=1e-5)
+    np.testing.assert_allclose(pulls, slow, rtol=1e-3, atol=1e-9)
+    np.testing.assert_allclose(sizes, shares.sum(axis=0), rtol=1e-3)
+    np.testing.assert_allclose(by_centre, slow.sum(axis=0), rtol=1e-3)
+    np.testing.assert_allclose(by_point, slow.sum(axis=1), rtol=1e-3)
 
 
 @pytest.mark.parametrize("relation", ["halves", "follower", "stranger"])

@@ -6,7 +6,9 @@ import pytest
 from daskcaus.stats.kernels import row_by_row
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 1), (7, 3, 17), (101, 384, 32), (0, 4, 5), (5, 0, 3), (5, 4, 0)])
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 1), (7, 3, 17), (101, 384, 32), (61, 9, 8), (0, 4, 5), (5, 0, 3), (5, 4, 0)]
+)
 def test_it_is_the_product(shape):
     n_rows, depth, width = shape
     rng = np.random.default_rng(0)
@@ -22,6 +24,7 @@ def test_a_row_gives_the_same_digits_in_any_place_and_alone():
     right = rng.standard_normal((66, 40), np.float32)
     alone = np.vstack([row_by_row(row[None], right) for row in left])
     np.testing.assert_array_equal(row_by_row(left, right), alone)
+    np.testing.assert_array_equal(row_by_row(left, right[:, :5]), alone[:, :5])
 
 
 def test_shapes_that_do_not_fit_are_refused():

@@ -33,7 +33,9 @@ def _profiles(points: NDArray, mixture: StudentMixture, separations: NDArray) ->
         along, pull = (own - distances + separations[cells]) / 2, 1 / others[:, None]
         places = (1 + pull) * (along + own * pull) / (separations[cells] + pull * (2 * along + own * pull))
         bins = np.clip(np.floor(6 * np.nan_to_num(places)) + 2, 0, _N_BINS + 1).astype(np.intp)
-        np.add.at(counts, (cells[:, None], np.arange(n_components), bins), 1.0)
+        pairs = cells[:, None] * n_components + np.arange(n_components)
+        # With one flat index, NumPy takes a path that is ten times faster.
+        np.add.at(counts.reshape(-1), (pairs * counts.shape[2] + bins).ravel(), 1.0)
     both = (counts + counts.transpose(1, 0, 2)[:, :, ::-1])[:, :, 1:-1]
     return both[:, :, 1:] + both[:, :, :-1], components
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...stats.kernels import pieces, squared_distances
+from ...stats.kernels import finite_product, pieces, squared_distances
 from .cells import cells_of, means_by_cell
 
 # Degrees of freedom. Few enough that outliers don't drag a centre, and enough to leave normal clouds round.
@@ -96,17 +96,16 @@ def _merge_close(means: NDArray, sizes: NDArray, whitening: NDArray) -> tuple[ND
 
 
 def _expected_sums(
-    points: NDArray, whitening: NDArray, centres: NDArray, log_weights: NDArray
+    points: NDArray, whitening: NDArray, centres: NDArray, weights: NDArray
 ) -> tuple[Any, ...]:
     """The E step on a few points: their log likelihood, each component's members, those members' weights and
     weighted sum, and the weighted scatter of all. Far points weigh less."""
-    distances, n_dimensions = squared_distances(points @ whitening, centres), points.shape[1]
-    shares, densities = responsibilities(log_densities(distances, log_weights, n_dimensions))
-    sizes = shares.sum(axis=0)
-    distances += _FREEDOM
-    shares *= np.divide(_FREEDOM + n_dimensions, distances, out=distances)
-    scatter = (points.T * shares.sum(axis=1)) @ points
-    return densities.sum(dtype=np.float64), sizes, shares.sum(axis=0), shares.T @ points, scatter
+    from .numba_kernels import student_e_step
+
+    whitened = points @ whitening
+    pulls = finite_product(whitened, centres.T)
+    log_likelihood, sizes, by_centre, by_point = student_e_step(whitened, centres, weights, _FREEDOM, pulls)
+    return log_likelihood, sizes, by_centre, pulls.T @ points, (points.T * by_point) @ points
 
 
 def fit_mixture(points: NDArray, whitening: NDArray, n_components: int, n_steps: int) -> StudentMixture:
@@ -119,8 +118,10 @@ def fit_mixture(points: NDArray, whitening: NDArray, n_components: int, n_steps:
     for _ in range(n_steps):
         before, n_before = log_likelihood, len(sizes)
         means, sizes = _merge_close(means, sizes, whitening)
-        centres, log_weights = means @ whitening, np.log(sizes / n_points)
-        parts = (_expected_sums(points[rows], whitening, centres, log_weights) for rows in pieces(n_points))
+        centres = means @ whitening
+        parts = (
+            _expected_sums(points[rows], whitening, centres, sizes / n_points) for rows in pieces(n_points)
+        )
         log_likelihood, sizes, pulls, totals, scatter = reduce(lambda a, b: tuple(map(add, a, b)), parts)
         log_likelihood += n_points * np.linalg.slogdet(whitening)[1]
         means = totals / pulls[:, None]

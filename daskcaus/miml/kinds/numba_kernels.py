@@ -1,4 +1,4 @@
-"""Compiled kernels that scale instances, from any precision to single, and pool them over their bags."""
+"""Compiled kernels that scale instances, pool them over their bags, and share them among components."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -130,3 +130,70 @@ def pool_features(
             mean[feature] += share * value
             least[feature] = min(least[feature], value)
             greatest[feature] = max(greatest[feature], value)
+
+
+@compiled(fastmath=True, error_model="numpy")
+def student_e_step(
+    points: NDArray,
+    centres: NDArray,
+    weights: NDArray,
+    freedom: int,
+    pulls: NDArray,  # IN: points @ centres.T, OUT
+) -> tuple[float, NDArray, NDArray, NDArray]:
+    """For a mixture of round Student's t: the log likelihood, the components' sizes, and the pulls' margins.
+
+    A pull is a point's responsibility times its expected precision. The density is a whole power of a
+    square root, so repeated squaring takes the place of a logarithm and an exponential.
+    """
+    n_centres, n_dimensions = centres.shape
+    power = freedom + n_dimensions
+    # The floor keeps denormal numbers, which are very slow, out of the products.
+    floor = np.float32(np.exp(-50 / power))
+    offsets = np.zeros(n_centres, np.float32)
+    for centre in range(n_centres):
+        for dimension in range(n_dimensions):
+            offsets[centre] += centres[centre, dimension] ** 2
+    roots = np.empty(n_centres, np.float32)
+    shares = np.empty(n_centres, np.float32)
+    sizes = np.zeros(n_centres, np.float32)
+    by_centre = np.zeros(n_centres, np.float32)
+    by_point = np.empty(len(points), np.float32)
+    log_likelihood = 0.0
+    for row in range(len(points)):
+        own = pulls[row]
+        bits = own.view(np.int32)
+        norm = np.float32(0)
+        for dimension in range(n_dimensions):
+            norm += points[row, dimension] ** 2
+        for centre in range(n_centres):
+            distance = abs(norm + offsets[centre] - np.float32(2) * own[centre])
+            own[centre] = np.float32(1) / (distance + np.float32(freedom))
+        highest = np.int32(0)  # As in `pool`.
+        for centre in range(n_centres):
+            highest = max(highest, bits[centre])
+        nearest = np.float32(1) / np.int32(highest).view(np.float32)
+        for centre in range(n_centres):
+            roots[centre] = max(np.sqrt(own[centre] * nearest), floor)
+            shares[centre] = weights[centre]
+        left = power
+        while left:
+            if left % 2:
+                for centre in range(n_centres):
+                    shares[centre] *= roots[centre]
+            left //= 2
+            for centre in range(n_centres if left else 0):
+                roots[centre] *= roots[centre]
+        total = np.float32(0)
+        for centre in range(n_centres):
+            total += shares[centre]
+        log_likelihood += np.log(total) - power / 2 * np.log(nearest)
+        pulled = np.float32(0)
+        for centre in range(n_centres):
+            share = shares[centre] / total
+            sizes[centre] += share
+            own[centre] *= np.float32(power) * share
+        for centre in range(n_centres):
+            by_centre[centre] += own[centre]
+            pulled += own[centre]
+        by_point[row] = pulled
+    return log_likelihood, sizes, by_centre, by_point

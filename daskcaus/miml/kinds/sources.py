@@ -39,7 +39,7 @@ _RANK_MARGIN = 1.25
 # The start is well spread, and later steps move the centres by less than the sample's own noise.
 _LLOYD_STEPS = 8
 # The cut depends on the sample's shape alone, so that any number of workers sums in one order.
-_N_CHUNKS = 4
+_PILOT_CHUNK_ROWS = 16_384
 
 
 @dataclass(frozen=True)
@@ -288,17 +288,17 @@ def _with_radii(pilot: Ragged, prototypes: Prototypes) -> Prototypes:
     return replace(prototypes, radii=cluster_radii(prototypes.scaler(pilot.instances), prototypes.centres))
 
 
-def _scaled_chunk(sample: Ragged, chunk: int, scaler: Scaler) -> NDArray:
-    return scaler(sample.instances[chunk::_N_CHUNKS])
+def _scaled_rows(sample: Ragged, rows: slice, scaler: Scaler) -> NDArray:
+    return scaler(sample.instances[rows])
 
 
 def _kmeans_centres(sample: Shared[Ragged], n_instances: int, scaler: Scaler, start: NDArray) -> NDArray:
     """The centres that Lloyd's algorithm reaches from `start`, in scaled units."""
     from dask_ml.cluster import KMeans
 
-    places = range(min(_N_CHUNKS, n_instances))
-    chunks = keep(_scaled_chunk, [(sample, chunk, scaler) for chunk in places], stage="k-means")
-    shapes = [(len(range(chunk, n_instances, _N_CHUNKS)), start.shape[1]) for chunk in places]
+    cuts = [slice(first, first + _PILOT_CHUNK_ROWS) for first in range(0, n_instances, _PILOT_CHUNK_ROWS)]
+    chunks = keep(_scaled_rows, [(sample, rows, scaler) for rows in cuts], stage="k-means")
+    shapes = [(len(range(n_instances)[rows]), start.shape[1]) for rows in cuts]
     kmeans = KMeans(len(start), init=start, max_iter=_LLOYD_STEPS, tol=0, random_state=0)
     instances = as_dask_array(chunks, shapes, np.float32)
     # Only the centres are kept: dask-ml's inertia is wrong, and its model holds on to the data.

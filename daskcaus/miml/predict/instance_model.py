@@ -121,6 +121,8 @@ def fit_noisy_or(
     units = 1 / np.sqrt(_CURVATURE * scatter[:, None] + penalty)
     start = np.zeros((len(units), labels.shape[1]))
     start[-1] = np.log(prevalence_of(labels) * max(n_bags, 1) / max(sizes.sum(), 1)) / units[-1]
+    # BLAS copies the features before it multiplies them by more than one column.
+    product = row_by_row if labels.shape[1] > 1 else np.matmul
 
     def objective(flat: NDArray) -> tuple[float, NDArray]:
         parameters = flat.reshape(start.shape) * units
@@ -128,7 +130,8 @@ def fit_noisy_or(
         gradient[-1] = 0
         total = np.sum(gradient * parameters) / 2
         for batch, own in zip(batches, known, strict=True):
-            loss, slopes = noisy_or_loss(batch.features @ single[:-1] + single[-1], batch, own, exclusive)
+            logits = product(batch.features, single[:-1]) + single[-1]
+            loss, slopes = noisy_or_loss(logits, batch, own, exclusive)
             total += loss
             gradient[:-1] += (slopes.T @ batch.features).T
             gradient[-1] += np.ones(len(slopes), np.float32) @ slopes
