@@ -1,9 +1,8 @@
 """The MIMLcaus paper's Tables 1, 3, 4, 5 and 7, and Musk1: ten shuffled folds, default settings.
 
-python -m benchmarks.paper --data FOLDER --out FOLDER --methods default
+python -m benchmarks.paper --data FOLDER --out FOLDER
 python -m benchmarks.paper --data FOLDER --out FOLDER --only against_svm --sets musk/musk1 --repeats 10
 
-Without --methods, `method="paper"` runs too, which takes hours.
 The second command repeats the folds, each time with another seed, and sets the default beside the SVM.
 Scores are kept in --out under a digest of the code, so a run resumes, but never from other code's results.
 """
@@ -20,7 +19,7 @@ from pathlib import Path
 import dask
 import numpy as np
 import pandas as pd
-from sklearn.neighbors import NearestNeighbors
+from scipy.spatial.distance import cdist
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
@@ -58,16 +57,27 @@ def pooled_svm(train, test):
 
 
 def labels_gained(model, train, test):
-    """Section 4.4: test bags whose nearest training bag has a label once its strongest cause is set to 1."""
-    neighbours, table = NearestNeighbors(n_neighbors=1).fit(model.transform(train)), model.transform(test)
-    strongest = model.causes_.query("insertion_effect > 0").sort_values("insertion_effect")
-    gained = 0
-    for label, prototype in strongest.groupby("label")["prototype"].last().items():
-        edited = table[test.labels[label].to_numpy() == 0]
-        edited[:, prototype] = 1
-        if len(edited):
-            gained += train.labels[label].to_numpy()[neighbours.kneighbors(edited)[1]].sum()
-    return gained
+    """Section 4.4: test bags whose nearest training bag has a label once its strongest cause is set to 1.
+
+    Beside that is the count with no edit, and with the prototype that does best in hindsight. The last count
+    sets the cause so high that it alone picks the neighbour.
+    """
+    seen, new = model.transform(train), model.transform(test)
+    has, lacks = train.labels.to_numpy(), test.labels.to_numpy() == 0
+    distances = cdist(new, seen, "sqeuclidean")
+    counts = np.empty((seen.shape[1], has.shape[1]))
+    for prototype, (theirs, own) in enumerate(zip(seen.T, new.T, strict=True)):
+        edited = distances - (own[:, None] - theirs) ** 2 + (1 - theirs) ** 2
+        counts[prototype] = np.sum(has[edited.argmin(axis=1)] * lacks, axis=0)
+    causes = model.causes_.query("insertion_effect > 0").sort_values("insertion_effect")
+    strongest = causes.groupby("label")["prototype"].last()
+    labels = train.labels.columns.get_indexer(strongest.index)
+    return {
+        "gained": counts[strongest, labels].sum(),
+        "gained unedited": np.sum(has[distances.argmin(axis=1)] * lacks),
+        "gained at best": counts.max(axis=0).sum(),
+        "gained unbounded": has[seen.argmax(axis=0)[strongest], labels] @ lacks.sum(axis=0)[labels],
+    }
 
 
 def run_fold(data, name, methods, seed, fold):
@@ -77,12 +87,13 @@ def run_fold(data, name, methods, seed, fold):
     train, test = (bags[rows] for rows in splits_of(bags, N_FOLDS, seed)[fold])
     scores = {"pooled SVM": pooled_svm(train, test)}
     for method in methods:
+        start = time.process_time()
         models = fit_variants(dc.MIMLCausal(method=method), train)
+        cost = {"fit CPU s": time.process_time() - start}
         for predictors, mode in MODES[method].items():
             model = models[predictors]
-            scores[mode] = held_out(model, test, test.labels.to_numpy(float))[1] | {
-                "gained": labels_gained(model, train, test)
-            }
+            _, figures = held_out(model, test, test.labels.to_numpy(float))
+            scores[mode] = figures | cost | labels_gained(model, train, test)
     return pd.DataFrame(scores).T.rename_axis("mode").assign(fold=fold)
 
 
@@ -119,8 +130,10 @@ def multi_label(options):
     for name, rivals in printed.TABLE_3.items():
         theirs = pd.DataFrame(rivals, printed.METRICS).add_suffix(" (printed)").T
         show(f"Table 3, {name}", pd.concat([scores.loc[name, printed.METRICS], theirs]))
+    show("CPU seconds of a fold's fit", scores["fit CPU s"].dropna().unstack(sort=False))
     show("Table 5, key instances", beside(scores["key_instance_accuracy"], printed.TABLE_5))
     show("Table 7, labels gained in a fold", beside(scores["gained"], printed.TABLE_7))
+    show("Table 7, with other edits", scores.filter(like="gained").dropna())
 
 
 def one_label(options):

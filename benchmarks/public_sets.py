@@ -7,7 +7,7 @@ import pandas as pd
 
 import daskcaus as dc
 
-MULTI_LABEL = ("birdsong", "msrcv2", "letter_frost", "letter_carroll", "scene")
+MULTI_LABEL = ("letter_frost", "letter_carroll", "birdsong", "msrcv2", "scene")
 
 
 def newsgroups(folder):

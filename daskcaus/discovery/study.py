@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..stats.kernels import gaussian_features, is_constant, leading_components, standardise
-from ..stats.nulls import Score, hsic_tail
 from ..stats.prevalence import varying
 from ..stats.smoothing import Smoother
 from .binary import Groups, LabelModel, Variable, describe
@@ -70,6 +69,7 @@ class LabelTests:
         self._label = study.labels[self._rows, label]
         self._groups = None if study.groups is None else Groups(study.groups[self._rows])
         self._latest: tuple[list[int], LabelModel] | None = None
+        self._residual: tuple[list[int], Smoother | None, NDArray] | None = None
 
     def features(self, variable: int) -> NDArray:
         return self.study.described(variable).features[self._rows]
@@ -85,25 +85,25 @@ class LabelTests:
         model, features = self.model(given), self.features(variable)
         return model.p_value(model.without(features, [self.features(parent) for parent in parents]))
 
-    def residual_p_value(self, variable: int, given: list[int]) -> float:
-        """The paper's test: HSIC between the residuals of the variable and of the label."""
-        return hsic_tail(*self._residual_features(variable, given))
+    def residual_features(self, variable: int, given: list[int]) -> tuple[NDArray, NDArray]:
+        """For the paper's test: HSIC's features of the variable's and the label's residuals, by group."""
+        if self._residual is None or self._residual[0] != given:
+            smoother = None
+            if conditions := self._conditions(given):
+                points = np.hstack([condition.points for condition in conditions])
+                smoother = Smoother(np.hstack([points, gaussian_features(points, 40).values]))
+            self._residual = list(given), smoother, self._features_left(self._label, smoother)
+        _, smoother, of_label = self._residual
+        return self._features_left(self._values(variable), smoother), of_label
 
-    def residual_score(self, variable: int, given: list[int]) -> Score:
-        """The same statistic, ready to be permuted among the rows or groups."""
-        left, right = self._residual_features(variable, given)
-        return Score([(left, right)], np.zeros((0, left.shape[1] * right.shape[1])))
-
-    def _residual_features(self, variable: int, given: list[int]) -> tuple[NDArray, NDArray]:
-        sides = [standardise(self._values(variable)[:, None]), standardise(self._label[:, None])]
-        if conditions := self._conditions(given):
-            points = np.hstack([condition.points for condition in conditions])
-            smoother = Smoother(np.hstack([points, gaussian_features(points, 40).values]))
-            sides = [smoother.residuals(side) for side in sides]
-        left, right = (leading_components(gaussian_features(side, 24).values, 10) for side in sides)
+    def _features_left(self, values: NDArray, smoother: Smoother | None) -> NDArray:
+        side = standardise(values[:, None])
+        if smoother is not None:
+            side = smoother.residuals(side)
+        features = leading_components(gaussian_features(side, 24).values, 10)
         if self._groups is not None:
-            left, right = self._groups.mean(left), self._groups.mean(right)
-        return left - left.mean(axis=0), right - right.mean(axis=0)
+            features = self._groups.mean(features)
+        return features - features.mean(axis=0)
 
     def separates(self, variable: int) -> bool:
         """Whether a threshold on the variable gives the label without a single error."""

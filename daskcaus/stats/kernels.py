@@ -36,8 +36,12 @@ def standardise(columns: NDArray) -> NDArray:
 
 def mid_ranks(values: NDArray) -> NDArray:
     """Ranks within (0, 1); tied values share their mean rank."""
-    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(counts) - counts / 2)[inverse] / len(values)
+    order = np.argsort(values)
+    ascending = values[order]
+    edges = np.flatnonzero(np.concatenate([[True], ascending[1:] != ascending[:-1], [True]]))
+    ranks = np.empty(len(values))
+    ranks[order] = np.repeat((edges[1:] + edges[:-1]) / 2, edges[1:] - edges[:-1])
+    return ranks / len(values)
 
 
 def standard_ranks(columns: NDArray) -> NDArray:
@@ -57,20 +61,24 @@ def even_out(columns: NDArray) -> NDArray:
 def row_keys(points: NDArray) -> NDArray:
     """One number per row, equal for equal rows and almost surely different otherwise."""
     weights, step = np.cos(np.arange(points.shape[1])), max(1, 2**20 // max(1, points.shape[1]))
+    if len(points) <= step:
+        return (points * weights).sum(axis=1)
     parts = [(points[start : start + step] * weights).sum(axis=1) for start in range(0, len(points), step)]
-    return np.concatenate([[], *parts])
+    return np.concatenate(parts)
 
 
 def evenly_spaced(items: NDArray, count: int) -> NDArray:
     """At most `count` items, from the first to the last."""
-    return items[np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)]
+    count = min(count, len(items))
+    return items[(np.arange(count) * ((len(items) - 1) / max(count - 1, 1))).round().astype(int)]
 
 
 def median_distance(points: NDArray) -> float:
     """The median distance between distinct points, which is positive even when most points are tied."""
     distances = pdist(points)
-    distances = distances[distances > 1e-9]
-    return float(np.median(distances)) if len(distances) else 1.0
+    distances = np.sort(distances[distances > 1e-9])  # Several times faster than np.median's partition.
+    middle = len(distances) // 2
+    return float(distances[middle] + distances[~middle]) / 2 if len(distances) else 1.0
 
 
 def gaussian_kernel(points: NDArray, landmarks: NDArray, bandwidth: float) -> NDArray:
@@ -98,7 +106,7 @@ def gaussian_features(points: NDArray, n_landmarks: int, *, n_for_bandwidth: int
     keys = row_keys(points)
     ranked = np.argsort(keys)
     bandwidth = median_distance(points[evenly_spaced(ranked, n_for_bandwidth)])
-    distinct = ranked[np.diff(keys[ranked], prepend=-np.inf) > 0]
+    distinct = ranked[np.concatenate([[True], keys[ranked[1:]] > keys[ranked[:-1]]])]
     chosen = evenly_spaced(distinct, n_landmarks)
     kernel = gaussian_kernel(points, points[chosen], bandwidth)
     eigenvalues, eigenvectors = np.linalg.eigh(kernel[chosen])

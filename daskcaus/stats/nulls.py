@@ -53,6 +53,29 @@ def hsic_tail(left: NDArray, right: NDArray) -> float:
     return mixture_tail(float(np.sum((left.T @ right) ** 2)), weights / len(left))
 
 
+def hsic_bound(left: NDArray, right: NDArray) -> float:
+    """A sure upper bound on the permutation p-value of HSIC between two sets of centred features.
+
+    It is Cantelli's, from the exact moments over all permutations (Kazi-Aoual and others, 1995).
+    """
+    n = len(left)
+    if n < 4:
+        return 1.0
+    mean = 1 / (n - 1)
+    spherical = 2 / ((n - 1) ** 2 * (n + 1) * (n - 2))
+    uneven = 1 / ((n + 1) * n * (n - 1) * (n - 2) * (n - 3))
+    for features in (left, right):
+        diagonal = np.einsum("ij,ij->i", features, features)
+        trace = diagonal.sum()
+        squares = np.sum((features.T @ features) ** 2)
+        mean *= trace
+        spherical *= (n - 1) * squares - trace**2
+        uneven *= n * (n + 1) * (diagonal @ diagonal) - (n - 1) * (trace**2 + 2 * squares)
+    excess = _TIE * np.sum((left.T @ right) ** 2) - mean
+    variance = max(spherical + uneven, 0)
+    return float(variance / (variance + excess**2)) if excess > 0 else 1.0
+
+
 @dataclass(frozen=True)
 class Score:
     """A cross-covariance, as a sum of independent parts that can be shuffled under the null.
@@ -83,6 +106,7 @@ class Score:
 
     def block_sums(self, count: int, rng: np.random.Generator, n_blocks: int = N_BLOCKS) -> NDArray:
         """Of shape (blocks, permutations, a * b): each independent block's part of the cross-covariance."""
+        n_blocks = min(n_blocks, max(len(self.strata), len(self.signed), 1))
         sums = np.zeros((n_blocks, count, self.signed.shape[1]))
         for place, (left, right) in enumerate(self.strata):
             sums[place % n_blocks] += _permuted_products(left, right, count, rng)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.polynomial.legendre import legvander
 from numpy.typing import NDArray
+from scipy.linalg import lapack
 
 from .kernels import gaussian_features, mid_ranks, standardise
-from .ridge import Ridge
 
 # For each row. The least outweighs the rounding of inner products in the basis's precision.
 _PENALTIES = {"float64": np.logspace(-7, 2, 19), "float32": np.logspace(-6, 2, 17)}
@@ -45,20 +45,57 @@ def smooth_basis(curves: Sequence[NDArray], points: NDArray, n_landmarks: int) -
 
 
 class Smoother:
-    """Ridge regression on a basis (n, q). Each response takes its most likely penalty."""
+    """Ridge regression on a basis (n, q). Each response takes its most likely penalty.
+
+    Searches fit thousands of these. A tridiagonal form of the Gram matrix makes every penalty cheap, at a
+    fifth of the cost of `Ridge`'s principal axes (Gu, Bates, Chen and Wahba, 1989).
+    """
 
     def __init__(self, basis: NDArray) -> None:
-        self._ridge = Ridge(basis)
-        self._penalties = len(basis) * _PENALTIES[basis.dtype.name]
+        if basis.shape[1] < 2:  # LAPACK needs two columns.
+            basis = np.hstack([basis, np.zeros((len(basis), 2), basis.dtype)])
+        self._design = basis - basis.mean(axis=0)
+        self._gram = (self._design.T @ self._design).astype(float)
+        width = len(self._gram)
+        reflectors, diagonal, beside, self._scales, _ = lapack.dsytrd(self._gram, lower=True)
+        self._reflectors = np.asfortranarray(reflectors[1:, :-1])
+        # One tridiagonal system has a block for each penalty. It ends at any that rounding outweighs.
+        penalties = len(basis) * _PENALTIES[basis.dtype.name][::-1]
+        besides = np.tile(np.append(beside, 0), len(penalties))
+        pivots, multipliers, failure = lapack.dpttrf((diagonal + penalties[:, None]).ravel(), besides[:-1])
+        self._penalties = penalties[: (failure - 1) // width] if failure else penalties
+        end = len(self._penalties) * width
+        self._factors = pivots[:end], multipliers[: end - 1]
+        self._complexities = np.log(pivots[:end].reshape(-1, width) / self._penalties[:, None]).sum(axis=1)
 
     def residuals(self, responses: NDArray) -> NDArray:
         """What the basis leaves of the responses (n, r)."""
         return self._fit(responses)[0]
 
+    def _rotated(self, columns: NDArray, transpose: str) -> NDArray:
+        """Into the tridiagonal form's axes with "T", and back with "N"."""
+        rest, _, _ = lapack.dormqr("L", transpose, self._reflectors, self._scales, columns[1:], columns.size)
+        return np.concatenate([columns[:1], rest])
+
     def _fit(self, responses: NDArray) -> tuple[NDArray, float]:
         """The residuals, and the least penalty among the three leading responses."""
-        penalties = self._ridge.likeliest_penalties(responses, self._penalties)
-        return self._ridge.residuals(responses, penalties), penalties[:3].min(initial=np.inf)
+        centred = (responses - responses.mean(axis=0)).astype(self._design.dtype, copy=False)
+        if not centred.size:
+            return centred, self._penalties[0]
+        moments = self._rotated((self._design.T @ centred).astype(float), "T")
+        solved, _ = lapack.dpttrs(*self._factors, np.tile(moments, (len(self._penalties), 1)))
+        solved = solved.reshape(-1, *moments.shape)
+        misfits = np.square(centred).sum(axis=0) - np.einsum("pqr,qr->pr", solved, moments)
+        deviances = (len(centred) - 1) * np.log(np.maximum(misfits, 1e-300)) + self._complexities[:, None]
+        best = deviances.argmin(axis=0)
+        slopes = self._rotated(solved[best, :, np.arange(len(best))].T, "N").astype(centred.dtype)
+        # Work on a few long columns is several times faster when each is contiguous.
+        return centred - (slopes.T @ self._design.T).T, self._penalties[best[:3]].min()
+
+    def _leverages(self, penalty: float) -> NDArray:
+        root, _ = lapack.dpotrf(self._gram + penalty * np.eye(len(self._gram)))
+        whitened = lapack.dtrtri(root)[0].T.astype(self._design.dtype) @ self._design.T
+        return np.einsum("qn,qn->n", whitened, whitened) + 1 / len(self._design)
 
     def residual_products(self, left: NDArray, right: NDArray) -> tuple[NDArray, NDArray]:
         """Test material for "left (n, a) and right (n, b) are uncorrelated given the basis".
@@ -70,5 +107,5 @@ class Smoother:
         right, right_penalty = self._fit(right)
         terms = (left.T[:, None] * right.T).reshape(-1, len(left)).T
         # A row that both fits follow closely has residuals that understate its noise.
-        freedom = np.maximum(1 - self._ridge.leverages(max(left_penalty, right_penalty)), 0.05)
+        freedom = np.maximum(1 - self._leverages(max(left_penalty, right_penalty)), 0.05)
         return terms.sum(axis=0, dtype=float), terms / np.sqrt(freedom)[:, None]

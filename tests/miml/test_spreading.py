@@ -17,6 +17,7 @@ from daskcaus.miml import passes
 from daskcaus.miml import table as tables
 from daskcaus.miml.predict import tuning
 from daskcaus.miml.table import BlockCounts, SpreadTable
+from daskcaus.stats.nulls import hsic_tail
 
 
 @settings(max_examples=15)
@@ -74,25 +75,23 @@ def test_labels_that_are_trained_in_separate_tasks_keep_their_places(birds, new_
 
 @pytest.mark.parametrize("n_slots", [1, 6])
 def test_the_papers_walk_is_the_plain_loop_with_a_permutation_test_at_each_selection(n_slots, monkeypatch):
-    """A stand-in refuses every third variable, so that speculation is often wasted."""
+    """A stand-in refuses every third variable."""
     rng = np.random.default_rng(0)
     variables = rng.normal(size=(300, 12))
     study = Study(variables, (variables.sum(axis=1, keepdims=True) > 0).astype(float))
-    expected, asked = {}, []
+    expected, seen = {}, []
     with single_threaded():  # As in a task, so that sums keep their order.
-        tests = LabelTests(study, 0)
         for variable in reversed(range(12)):
-            if (p_value := tests.residual_p_value(variable, sorted(expected))) <= 0.05 and variable % 3:
-                asked.append((variable, sorted(expected)))
+            p_value = hsic_tail(*LabelTests(study, 0).residual_features(variable, sorted(expected)))
+            if p_value <= 0.05 and variable % 3:
                 expected[variable] = p_value
-    seen = []
 
-    def agree(_, label, variable, given, alpha, seed):
-        seen.append((variable, given))
-        return variable % 3
+    def agree(left, right, alpha, seeds):
+        seen.append(seeds[-1])
+        return seeds[-1] % 3
 
     monkeypatch.setattr(published, "_permutations_agree", agree)
     with dask.config.set(num_workers=n_slots):
         assert published.select_as_published(study, np.arange(12), np.zeros((12, 12)), 0.05, 0) == [expected]
-    assert len(expected) > 4 and all(test in seen for test in asked)
-    assert any(variable % 3 == 0 for variable, _ in seen)
+    assert len(expected) > 4 and set(expected) <= set(seen)
+    assert any(variable % 3 == 0 for variable in seen)

@@ -5,6 +5,7 @@ from sklearn import linear_model
 
 from daskcaus.stats.cross_fitting import held_out, training_sets
 from daskcaus.stats.ridge import Ridge, cross_fitted_ridge
+from daskcaus.stats.smoothing import Smoother
 
 PENALTIES = np.geomspace(0.1, 1000, 9)
 
@@ -74,3 +75,23 @@ def test_each_response_is_learned_from_its_known_rows_in_the_other_folds():
         np.testing.assert_allclose(
             scores[folds == 1], design[folds == 1] @ slow(label, folds != 1), atol=1e-5
         )
+
+
+@pytest.mark.parametrize("n_columns", [0, 1, 2, None])
+def test_the_smoother_is_ridge_regression_under_the_likeliest_penalty(problem, n_columns):
+    design, responses = problem[0][:, :n_columns], problem[1]
+    ridge = Ridge(design)
+    penalties = ridge.likeliest_penalties(responses, len(design) * np.logspace(-7, 2, 19))
+    residuals = ridge.residuals(responses, penalties)
+    np.testing.assert_allclose(Smoother(design).residuals(responses), residuals, atol=1e-8)
+    _, terms = Smoother(design).residual_products(responses[:, :1], responses[:, 1:2])
+    freedom = np.maximum(1 - ridge.leverages(penalties[:2].max()), 0.05)
+    np.testing.assert_allclose(terms[:, 0], residuals[:, :2].prod(axis=1) / np.sqrt(freedom), atol=1e-8)
+
+
+def test_the_smoother_passes_over_penalties_that_rounding_outweighs():
+    rng = np.random.default_rng(0)
+    design = (30 * rng.normal(size=(500, 3)) @ rng.normal(size=(3, 20))).astype(np.float32)
+    noise = rng.normal(size=(500, 1))
+    residuals = Smoother(design).residuals(design[:, :1] / 30 + noise)
+    assert np.std(residuals - noise) < 0.2
