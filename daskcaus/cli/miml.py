@@ -41,6 +41,10 @@ _MODEL: dict[str, dict[str, Any]] = {
         "metavar": "NAME",
         "help": "A per-instance column, such as a cell type, that has your own kinds.",
     },
+    "spatial": {
+        "type": click.Choice(["niches", "contacts"]),
+        "help": "Use positions: take recurring neighbourhoods as the kinds, or test which kinds touch.",
+    },
     "method": {"type": click.Choice(["default", "paper"]), "help": "'paper' is the method as published."},
     "scaling": {"type": click.Choice(["auto", "none", "standard", "rank"]), "help": "Of the features."},
     "similarity": {"type": click.Choice(["auto", "relative", "paper"]), "help": "To a prototype."},

@@ -40,6 +40,10 @@ class MIMLCausal(ClassifierMixin, MIMLModel):
     kinds : str, optional
         A per-instance column, such as a cell type, whose values are the kinds and their names. The model then
         reads nothing else of an instance, so features are optional, and each kind is one prototype.
+    spatial : {"niches", "contacts"}, optional
+        Use where the instances lie. With "niches", the kinds are recurring neighbourhoods, of which
+        `n_prototypes` is the number. With "contacts", ``effects_`` gains a row "a near b" for each pair of
+        kinds, given their amounts. Either way, predictions read an instance as its kind, not its features.
     method : {"default", "paper"}
         "paper" has the published similarity, residual test and unpruned Algorithm 1. It names false causes.
     scaling : {"auto", "none", "standard", "rank"}
@@ -350,6 +354,7 @@ class MIMLCausalSurvival(MIMLModel):
         *,
         kinds: str | None = None,
         horizon: float | None = None,
+        spatial: str | None = None,
         method: str = "default",
         scaling: str = "auto",
         similarity: str = "auto",
@@ -365,6 +370,7 @@ class MIMLCausalSurvival(MIMLModel):
             predictors,
             random_state,
             kinds=kinds,
+            spatial=spatial,
             method=method,
             scaling=scaling,
             similarity=similarity,

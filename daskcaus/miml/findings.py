@@ -6,8 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from .kinds.kinds import Kinds
-
 CAUSE, UNDECIDED, BYSTANDER, NO_EVIDENCE = VERDICTS = ("cause", "undecided", "bystander", "no evidence")
 # Where the label is a treatment, a kind either responds to it or shows no evidence of that.
 RESPONDS = "responds"
@@ -51,9 +49,10 @@ class Effects:
         verdict = np.full(shape, NO_EVIDENCE)
         return cls(halved, verdict=verdict, companion=np.full(shape, NO_COMPANION), **unknown, **tests)
 
-    def put(self, label: int, **columns: NDArray | float) -> None:
+    def put(self, place: int | tuple[int, slice], **columns: NDArray | float) -> None:
+        """`place` is a label, or some of its kinds."""
         for name, values in columns.items():
-            getattr(self, name)[label] = values
+            getattr(self, name)[place] = values
 
 
 def beyond(low: NDArray, high: NDArray, least: float) -> NDArray:
@@ -81,6 +80,9 @@ class Interactions:
     q_value: NDArray
     further: NDArray
 
+    def where(self, kept: NDArray) -> "Interactions":
+        return Interactions(*(values[kept] for values in vars(self).values()))
+
     @classmethod
     def joined(cls, parts: list["Interactions"], n_further: int = 0) -> "Interactions":
         whole = np.zeros((0, 2), int)
@@ -102,6 +104,31 @@ class DoseResponses:
 
 
 @dataclass(frozen=True)
+class Contacts:
+    """The pairs of kinds whose contacts were tested. In `Effects`, their columns follow the kinds'.
+
+    Attributes
+    ----------
+    pairs : ndarray of shape (contacts, 2)
+    ratios : ndarray
+        How many times as often as by chance the two kinds usually touch.
+    spreads, noise : ndarray
+        The standard deviation of the bags' log ratios, and the share of its square that is error.
+    bag_shares : ndarray
+        The share of the bags that hold both kinds.
+    marked : ndarray
+        The contacts that matter to some label. They have the last prototypes, in this order.
+    """
+
+    pairs: NDArray
+    ratios: NDArray
+    spreads: NDArray
+    noise: NDArray
+    bag_shares: NDArray
+    marked: NDArray
+
+
+@dataclass(frozen=True)
 class Discovery:
     """The effects, and how they were reached.
 
@@ -116,6 +143,7 @@ class Discovery:
         A mask of the kinds that count in the bag size which was held fixed.
     interactions : Interactions
     doses : DoseResponses or None
+    contacts : Contacts or None
     """
 
     effects: Effects
@@ -125,6 +153,15 @@ class Discovery:
     in_size: NDArray
     interactions: Interactions
     doses: DoseResponses | None
+    contacts: Contacts | None = None
+
+    def verdicts_for_predictors(self) -> NDArray:
+        """Of shape (labels, kinds). A predictor can judge a causal contact only beside both its kinds."""
+        verdicts = self.effects.verdict[:, : len(self.order)].copy()
+        if self.contacts is not None:
+            labels, contacts = np.nonzero(self.effects.verdict[:, len(self.order) :] == CAUSE)
+            verdicts[labels, self.contacts.pairs[contacts].T] = CAUSE
+        return verdicts
 
 
 @dataclass(frozen=True)
@@ -146,24 +183,29 @@ class Findings:
     members: NDArray
 
 
-def findings_of(found: Discovery, kinds: Kinds, insertions: NDArray) -> Findings:
-    """`insertions` is (prototypes, labels). A cause that only all the bags can show has its rows too."""
+def findings_of(found: Discovery, members: NDArray, leading: NDArray, insertions: NDArray) -> Findings:
+    """`members` and `leading` are those of `KindResults`, and `insertions` is (prototypes, labels).
+
+    A cause that only all the bags can show has its rows too.
+    """
     effects = found.effects
     listed = found.selected | (effects.verdict == CAUSE)
-    leading_first = np.argsort(~np.isin(np.arange(len(insertions)), kinds.leading), kind="stable")
-    label, places = np.nonzero(listed[:, kinds.of_prototype[leading_first]])
-    prototype = leading_first[places]
-    kind = kinds.of_prototype[prototype]
-    verdict, companion = effects.verdict[label, kind], effects.companion[label, kind]
+    prototypes, kinds = np.nonzero(members.T)
+    leading_first = np.argsort(prototypes != leading[kinds], kind="stable")
+    label, places = np.nonzero(listed[:, kinds[leading_first]])
+    prototype = prototypes[leading_first[places]]
+    kind = kinds[leading_first[places]]
+    verdict = effects.verdict[label, kind]
+    companion = effects.companion[label, kind]
     return Findings(
         label,
         prototype,
-        kinds.leading[kind],
+        leading[kind],
         effects.effect[label, kind],
         effects.error[label, kind],
         insertions[prototype, label],
         effects.p_value[label, kind],
         np.where(verdict == NO_EVIDENCE, "pruned", verdict),
-        np.where(companion == NO_COMPANION, NO_COMPANION, kinds.leading[companion]),
-        kinds.members()[kind],
+        np.where(companion == NO_COMPANION, NO_COMPANION, leading[companion]),
+        members[kind],
     )

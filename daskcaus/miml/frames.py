@@ -32,7 +32,7 @@ def key_instances(
     outcome: Outcome,
     top: int,
 ) -> pd.DataFrame:
-    """By bag, then label, then rank. `names` are the kinds'."""
+    """By bag, then label, then rank. `names` go by prototype."""
     n_labels = len(outcome.names)
     parts = []
     for positions, keys in source.each_block(
@@ -51,7 +51,7 @@ def key_instances(
     frame = pd.concat(parts).sort_values(["bag", "label", "rank"], ignore_index=True)
     at = frame["bag"].to_numpy()
     frame = frame.assign(bag=source.bags.ids[at], label=pd.Index(outcome.names)[frame["label"].to_numpy()])
-    frame["kind_name"] = names.array[kinds.of_prototype[frame["prototype"]]]
+    frame["kind_name"] = names.array[frame["prototype"]]
     return with_instance_columns(frame, source, at)
 
 

@@ -17,6 +17,7 @@ from ..validation import as_seed, listed, whole_number
 from .kinds.bag_table import MAX_PROTOTYPES, SCALINGS, WIDTHS, PrototypeOptions
 from .question import Cohort
 from .recipe import Recipe
+from .space.tissue import check_positions
 
 MAX_LABELS = 500
 MAX_FEATURES = 24_576
@@ -87,7 +88,15 @@ def recipe_for(parameters: dict[str, Any], cohort: Cohort) -> Recipe:
         *caps,
         seed,
         parameters["kinds"],
+        _spatial(parameters["spatial"], bags),
     )
+
+
+def _spatial(spatial: Any, bags: Bags) -> str | None:
+    if spatial is not None:
+        choice("spatial", spatial, ["niches", "contacts"])
+        check_positions(bags)
+    return spatial
 
 
 def _effect_settings(parameters: dict[str, Any], cohort: Cohort) -> tuple[float, bool | str]:

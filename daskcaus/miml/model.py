@@ -17,7 +17,7 @@ from ..cluster import share, single_threaded
 from ..errors import InputError, RefitError
 from ..storage import Checkpoint, Lineage, PathLike, digest, reserved
 from ..validation import listed, whole_number
-from . import frames, inputs, passes, patients, persistence, pipeline, results, summary
+from . import frames, inputs, passes, patients, persistence, results, summary
 from .analyses.base import Analysis
 from .cohorts import choose_types, cohort_of, outcome_name_for
 from .covariates import notes_on_blanks
@@ -32,6 +32,9 @@ from .passes import AlignedBags
 from .persistence import Provenance
 from .question import Cohort
 from .recipe import Recipe
+from .space.arrangements import Niches
+from .space.fitting import FITS
+from .space.tissue import Tissue
 from .stability import refits_of, stability_of
 from .wild_values import Bounds
 
@@ -57,6 +60,7 @@ class MIMLModel(TransformerMixin, BaseEstimator):
         random_state: Any = 0,
         *,
         kinds: str | None = None,
+        spatial: str | None = None,
         method: str = "default",
         scaling: str = "auto",
         similarity: str = "auto",
@@ -71,6 +75,7 @@ class MIMLModel(TransformerMixin, BaseEstimator):
         self.predictors = predictors
         self.random_state = random_state
         self.kinds = kinds
+        self.spatial = spatial
         self.method = method
         self.scaling = scaling
         self.similarity = similarity
@@ -158,6 +163,26 @@ class MIMLModel(TransformerMixin, BaseEstimator):
         pairs = _unless_lacking(kind_results(self, "interactions_").interactions, "interactions_")
         return results.interactions_frame(pairs, self.effects_, self._provenance.analysis)
 
+    @property
+    def contacts_(self) -> pd.DataFrame:
+        """With ``spatial="contacts"``, the pairs of kinds that were tested, by their numbers in `effects_`.
+
+        The `first` and `second` kind usually touch `ratio` times as often as by chance. The contrast takes
+        away the share `separation` of their contacts, and `bag_share` of the bags hold both.
+        """
+        found = fitted_of(self).results
+        if found.contacts is None:
+            raise AttributeError("Only a model that was fitted with spatial='contacts' has contacts_.")
+        return results.contacts_frame(found, found.contacts, self.label_names_)
+
+    @property
+    def niches_(self) -> pd.DataFrame:
+        """With ``spatial="niches"``, each kind's make-up: the types' shares of its neighbourhoods."""
+        niches = fitted_of(self).arrangement
+        if not isinstance(niches, Niches):
+            raise AttributeError("Only a model that was fitted with spatial='niches' has niches_.")
+        return pd.DataFrame(niches.make_up, columns=niches.types.names.tolist()).rename_axis("kind")
+
     def dose_response(self, label: Any, kind: Any) -> pd.DataFrame:
         """Give the mean outcome had every bag each of some amounts of a kind, with all else as it is.
 
@@ -169,13 +194,14 @@ class MIMLModel(TransformerMixin, BaseEstimator):
         label : str or None
             One of ``label_names_``, or None if there is only one.
         kind : int or str
-            By number or name.
+            By number or name. It may be a contact.
 
         Returns
         -------
         DataFrame
-            The kind's ``count`` or ``share``, at quantiles from 5% to 95% of the fitted bags; the
-            probability, prediction or risk; and the ``low`` and ``high`` ends of its 95% interval.
+            The kind's ``count`` or ``share``, or the contact's ``ratio``, at quantiles from 5% to 95% of the
+            fitted bags; the probability, prediction or risk; and the ``low`` and ``high`` ends of its 95%
+            interval.
 
         Examples
         --------
@@ -190,7 +216,7 @@ class MIMLModel(TransformerMixin, BaseEstimator):
         label = names[0] if label is None and len(names) == 1 else str(label)
         if label not in names:
             raise InputError(f"label is {label!r}, but the model's labels are {listed(names, 10)}.")
-        (number,) = kind_numbers([kind], _kind_names(self))
+        (number,) = kind_numbers([kind], term_names_of(self))
         return results.dose_frame(doses, names.index(label), number, provenance.outcome.words.expectation)
 
     def assign(self, bags: Any) -> pd.DataFrame:
@@ -268,6 +294,8 @@ class MIMLModel(TransformerMixin, BaseEstimator):
         """
         found = kind_results(self, "name_kinds")
         given = self._provenance.feature_names if self._provenance.kinds_column else None
+        if isinstance(self._fitted.arrangement, Niches):
+            given = self._fitted.arrangement.names
         defaults = given or results.default_names(found, self.label_names_)
         self._show(
             replace(self._fitted, results=replace(found, names=renamed(names, self.kinds_["name"], defaults)))
@@ -353,10 +381,10 @@ class MIMLModel(TransformerMixin, BaseEstimator):
         [7]
         """
         source, top = align(self, bags), whole_number("top", top)
-        kinds = self._fitted.results.kinds
-        names = _kind_names(self)
+        found = self._fitted.results
+        names = term_names_of(self).iloc[found.terms()]
         return frames.key_instances(
-            source, self._fitted.predictor, kinds, names, self._provenance.outcome, top
+            source, self._fitted.predictor, found.kinds, names, self._provenance.outcome, top
         )
 
     def instance_scores(self, bags: Any) -> pd.DataFrame:
@@ -449,10 +477,10 @@ class MIMLModel(TransformerMixin, BaseEstimator):
     ) -> pd.DataFrame:
         """Measure how often each cause is found again in a random half of the bags, or of their groups.
 
-        Each refit learns its own kinds, with its own seed. It finds a cause again if most of that cause's
-        instances fall in its own causes of the same sign. Half the bags give less power, so a cause that
-        was only just significant has a low stability. The model keeps the result, as `stability_`, for its
-        report and for `save`.
+        Each refit learns its own kinds, with its own seed, unless the model is spatial. It finds a cause
+        again if most of that cause's instances fall in its own causes of the same sign. Half the bags give
+        less power, so a cause that was only just significant has a low stability. The model keeps the
+        result, as `stability_`, for its report and for `save`.
 
         Parameters
         ----------
@@ -490,6 +518,9 @@ class MIMLModel(TransformerMixin, BaseEstimator):
         arguments = parameters | provenance.design
         cohort = cohort_of(data, outcome, provenance.analysis, arguments, provenance.feature_names)
         recipe = replace(inputs.recipe_for(parameters, cohort), seed=self._fitted.seed)
+        if self._fitted.arrangement is not None:
+            kinds = tissue_of(self, data).bags if self._fitted.results.contacts else source.bags
+            cohort = replace(cohort, bags=outcome.as_labels_of(kinds))
         with single_threaded():
             refits = refits_of(cohort, self._fitted, recipe, n_refits)
         self._fitted = replace(self._fitted, stability=stability_of(source, self._fitted, refits))
@@ -545,7 +576,7 @@ class MIMLModel(TransformerMixin, BaseEstimator):
         self.exemplars_ = pd.DataFrame(vars(fitted.exemplars)).astype({"bag": str})
         self.causal_order_, self.causal_matrix_ = fitted.order, fitted.matrix
         self.predictors_ = pd.DataFrame(fitted.predictor.bag_model.used, self.label_names_)
-        self.n_features_in_ = self.prototypes_.shape[1]
+        self.n_features_in_ = fitted.reading_prototypes.in_users_units().shape[1]
         self.__dict__.pop("feature_names_in_", None)
         if provenance.feature_names is not None:
             self.feature_names_in_ = np.array(provenance.feature_names, object)
@@ -607,14 +638,22 @@ def _kind_names(model: MIMLModel) -> pd.Series:
     return results.kinds_frame(fitted_of(model).results, model.label_names_)["name"]
 
 
+def term_names_of(model: MIMLModel) -> pd.Series:
+    """Those of the kinds, and then of any contacts."""
+    return results.term_names(fitted_of(model).results, model.label_names_)
+
+
 def description_of(model: MIMLModel, bags: Any, kind: Any, top: int) -> Description:
     names = _kind_names(model)
     names = names.loc[kind_numbers(kind, names, may_be_empty=True)]
     top = whole_number("top", top)
-    source, column = _described(model, bags), model._provenance.kinds_column
+    source = _described(model, bags)
+    provenance = model._provenance
     own_names = source.bags.feature_names
-    feature_names = own_names if column is not None else model._provenance.feature_names or own_names
+    feature_names = own_names if provenance.reads_kinds else provenance.feature_names or own_names
     fitted = model._fitted
+    # The types are what a niche is described by.
+    column = None if isinstance(fitted.arrangement, Niches) else provenance.kinds_column
     return describe_kinds(source, fitted.predictor, fitted.results.kinds, names, feature_names, top, column)
 
 
@@ -630,10 +669,11 @@ def _described(model: MIMLModel, bags: Any) -> AlignedBags:
     source = align(model, bags)
     if not source.bags.n_instances:
         raise InputError("The bags are all empty, so there is nothing to describe. Give others.")
-    if model._provenance.kinds_column is None:
+    if not model._provenance.reads_kinds:
         return source
     plain = inputs.as_bags(bags)
-    return AlignedBags(plain, Bounds.of_bags(plain), per_instance=kind_numbers_of(source.bags))
+    kinds = model._fitted.results.kinds.of_prototype.astype(np.int16)[kind_numbers_of(source.bags)]
+    return AlignedBags(plain, Bounds.of_bags(plain), per_instance=kinds)
 
 
 def expectations_of(model: MIMLModel, bags: Bags, by_group: bool) -> pd.DataFrame:
@@ -646,15 +686,30 @@ def provenance_of(model: MIMLModel) -> Provenance:
 
 
 def align(model: MIMLModel, data: Any) -> AlignedBags:
+    """The bags, as the model's predictor reads them."""
+    fitted = fitted_of(model)
+    if fitted.arrangement is None:
+        return _lined_up(model, data)
+    bags = fitted.arrangement.read(tissue_of(model, data))
+    return AlignedBags(bags, Bounds.of_prototypes(fitted.predictor.prototypes))
+
+
+def tissue_of(model: MIMLModel, data: Any) -> Tissue:
+    """For a spatial model, the bags with their instances' types."""
+    arrangement = fitted_of(model).arrangement
+    assert arrangement is not None
+    return arrangement.types.tissue(_lined_up(model, data))
+
+
+def _lined_up(model: MIMLModel, data: Any) -> AlignedBags:
     """The bags, with their features lined up with the model's."""
-    provenance, bags = provenance_of(model), inputs.as_bags(data)
+    provenance = provenance_of(model)
+    bags = inputs.as_bags(data)
     if provenance.kinds_column is not None:
         bags = as_kinds(bags, provenance.kinds_column, provenance.feature_names)
-    bounds = Bounds.of_prototypes(fitted_of(model).predictor.prototypes)
+    bounds = Bounds.of_prototypes(model._fitted.reading_prototypes)
     alignment = matched(bags, len(bounds.usual), provenance.feature_names, provenance.transform)
-    if batches := fitted_of(model).batches:
-        alignment = batches.taken_out_of(bags, bounds, alignment)
-    return AlignedBags(bags, bounds, alignment)
+    return AlignedBags(bags, bounds, alignment).without_shifts(model._fitted.batches)
 
 
 def truth_of(model: MIMLModel, data: Any, y: Any = None) -> tuple[Bags, Outcome]:
@@ -712,7 +767,7 @@ def _learn(
     )
     key = checkpoint and [view_of(cohort.bags).fingerprint, asdict(recipe), digest(*asked)]
     with single_threaded():
-        fitted, with_all, notes = pipeline.fit(cohort, recipe, Checkpoint(checkpoint, key))
+        fitted, with_all, notes = FITS[recipe.spatial](cohort, recipe, Checkpoint(checkpoint, key))
     parameters = model.get_params() | {"random_state": recipe.seed, "kinds": recipe.kinds}
     provenance = Provenance.of(cohort, design, parameters, notes)
     return {"causes": fitted, "all": replace(fitted, predictor=with_all)}, provenance

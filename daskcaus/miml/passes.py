@@ -15,6 +15,7 @@ from ..tables.names import warn
 from ..validation import listed
 from .blocks import Alignment, ModelBlock, bags_of, blocks_of, with_added
 from .kinds.bag_table import Prototypes
+from .kinds.batches import Batches
 from .kinds.kinds import Kinds
 from .predict.instance_model import InstanceModel
 from .predict.predictor import Predictor
@@ -35,6 +36,11 @@ class AlignedBags:
     bounds: Bounds
     alignment: Alignment = field(default_factory=Alignment)
     per_instance: NDArray | None = None
+
+    def without_shifts(self, batches: Batches | None) -> "AlignedBags":
+        if batches is None:
+            return self
+        return replace(self, alignment=batches.taken_out_of(self.bags, self.bounds, self.alignment))
 
     def each_block(
         self, function: Callable[..., T], model: Predictor | Prototypes, *arguments: Any, stage: str

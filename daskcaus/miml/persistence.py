@@ -16,7 +16,7 @@ from ..storage import FORMAT_VERSIONS, PathLike, Record, load_current, save_arra
 from .analyses.base import Analysis
 from .cohorts import choose_design, choose_types
 from .designs import StudyDesign
-from .findings import DoseResponses, Effects, Findings, Interactions
+from .findings import Contacts, DoseResponses, Effects, Findings, Interactions
 from .fit import Exemplars, KindResults, MIMLFit, SampleSizes
 from .kinds.bag_table import Prototypes
 from .kinds.batches import Batches
@@ -34,6 +34,7 @@ from .predict.predictor import Predictor
 from .predict.survival import SurvivalPredictor
 from .predict.tuning import ClassifierSettings
 from .question import Cohort
+from .space.arrangements import Marks, Niches, Types
 
 KIND = "mimlcausal"
 
@@ -123,6 +124,15 @@ class Provenance:
         """The per-instance column that gave the kinds, if any. The `feature_names` are then its values."""
         return self.parameters.get("kinds")
 
+    @property
+    def spatial(self) -> str | None:
+        return self.parameters.get("spatial")
+
+    @property
+    def reads_kinds(self) -> bool:
+        """Whether the predictor reads each instance as its kind alone, and not as its features."""
+        return self.kinds_column is not None or self.spatial is not None
+
 
 def _columns_of(cohort: Cohort) -> dict[str, Any]:
     source = view_of(cohort.bags).source
@@ -139,8 +149,9 @@ _PROVENANCE = Record(
 
 # `knots` and `levels` are (features, knots): the stored shape alone says how many knots there are.
 _SCALER = Record(Scaler, "kind centre factor knots levels rotation")
+_PROTOTYPES = Record(Prototypes, "scaler centres radii similarity width", _SCALER)
 _PREDICTOR_PARTS = (
-    Record(Prototypes, "scaler centres radii similarity width", _SCALER),
+    _PROTOTYPES,
     Record(InstanceModel, "scaler landmarks reach weights bias exclusive", _SCALER),
     Record(BagModel, "used balance landmarks reaches weights means"),
     Record(PooledModel, "scaler centre factor landmarks reach weights", _SCALER),
@@ -170,25 +181,33 @@ _EFFECTS = Record(
 _FINDINGS = Record(
     Findings, "label prototype group effect effect_error insertion_effect p_value verdict companion members"
 )
+_TYPES = Record(Types, "names prototypes kinds", _PROTOTYPES, _KINDS)
+_ARRANGEMENTS: dict[str | None, list[Record[Any]]] = {
+    None: [],
+    "niches": [Record(Niches, "types make_up", _TYPES)],
+    "contacts": [Record(Marks, "types pairs", _TYPES)],
+}
 
 
-def _layout(outcome: Outcome) -> Record[MIMLFit]:
+def _layout(provenance: Provenance) -> Record[MIMLFit]:
     return Record(
         MIMLFit,
         "seed predictor classifier order matrix findings exemplars usual_counts constant_features sample "
-        "results stability batches",
-        _PREDICTORS[outcome.predictor],
+        "results stability batches arrangement",
+        _PREDICTORS[provenance.outcome.predictor],
+        *_ARRANGEMENTS[provenance.spatial],
         Record(ClassifierSettings, "scaling penalty exclusive"),
         _FINDINGS,
         Record(Exemplars, "prototype bag position distance"),
         Record(SampleSizes, "bags instances bags_choosing bags_tested"),
         Record(
             KindResults,
-            "kinds instance_shares bag_shares in_size effects names interactions doses",
+            "kinds instance_shares bag_shares in_size effects names interactions doses contacts",
             _KINDS,
             _EFFECTS,
             Record(Interactions, "label kinds interval error p_value q_value further"),
             Record(DoseResponses, "units amounts curves"),
+            Record(Contacts, "pairs ratios spreads noise bag_shares marked"),
         ),
         Record(
             Batches,
@@ -203,7 +222,7 @@ def save(path: PathLike, fitted: MIMLFit, provenance: Provenance, overwrite: boo
         path,
         kind=KIND,
         format_version=FORMAT_VERSIONS[KIND],
-        arrays=_layout(provenance.outcome).to_arrays(fitted),
+        arrays=_layout(provenance).to_arrays(fitted),
         attributes=_PROVENANCE.to_json(provenance),
         overwrite=overwrite,
     )
@@ -215,4 +234,4 @@ def load(path: PathLike) -> tuple[MIMLFit, Provenance]:
 
 def _rebuild(arrays: dict[str, NDArray], attributes: dict[str, Any]) -> tuple[MIMLFit, Provenance]:
     provenance = _PROVENANCE.from_json(attributes)
-    return _layout(provenance.outcome).from_arrays(arrays), provenance
+    return _layout(provenance).from_arrays(arrays), provenance

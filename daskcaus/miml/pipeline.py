@@ -1,24 +1,30 @@
 """The stages of a fit, in order."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ..cluster import fan_out
 from ..stats.kernels import pieces
 from ..storage import Checkpoint, staged
-from .evidence import gather_evidence
+from .evidence import KindTotals, gather_evidence
 from .findings import Discovery, findings_of
 from .fit import Exemplars, KindResults, MIMLFit, SampleSizes
 from .kinds.bag_table import Prototypes
-from .kinds.sources import kind_source
+from .kinds.kinds import Kinds
+from .kinds.sources import BuiltPrototypes, KindSource, kind_source
 from .notes import notes_on
 from .predict.insertion import insertion_effects, usual_counts
 from .predict.masks import train_predictors
 from .predict.predictor import Predictor
+from .predict.tuning import TunedModel
 from .question import Cohort
 from .ragged import Ragged
 from .recipe import Recipe
+from .sample.bags import BagSample
+from .table import Evidence
 
 _N_EXEMPLARS = 3
 
@@ -39,28 +45,78 @@ def _exemplars(bags: Ragged, prototypes: Prototypes) -> Exemplars:
     return Exemplars(of, bags.owners[chosen], bags.places[chosen], lengths)
 
 
-def fit(cohort: Cohort, recipe: Recipe, checkpoint: Checkpoint) -> tuple[MIMLFit, Predictor, list[str]]:
+@dataclass(frozen=True)
+class Stages:
+    """From the instances to the analysis. Each stage runs once, when it is first needed."""
+
+    source: KindSource
+    checkpoint: Checkpoint
+
+    @cached_property
+    def built(self) -> BuiltPrototypes:
+        return self.source.prototypes(self.checkpoint)
+
+    @cached_property
+    def sample(self) -> BagSample:
+        return self.source.sample(self.built.prototypes)
+
+    @cached_property
+    def tuned(self) -> TunedModel | None:
+        return self.source.classifier(self.sample, self.checkpoint)
+
+    @cached_property
+    def kinds(self) -> Kinds:
+        return self.source.kinds(self.sample, self.built, self.tuned if self.source.may_claim else None)
+
+    @property
+    def claiming(self) -> TunedModel | None:
+        """The classifier, if the kinds depend on it."""
+        return self.tuned if self.kinds.guided else None
+
+    @cached_property
+    def counted(self) -> tuple[Evidence, KindTotals]:
+        source = self.source
+        models = (self.kinds, self.built.prototypes, self.claiming)
+        return gather_evidence(source.cohort, source.blocks, self.sample, models, source.recipe.seed)
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.counted[0]
+
+    def analyse(self) -> Discovery:
+        cohort = self.source.cohort
+        return cohort.analysis.run(self.evidence, cohort.outcome, self.source.recipe)
+
+
+class Fitted(NamedTuple):
     """The fit, whose classifiers use the causes; the predictor that uses everything; and the fit's notes."""
+
+    fit: MIMLFit
+    with_all: Predictor
+    notes: list[str]
+
+
+def fit(cohort: Cohort, recipe: Recipe, checkpoint: Checkpoint) -> Fitted:
+    stages = Stages(kind_source(cohort, recipe).with_batches(), checkpoint)
+    return concluded(stages, staged(checkpoint, "selection", Discovery, stages.analyse))
+
+
+def concluded(stages: Stages, found: Discovery) -> Fitted:
+    """Train the predictors on what was found, and gather all that a model keeps."""
+    source = stages.source
+    cohort = source.cohort
     bags = cohort.bags
-    seed = recipe.seed
-    source = kind_source(cohort, recipe).with_batches()
-    built = source.prototypes(checkpoint)
-    prototypes = built.prototypes
-    sample = source.sample(prototypes)
-    tuned = source.classifier(sample, checkpoint)
-    kinds = source.kinds(sample, built, tuned)
-    evidence, totals = gather_evidence(cohort, source.blocks, sample, (kinds, prototypes, tuned), seed)
-    found = staged(
-        checkpoint,
-        "selection",
-        Discovery,
-        lambda: cohort.analysis.run(evidence, cohort.outcome, recipe),
-    )
+    seed = source.recipe.seed
+    prototypes = stages.built.prototypes
+    sample = stages.sample
+    tuned = stages.tuned
+    kinds = stages.kinds
+    evidence, totals = stages.counted
     shares = totals.n_instances / bags.n_instances, totals.n_holders / len(bags)
     results = KindResults(kinds, *shares, found.in_size, found.effects, source.names)
-    results = replace(results, interactions=found.interactions, doses=found.doses)
+    results = replace(results, interactions=found.interactions, doses=found.doses, contacts=found.contacts)
     trainer = cohort.outcome.trainer(sample, prototypes, tuned, seed)
-    with_causes, with_all, short = train_predictors(trainer, kinds, found.effects.verdict)
+    with_causes, with_all, short = train_predictors(trainer, kinds, found.verdicts_for_predictors())
     (insertions,) = fan_out(
         insertion_effects, [(sample.bags, sample.table, with_all, seed)], stage="insertion"
     )
@@ -73,12 +129,12 @@ def fit(cohort: Cohort, recipe: Recipe, checkpoint: Checkpoint) -> tuple[MIMLFit
         tuned.settings if tuned else None,
         np.argsort(np.argsort(found.order)[of_prototype], kind="stable"),
         found.matrix[np.ix_(of_prototype, of_prototype)],
-        findings_of(found, kinds, insertions),
+        findings_of(found, results.members(), results.leading(), insertions),
         replace(exemplars, bag=bags.ids[sample.plan.positions[exemplars.bag]].to_numpy(str)),
         usual_counts(sample.table),
-        built.constant_features,
+        stages.built.constant_features,
         SampleSizes(len(sample.table.sizes), sample.n_instances, int(source.choosing.sum()), n_tested),
         results,
         batches=source.batches,
     )
-    return fitted, with_all, notes_on(cohort, fitted, recipe, short, totals.wild)
+    return Fitted(fitted, with_all, notes_on(cohort, fitted, source.recipe, short, totals.wild))

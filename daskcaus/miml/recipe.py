@@ -18,6 +18,7 @@ class Recipe:
     max_instances: int
     seed: int
     kinds: str | None = None
+    spatial: str | None = None
 
     def rng(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, purpose])

@@ -5,8 +5,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .analyses.base import Analysis
-from .findings import CAUSE, NO_COMPANION, DoseResponses, Interactions
+from .findings import CAUSE, NO_COMPANION, Contacts, DoseResponses, Interactions
 from .fit import KindResults, MIMLFit
+from .space.arrangements import contact_names
 
 _CANDIDATE_VERDICTS = ["cause", "undecided", "bystander", "pruned"]
 
@@ -38,16 +39,40 @@ def kinds_frame(results: KindResults, labels: list[str]) -> pd.DataFrame:
     return pd.DataFrame(columns).rename_axis("kind")
 
 
+def term_names(results: KindResults, labels: list[str]) -> pd.Series:
+    """Those of the kinds, and then of the contacts, by their numbers in `effects_frame`."""
+    names = kinds_frame(results, labels)["name"].tolist()
+    if results.contacts is not None:
+        names += contact_names(results.contacts.pairs, names)
+    return pd.Series(names, name="name").rename_axis("kind")
+
+
+def contacts_frame(results: KindResults, contacts: Contacts, labels: list[str]) -> pd.DataFrame:
+    frame = term_names(results, labels).iloc[len(results.kinds) :].to_frame()
+    return frame.assign(
+        first=contacts.pairs[:, 0],
+        second=contacts.pairs[:, 1],
+        ratio=contacts.ratios,
+        separation=-np.expm1(-contacts.spreads),
+        bag_share=contacts.bag_shares,
+    )
+
+
+def _contrasts(results: KindResults, analysis: Analysis) -> NDArray:
+    is_kind = np.arange(len(results.effects.halved)) < len(results.kinds)
+    return np.where(is_kind, analysis.contrasts(results.effects.halved), analysis.contact_contrast)
+
+
 def effects_frame(results: KindResults, labels: list[str], analysis: Analysis) -> pd.DataFrame:
-    """By label, then kind."""
+    """By label, then kind. Contacts are numbered on from the kinds."""
     effects = results.effects
     label, kind = np.indices(effects.effect.shape).reshape(2, -1)
     return pd.DataFrame(
         {
             "label": pd.Index(labels)[label],
             "kind": kind,
-            "name": kinds_frame(results, labels)["name"].array[kind],
-            "contrast": analysis.contrasts(effects.halved)[kind],
+            "name": term_names(results, labels).array[kind],
+            "contrast": _contrasts(results, analysis)[kind],
             "effect": effects.effect.ravel(),
             "effect_error": effects.error.ravel(),
             "effect_low": effects.low.ravel(),
@@ -107,7 +132,7 @@ def candidates_frame(
     """By label, then verdict, then strength."""
     findings = fitted.findings
     results = fitted.results
-    kind = results.kinds.of_prototype[findings.prototype]
+    kind = results.terms()[findings.group]
     columns = {
         "label": pd.Index(labels)[findings.label],
         "prototype": findings.prototype,
@@ -120,8 +145,8 @@ def candidates_frame(
         "companion": _companions(findings.companion),
         "members": _tuples(findings.members),
         "kind": kind,
-        "name": kinds_frame(results, labels)["name"].array[kind],
-        "contrast": analysis.contrasts(results.effects.halved)[kind],
+        "name": term_names(results, labels).array[kind],
+        "contrast": _contrasts(results, analysis)[kind],
         "effect_low": results.effects.low[findings.label, kind],
         "effect_high": results.effects.high[findings.label, kind],
     }

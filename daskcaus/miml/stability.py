@@ -1,25 +1,28 @@
 """How often each cause, and each instance, is found again when half of the bags are fitted anew."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..cluster import share
 from ..storage import Checkpoint
-from .evidence import gather_evidence
-from .findings import CAUSE
+from .findings import CAUSE, Effects
 from .fit import MIMLFit
 from .kinds.bag_table import Prototypes
 from .kinds.kinds import Kinds
-from .kinds.sources import KindSource, kind_source
+from .kinds.sources import GivenKinds, KindSource, kind_source
 from .passes import AlignedBags, kinds_of
+from .pipeline import Stages
 from .predict.instance_model import InstanceModel
 from .predict.predictor import Predictor
 from .question import Cohort
 from .ragged import Ragged
 from .recipe import Recipe
 from .sample.plan import shuffled_units
+from .space.fitting import contact_findings
+from .space.tissue import Tissue
 
 
 @dataclass(frozen=True)
@@ -35,30 +38,43 @@ class Refit:
         return kinds_of(bags.instances, self.kinds, self.prototypes, self.instance_model)
 
 
+def _signs(effects: Effects) -> NDArray:
+    return np.where(effects.verdict == CAUSE, np.sign(effects.effect), 0).T
+
+
 def _refit(source: KindSource) -> Refit:
-    cohort, recipe = source.cohort, source.recipe
-    checkpoint = Checkpoint(None, None)
-    built = source.prototypes(checkpoint)
-    sample = source.sample(built.prototypes)
-    tuned = source.classifier(sample, checkpoint) if source.may_claim else None
-    kinds = source.kinds(sample, built, tuned)
-    models = (kinds, built.prototypes, tuned)
-    evidence, _ = gather_evidence(cohort, source.blocks, sample, models, recipe.seed)
-    effects = cohort.analysis.run(evidence, cohort.outcome, recipe).effects
-    signs = np.where(effects.verdict == CAUSE, np.sign(effects.effect), 0).T
-    return Refit(kinds, built.prototypes, tuned.model if tuned and kinds.guided else None, signs)
+    stages = Stages(source, Checkpoint(None, None))
+    model = stages.claiming.model if stages.claiming else None
+    return Refit(stages.kinds, stages.built.prototypes, model, _signs(stages.analyse().effects))
+
+
+def _refit_contacts(source: KindSource, fitted: MIMLFit, pairs: NDArray) -> Refit:
+    found = contact_findings(Stages(source, Checkpoint(None, None)), Tissue(source.bags), pairs)
+    return _by_prototype(fitted, _signs(found.effects))
+
+
+def _by_prototype(fitted: MIMLFit, signs: NDArray) -> Refit:
+    """For a model with contacts, each of whose prototypes stands for a kind or a contact."""
+    terms = fitted.results.terms()
+    apart = Kinds.of_cells(np.arange(len(terms)), signs.shape[1])
+    return Refit(apart, fitted.predictor.prototypes, None, signs[terms])
 
 
 def refits_of(cohort: Cohort, fitted: MIMLFit, recipe: Recipe, n_refits: int) -> list[Refit]:
-    """Each has a random half of the bags, or of their groups, and a seed of its own."""
-    whole = replace(kind_source(cohort, recipe), batches=fitted.batches)
+    """Each has a random half of the bags, or of their groups, and a seed of its own.
+
+    A spatial model's kinds stay as they are, and the cohort's bags must have been read as those.
+    """
+    source = kind_source(cohort, recipe) if fitted.arrangement is None else GivenKinds(cohort, recipe)
+    contacts = fitted.results.contacts
+    refit = _refit if contacts is None else partial(_refit_contacts, fitted=fitted, pairs=contacts.pairs)
     refits = []
     for number in range(n_refits):
         rng = np.random.default_rng([recipe.seed, 3, number])
         units = shuffled_units(len(cohort.bags), cohort.groups, rng)
         half = cohort.take(np.flatnonzero(units <= units.max() // 2))
         reseeded = replace(recipe, seed=int(rng.integers(2**31)))
-        refits.append(_refit(replace(whole, cohort=half, recipe=reseeded)))
+        refits.append(refit(replace(source, cohort=half, recipe=reseeded, batches=fitted.batches)))
     return refits
 
 
@@ -79,9 +95,11 @@ def stability_of(source: AlignedBags, fitted: MIMLFit, refits: list[Refit]) -> N
     predictor, findings, results = fitted.predictor, fitted.findings, fitted.results
     signs = np.sign(np.nan_to_num(results.effects.effect)).T
     own = Refit(results.kinds, predictor.prototypes, predictor.instance_model, signs)
+    if results.contacts is not None:
+        own = _by_prototype(fitted, signs)
     blocks = source.each_block(_agreements, predictor, share(own), share(refits), stage="stability")
     shares = np.mean(sum(margins for _, margins in blocks) > 0, axis=0)
-    return shares[results.kinds.of_prototype[findings.prototype], findings.label]
+    return shares[own.kinds.of_prototype[findings.group], findings.label]
 
 
 def times_in_a_cause(bags: Ragged, predictor: Predictor, refits: list[Refit]) -> NDArray:

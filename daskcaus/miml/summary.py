@@ -14,7 +14,7 @@ from ..validation import listed, number_text
 from .findings import BYSTANDER, CAUSE, RESPONDS, UNDECIDED, VERDICTS
 from .fit import KindResults, MIMLFit
 from .persistence import Provenance
-from .results import effects_frame, interactions_frame, kinds_frame
+from .results import effects_frame, interactions_frame, term_names
 
 _MOST_SHOWN = 3
 _HEADINGS = (
@@ -65,6 +65,7 @@ def settings(fitted: MIMLFit, provenance: Provenance) -> dict[str, Any]:
         "batches": [] if fitted.batches is None else fitted.batches.columns.tolist(),
         "grouped": provenance.grouped,
         "kinds": provenance.kinds_column,
+        "spatial": provenance.spatial,
         "grades": provenance.outcome_coding.get("grades"),
         **{
             name: value
@@ -85,12 +86,12 @@ def judged_kinds(fitted: MIMLFit, provenance: Provenance) -> pd.DataFrame:
     """
     labels = provenance.label_names
     analysis = provenance.analysis
-    kinds = kinds_frame(fitted.results, labels)
+    members = pd.Series([tuple(np.flatnonzero(row).tolist()) for row in fitted.results.members()])
     effects = effects_frame(fitted.results, labels, analysis)
     effects = effects.assign(
-        group=fitted.results.kinds.leading[effects["kind"]],
-        members=effects["kind"].map(kinds["prototypes"]),
-        companion=effects["companion"].map(kinds["name"]),
+        group=fitted.results.leading()[effects["kind"]],
+        members=effects["kind"].map(members),
+        companion=effects["companion"].map(term_names(fitted.results, labels)),
         is_probability=analysis.largest_effect(provenance.outcome) == 1,
         stability=np.where(effects["verdict"] == CAUSE, _stability_by_kind(fitted).ravel(), np.nan),
     )
@@ -103,7 +104,7 @@ def _stability_by_kind(fitted: MIMLFit) -> NDArray:
     """Of shape (labels, kinds), with NaN where it was not measured."""
     shares = np.full(fitted.results.effects.effect.shape, np.nan)
     if fitted.stability is not None:
-        kinds = fitted.results.kinds.of_prototype[fitted.findings.group]
+        kinds = fitted.results.terms()[fitted.findings.group]
         np.fmax.at(shares, (fitted.findings.label, kinds), fitted.stability)
     return shares
 
@@ -202,11 +203,23 @@ def overview(fitted: MIMLFit, provenance: Provenance) -> pd.DataFrame:
     return _text_table(rows, [heading for heading in _HEADINGS if heading not in spare])
 
 
+def _made_of(fitted: MIMLFit, provenance: Provenance) -> str:
+    given = "" if provenance.kinds_column is None else f", given by {provenance.kinds_column},"
+    n_prototypes = len(fitted.predictor.prototypes)
+    if fitted.arrangement is None:
+        return f"{n_prototypes} kinds{given}" if given else f"{n_prototypes} prototypes"
+    kinds = f"{len(fitted.arrangement.types.names)} kinds{given}"
+    contacts = fitted.results.contacts
+    return (
+        f"{n_prototypes} niches of {kinds}"
+        if contacts is None
+        else f"{kinds} and {len(contacts.pairs)} contacts"
+    )
+
+
 def headline(fitted: MIMLFit, provenance: Provenance) -> str:
     sample = fitted.sample
-    column = provenance.kinds_column
-    made_of = "prototypes" if column is None else f"kinds, given by {column},"
-    text = f"{len(fitted.predictor.prototypes)} {made_of} from {provenance.n_bags:,} bags"
+    text = f"{_made_of(fitted, provenance)} from {provenance.n_bags:,} bags"
     text += f" of {provenance.n_instances:,} instances"
     if sample.instances < provenance.n_instances:
         text += f" (a sample of {sample.instances:,} in {sample.bags:,} bags)"

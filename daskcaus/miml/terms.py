@@ -27,9 +27,11 @@ class Term(ABC):
     """A kind's trend and the curves around it, scaled on a sample. `counts` and `sizes` are by bag."""
 
     # The share of the kind's instances that its contrast leaves in a bag.
-    left: ClassVar[float]
+    left: float
     # What a user is told of the amount in: a bag's "count" of the kind, or its "share".
     unit: ClassVar[str] = "count"
+    # Whether its column counts instances, and so adds to the bag's size.
+    is_of_instances: ClassVar[bool] = True
 
     def __init__(self, counts: NDArray, sizes: NDArray, n_units: int) -> None:
         amounts = self.amount(counts, sizes)
@@ -47,8 +49,7 @@ class Term(ABC):
     def in_units(amounts: NDArray) -> NDArray:
         """The inverse of `amount`."""
 
-    @staticmethod
-    def exposure(amounts: NDArray) -> NDArray:
+    def exposure(self, amounts: NDArray) -> NDArray:
         """The scale on which a step of 1 is what a ratio is quoted for, such as a doubling."""
         return amounts / np.log(2)
 
@@ -85,8 +86,7 @@ class Presence(Term):
     def in_units(amounts: NDArray) -> NDArray:
         return np.round(amounts**4)
 
-    @staticmethod
-    def exposure(amounts: NDArray) -> NDArray:
+    def exposure(self, amounts: NDArray) -> NDArray:
         return (amounts > 0).astype(float)
 
     def _doses_of(self, amounts: NDArray) -> NDArray:
@@ -129,9 +129,13 @@ class LogShare(Term):
         return expit(amounts)
 
 
+def sizes_of(terms: list[Term], counts: NDArray) -> NDArray:
+    return counts @ np.array([term.is_of_instances for term in terms], float)
+
+
 def trends_of(terms: list[Term], counts: NDArray) -> NDArray:
     """Of shape (bags, kinds)."""
-    sizes = counts.sum(axis=1)
+    sizes = sizes_of(terms, counts)
     return np.array([term.trend(own, sizes) for term, own in zip(terms, counts.T, strict=True)]).T
 
 
@@ -162,6 +166,10 @@ class Wholes:
     def counting_errors(self, terms: list[Term], counts: NDArray, rng: np.random.Generator) -> NDArray:
         """The covariances (kinds, kinds) of the trends, among bags from one source."""
         return np.zeros((len(terms), len(terms)))
+
+    def margins(self, counts: NDArray) -> NDArray:
+        """A mask (terms, terms) of the amounts that are held fixed wherever a term is. A kind has none."""
+        return np.zeros((counts.shape[1], counts.shape[1]), bool)
 
     def alternatives(self, counts: NDArray) -> NDArray:
         """A mask (kinds, kinds) of those that can only take each other's place, as a trait's levels do.

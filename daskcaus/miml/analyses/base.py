@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from numpy.typing import NDArray
 
-from ..findings import Discovery
+from ..findings import Contacts, Discovery
 from ..outcomes.base import Outcome
 from ..recipe import Recipe
 from ..table import Evidence
@@ -24,6 +24,8 @@ class Analysis(ABC):
     # The report's template, and the function of `daskcaus.plot` that draws its findings.
     template: ClassVar[str]
     plot: ClassVar[str]
+    # The comparison that a contact's effect stands for.
+    contact_contrast: ClassVar[str]
     # What `effects_` has beside the columns of every analysis.
     further_columns: ClassVar[tuple[str, ...]] = ()
     adjusts_for_size: ClassVar[bool] = True
@@ -45,6 +47,12 @@ class Analysis(ABC):
     @abstractmethod
     def run(self, evidence: Evidence, outcome: Outcome, recipe: Recipe) -> Discovery:
         """Every kind's effect and verdict, for each of the outcome's columns."""
+
+    @abstractmethod
+    def run_contacts(
+        self, evidence: Evidence, outcome: Outcome, recipe: Recipe, contacts: Contacts, kinds: Discovery
+    ) -> Discovery:
+        """The same, where the contacts follow the kinds as columns. `kinds` is what `run` found."""
 
     @abstractmethod
     def largest_effect(self, outcome: Outcome) -> float:

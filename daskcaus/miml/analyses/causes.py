@@ -1,6 +1,7 @@
 """Which kinds cause the outcome."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -10,11 +11,12 @@ from ...cluster import batches_for_tasks, fan_out, share
 from ...discovery.algorithm1 import Selected
 from ...discovery.graph.resit import learn_graph
 from ...stats.prevalence import varying
-from ..findings import Discovery, DoseResponses, Effects, Interactions
+from ..findings import Contacts, Discovery, DoseResponses, Effects, Interactions
 from ..outcomes.base import Outcome
 from ..recipe import Recipe
+from ..space.terms import Tissues
 from ..table import MOST_LABELS_PER_TASK, Evidence, KindTable, summed_over_chunks
-from ..terms import N_DOSES
+from ..terms import N_DOSES, Samples, Wholes, sort_of_bags
 from .base import Analysis
 from .estimation import LabelSums, label_sums
 from .regression import Regression, Structure
@@ -78,15 +80,37 @@ class CauseAnalysis(Analysis):
     q_heading = "q-value"
     template = "causes.html"
     plot = "causes"
+    contact_contrast = "separation"
 
     def run(self, evidence: Evidence, outcome: Outcome, recipe: Recipe) -> Discovery:
+        sort = partial(sort_of_bags, adjust_for_size=recipe.adjust_for_size, alpha=recipe.alpha)
+        return self._run(
+            evidence, outcome, recipe, sort, partial(self._graph, evidence=evidence, recipe=recipe)
+        )
+
+    def run_contacts(
+        self, evidence: Evidence, outcome: Outcome, recipe: Recipe, contacts: Contacts, kinds: Discovery
+    ) -> Discovery:
+        matrix = np.pad(kinds.matrix, (0, len(contacts.pairs)))
+        order = np.r_[kinds.order, len(kinds.order) : len(matrix)]
+        bags = Tissues(Samples() if kinds.in_size.any() else Wholes(), contacts)
+        return self._run(evidence, outcome, recipe, lambda _: bags, lambda _: (order, matrix))
+
+    def _run(
+        self,
+        evidence: Evidence,
+        outcome: Outcome,
+        recipe: Recipe,
+        sort: Callable[[NDArray], Wholes],
+        graph: Callable[[NDArray], tuple[NDArray, NDArray]],
+    ) -> Discovery:
         """The model is chosen on a sample of the bags, and then tested and estimated on them all."""
         alpha = recipe.alpha
         sample = evidence.table.sample(recipe.rng(4))
         shared = share(sample)
-        job = (shared, evidence.without_table(), outcome.family, recipe.adjust_for_size, alpha, recipe.seed)
+        job = (shared, evidence.without_table(), outcome.family, sort, recipe.seed)
         ((specification, variables),) = fan_out(specify, [job], stage="terms")
-        order, matrix = self._graph(variables, evidence, recipe)
+        order, matrix = graph(variables)
         model = share(specification)
 
         labels = np.flatnonzero(varying(sample.codes)).tolist()

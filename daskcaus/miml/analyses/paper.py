@@ -58,7 +58,7 @@ class PaperAnalysis(CauseAnalysis):
         return super()._graph(evidence.similarities, evidence, recipe)
 
     def check(self, outcome: Outcome, arguments: Mapping[str, Any]) -> None:
-        asked = [name for name in ("kinds", "paired_by", "label_is_treatment") if arguments[name]]
+        asked = [name for name in ("kinds", "spatial", "paired_by", "label_is_treatment") if arguments[name]]
         if not isinstance(outcome, BinaryOutcome):
             asked.append(f"{outcome.name} outcomes")
         if asked:

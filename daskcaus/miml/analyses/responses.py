@@ -16,9 +16,10 @@ from ...stats.mixed import Residuals
 from ...stats.prevalence import varying
 from ..covariates import Adjustment
 from ..designs import Comparison, StudyDesign
-from ..findings import NO_EVIDENCE, RESPONDS, Discovery, Effects, Interactions, beyond, detectable
+from ..findings import NO_EVIDENCE, RESPONDS, Contacts, Discovery, Effects, Interactions, beyond, detectable
 from ..outcomes.base import Outcome
 from ..recipe import Recipe
+from ..space.terms import Contact
 from ..table import Evidence, KindTable, summed_over_chunks
 from .base import Analysis
 from .specification import dense
@@ -42,16 +43,65 @@ class _Model:
     held: NDArray
     seed: int
 
+    @property
+    def occurring(self) -> NDArray:
+        """A mask of the responses that any bag has."""
+        return self.held > 0
+
+    def ratios(self, counts: NDArray) -> NDArray:
+        return log_ratios(counts, self.held)
+
+    def slopes(self, comparison: Comparison, ratios: NDArray, covariates: NDArray) -> NDArray:
+        return _slopes(comparison, ratios, covariates)
+
+    def centred(self, slopes: NDArray, variances: NDArray) -> tuple[NDArray, NDArray]:
+        """The slopes against the typical kind's, and what that adds to their variances."""
+        held = self.held
+        common = held >= min(0.5, held.max())
+        centre = np.median(slopes[common] / held[common])
+        return slopes - held * centre, held**2 * _centring_variance(variances[common] / held[common] ** 2)
+
     def rows_of(
         self, table: KindTable, label: int, n_tables: int
     ) -> tuple[Comparison, NDArray, list[NDArray]]:
         """For the bags whose treatment is known: their comparison, log ratios and completed covariates."""
         table = table.take(np.flatnonzero(table.codes[:, label] >= 0))
         codes = table.codes[:, label]
-        ratios = log_ratios(dense(table.counts), self.held)
-        others = np.column_stack([ratios, codes])
+        ratios = self.ratios(dense(table.counts))
+        others = np.column_stack([ratios[:, : len(self.held)], codes])
         completed = imputations(table.given, self.categories, others, table.groups, self.seed, n_tables)
         return self.design.comparison(codes, table.groups, Gaussian()), ratios, completed
+
+
+@dataclass(frozen=True)
+class _ContactModel(_Model):
+    """The responses are the contacts, each given the bag's size and the amounts of its two kinds."""
+
+    pairs: NDArray
+
+    @property
+    def occurring(self) -> NDArray:
+        return (self.held[self.pairs] > 0).all(axis=1)
+
+    def ratios(self, counts: NDArray) -> NDArray:
+        """Those of the kinds, then the size, and then the contacts."""
+        counts, contacts = np.hsplit(counts, [len(self.held)])
+        sizes = counts.sum(axis=1)
+        doublings = Contact.amount(contacts, sizes) / np.log(2)
+        return np.column_stack([super().ratios(counts), np.log2(sizes + 0.5), doublings])
+
+    def slopes(self, comparison: Comparison, ratios: NDArray, covariates: NDArray) -> NDArray:
+        size = len(self.held)
+        return np.hstack(
+            [
+                _slopes(comparison, ratios[:, [column]], np.hstack([covariates, ratios[:, [*pair, size]]]))
+                for column, pair in enumerate(self.pairs, size + 1)
+            ]
+        )
+
+    def centred(self, slopes: NDArray, variances: NDArray) -> tuple[NDArray, NDArray]:
+        """A ratio to chance needs no centre."""
+        return slopes, np.zeros(len(slopes))
 
 
 def _adjustment_for(sample: KindTable, label: int, model: _Model) -> Adjustment:
@@ -88,7 +138,7 @@ def _slope_sums(
     for label in labels:
         comparison, ratios, completed = model.rows_of(chunk, label, N_IMPUTATIONS)
         parts = np.array(
-            [_slopes(comparison, ratios, adjustments[label].columns(each)) for each in completed]
+            [model.slopes(comparison, ratios, adjustments[label].columns(each)) for each in completed]
         )
         sums.append(np.vstack([parts.mean(axis=0), variance_between(parts[:, 0], parts[:, 1])]))
     return sums
@@ -105,16 +155,17 @@ def _centring_variance(variances: NDArray) -> float:
     return float(np.median(variances) * (1 + np.pi / 2 * (n_others + 1) / n_others) / n_others)
 
 
-def _responses(sums: NDArray, held: NDArray, unit: float, recipe: Recipe) -> dict[str, NDArray]:
+def _responses(sums: NDArray, model: _Model, unit: float, recipe: Recipe) -> dict[str, NDArray]:
     """One label's columns of `Effects`. `unit` is the dose that a step of 1 in its codes stands for."""
     total, weight, n_left, squares, robust, sandwich_freedom, between = sums
-    slopes = total / weight
-    common = held >= min(0.5, held.max())
-    slopes -= held * np.median(slopes[common] / held[common])
-    variances, prior_freedom = moderated(squares / n_left, n_left[0])
+    is_known = (weight > 0) & (n_left > 0) & model.occurring
+    weight = np.where(weight > 0, weight, 1)
+    n_left = np.maximum(n_left, 1)
+    variances, prior_freedom = moderated(squares / n_left, n_left.min())
+    slopes, of_centre = model.centred(total / weight, variances)
     inflation = np.maximum(robust / weight / (squares / n_left + 1e-300), 1)
-    effect = np.where(held > 0, slopes, np.nan) / unit
-    variances = variances * inflation + held**2 * _centring_variance(variances[common] / held[common] ** 2)
+    effect = np.where(is_known, slopes, np.nan) / unit
+    variances = variances * inflation + of_centre
     error = np.sqrt(variances / weight + between / weight**2) / unit
     freedom = np.minimum(n_left, sandwich_freedom) + prior_freedom
     freedom = np.maximum(freedom_with(between, variances * weight, freedom), 1)
@@ -130,8 +181,12 @@ def _responses(sums: NDArray, held: NDArray, unit: float, recipe: Recipe) -> dic
         "marginal_p_value": p_values,
         "marginal_q_value": q_values,
         "verdict": np.where(responds, RESPONDS, NO_EVIDENCE),
-        "detectable": detectable(error, recipe.alpha / len(held)),
+        "detectable": detectable(error, recipe.alpha / len(effect)),
     }
+
+
+def _held(sample: KindTable) -> NDArray:
+    return (dense(sample.counts) > 0).mean(axis=0)
 
 
 class ResponseAnalysis(Analysis):
@@ -141,28 +196,42 @@ class ResponseAnalysis(Analysis):
     q_heading = "marginal q"
     template = "responses.html"
     plot = "effects"
+    contact_contrast = "log2 fold change"
     adjusts_for_size = False
     holds_kinds_fixed = False
 
     def run(self, evidence: Evidence, outcome: Outcome, recipe: Recipe) -> Discovery:
         sample = evidence.table.sample(recipe.rng(4))
-        counts = dense(sample.counts)
-        n_kinds = counts.shape[1]
-        held = (counts > 0).mean(axis=0)
-        model = _Model(evidence.design, evidence.categories, held, recipe.seed)
+        model = _Model(evidence.design, evidence.categories, _held(sample), recipe.seed)
+        return self._run(evidence, outcome, recipe, sample, model)
+
+    def run_contacts(
+        self, evidence: Evidence, outcome: Outcome, recipe: Recipe, contacts: Contacts, kinds: Discovery
+    ) -> Discovery:
+        sample = evidence.table.sample(recipe.rng(4))
+        held = _held(sample)[: len(kinds.order)]
+        model = _ContactModel(evidence.design, evidence.categories, held, recipe.seed, contacts.pairs)
+        return self._run(evidence, outcome, recipe, sample, model)
+
+    def _run(
+        self, evidence: Evidence, outcome: Outcome, recipe: Recipe, sample: KindTable, model: _Model
+    ) -> Discovery:
+        """The model's responses are the table's last columns. Any others are left blank."""
         labels = np.flatnonzero(varying(sample.codes)).tolist()
         jobs = [(share(sample), label, model) for label in labels]
         adjustments = dict(zip(labels, fan_out(_adjustment_for, jobs, stage="terms"), strict=True))
         sums = summed_over_chunks(_slope_sums, evidence.table, recipe.seed, model, share(adjustments))
 
-        effects = Effects.blank(np.zeros(n_kinds, bool), len(outcome.names))
+        n_columns = sample.counts.shape[1]
+        effects = Effects.blank(np.zeros(n_columns, bool), len(outcome.names))
         effects.p_value[:] = effects.q_value[:] = np.nan
         for label, own in sums.items():
-            if own[1, 0] > 0 and own[2, 0] > 0:
-                effects.put(label, **_responses(own, held, outcome.units[label], recipe))
+            if (own[1] * own[2] > 0).any():
+                place = np.s_[label, n_columns - own.shape[1] :]
+                effects.put(place, **_responses(own, model, outcome.units[label], recipe))
         nothing = np.zeros(effects.effect.shape, bool)
-        graph = np.arange(n_kinds), np.zeros((n_kinds, n_kinds), int)
-        return Discovery(effects, *graph, nothing, np.zeros(n_kinds, bool), Interactions.joined([]), None)
+        graph = np.arange(n_columns), np.zeros((n_columns, n_columns), int)
+        return Discovery(effects, *graph, nothing, np.zeros(n_columns, bool), Interactions.joined([]), None)
 
     def require_causes(self, wanted: str, advice: str) -> None:
         raise InputError(f"{wanted} is of causes, and a treatment has none. {advice}")

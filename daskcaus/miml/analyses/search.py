@@ -67,9 +67,13 @@ class _LinearTests:
         trend, bend = p_values.reshape(2, -1)
         return np.minimum(trend, bend / KERNEL_SHARE)
 
+    def _one_p_value(self, variable: int, given: list[int]) -> float:
+        margins = self._regression.specification.margins_of([variable, *given]) - {variable, *given}
+        return float(self._p_values([variable], [*given, *sorted(margins)])[0])
+
     def p_value(self, variable: int, given: list[int], parents: Sequence[int] = ()) -> float:
-        if parents:
-            return float(self._p_values([variable], [*given, *parents])[0])
+        if parents or self._regression.specification.margins_of([variable, *given]):
+            return self._one_p_value(variable, [*given, *parents])
         if self._latest is None or self._latest[0] != given:
             self._latest = list(given), self._p_values(list(range(self._n_kinds)), given)
         return float(self._latest[1][variable])
@@ -79,17 +83,22 @@ class _LinearTests:
 
 
 class _MixedTests(_LinearTests):
-    """The same, with every other kind in a random effect, so that many weak causes don't pass for one."""
+    """The same, with every other kind in a random effect, so that many weak causes don't pass for one.
+
+    Contacts that share a kind are left out, for they take the place of what the contrast removes.
+    """
 
     def _fitted(self, kinds: list[int], given: list[int]) -> Residuals:
         regression = self._regression
         given = regression.beside(kinds[0], given)
-        random = [other for other in regression.beside(kinds[0], regression.kinds) if other not in given]
+        margins = regression.specification.margins
+        apart = np.flatnonzero(~(margins @ margins[kinds[0]])).tolist()
+        random = [other for other in regression.beside(kinds[0], apart) if other not in given]
         model = self._model.given(self._columns(given))
         return model.given_random(random, model.reml_penalty(random)).take([*self._columns(kinds), -1])
 
     def p_value(self, variable: int, given: list[int], parents: Sequence[int] = ()) -> float:
-        return float(self._p_values([variable], [*given, *parents])[0])
+        return self._one_p_value(variable, [*given, *parents])
 
 
 def _correlations(products: NDArray) -> NDArray:
@@ -110,8 +119,10 @@ def _neighbours(
     freedom = max(min(model.freedom, regression.comparison.n_units) - 1, 1)
     student = stdtrit(freedom, alpha / len(kinds) / 2)
     least = np.sqrt(student**2 / (freedom + student**2))
-    removed = np.array([term.left == 0 for term in regression.specification.terms])
-    may_displace = ~np.outer(removed, removed)
+    terms = regression.specification.terms
+    removed = np.array([term.left == 0 for term in terms])
+    counted = np.array([term.is_of_instances for term in terms])
+    may_displace = ~np.outer(removed, removed) & np.equal.outer(counted, counted)
     strengths = np.where(may_displace, correlations, np.abs(correlations))
     neighbours = {}
     for kind in kinds:
@@ -121,6 +132,7 @@ def _neighbours(
         partial = -_correlations(inverse_of(model.take([kind, *parents]).products)[0])[0, 1:]
         parents = parents[~(may_displace[kind, parents] & (partial < -least))]
         found = {*closest[:_MOST_NEIGHBOURS], *({*closest} & {*strong}), *parents.tolist()}
+        found |= regression.specification.margins_of([kind, *strong])
         neighbours[kind] = regression.beside(kind, sorted({*found, *regression.own_kinds}))
     return neighbours
 

@@ -1,5 +1,6 @@
 """The parts of the model that owe nothing to the label in hand. They are fixed on a sample of the bags."""
 
+from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +15,7 @@ from ...stats.kernels import standardise
 from ..covariates import Adjustment
 from ..designs import Comparison, StudyDesign
 from ..table import Evidence, KindTable
-from ..terms import Term, Wholes, sort_of_bags, trends_of
+from ..terms import Term, Wholes, sizes_of, trends_of
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Specification:
     ----------
     alternatives : ndarray of shape (kinds, kinds)
         A mask of the kinds that are never held fixed against each other.
+    margins : ndarray of shape (kinds, kinds)
+        A mask of the kinds that are held fixed wherever a contact is.
     errors : ndarray of shape (kinds, kinds)
         The covariances of the trends' errors, of counting and of assignment.
     misassignment, truth_slope : ndarray
@@ -43,12 +46,16 @@ class Specification:
     terms: list[Term]
     adjustment: Adjustment
     alternatives: NDArray
+    margins: NDArray
     errors: NDArray
     misassignment: NDArray
     truth_slope: NDArray
     claimed: NDArray
     categories: list[bool]
     seed: int
+
+    def margins_of(self, terms: Iterable[int]) -> set[int]:
+        return set(np.flatnonzero(self.margins[list(terms)].any(axis=0)).tolist())
 
     def own_kinds(self, label: int) -> list[int]:
         return [kind for kind in self.claimed[label].tolist() if kind >= 0]
@@ -71,7 +78,7 @@ class Predictors:
         self.table = table
         self.specification = specification
         self.counts = dense(table.counts)
-        self.sizes = self.counts.sum(axis=1)
+        self.sizes = sizes_of(specification.terms, self.counts)
         self.given = specification.bags.with_size(table.given, self.sizes)
         self.trends = trends_of(specification.terms, self.counts)
 
@@ -133,22 +140,20 @@ def _correlations(first: NDArray, second: NDArray) -> NDArray:
 
 
 def specify(
-    sample: KindTable,
-    evidence: Evidence,
-    family: Family,
-    adjust_for_size: bool | str,
-    alpha: float,
-    seed: int,
+    sample: KindTable, evidence: Evidence, family: Family, sort: Callable[[NDArray], Wholes], seed: int
 ) -> tuple[Specification, NDArray]:
-    """Also gives the kinds' amounts in one bag of each group, for the causal graph."""
+    """Also gives the kinds' amounts in one bag of each group, for the causal graph.
+
+    `sort` says from the counts what sort of bags they are.
+    """
     counts = dense(sample.counts)
     units = (
         np.arange(len(sample)) if sample.groups is None else np.unique(sample.groups, return_index=True)[1]
     )
-    bags = sort_of_bags(counts, adjust_for_size, alpha)
+    bags = sort(counts)
     terms = bags.terms(counts, len(units))
     trends = trends_of(terms, counts)
-    given = bags.with_size(sample.given, counts.sum(axis=1))
+    given = bags.with_size(sample.given, sizes_of(terms, counts))
     (given,) = imputations(given, evidence.categories, trends, sample.groups, seed, 1)
     rows = sparse.eye_array(len(sample), format="csr")[units]
     adjustment = Adjustment.of(given, evidence.categories, len(units))
@@ -159,7 +164,14 @@ def specify(
     misassignment = 1 - agreement**2
     truth_slope = agreement * (redrawn.std(axis=0) + 1e-9) / (measured.std(axis=0) + 1e-9)
     errors = np.diag(misassignment) + bags.counting_errors(terms, counts, np.random.default_rng(seed))
-    known = (bags.alternatives(counts), errors, misassignment, truth_slope, evidence.claimed)
+    known = (
+        bags.alternatives(counts),
+        bags.margins(counts),
+        errors,
+        misassignment,
+        truth_slope,
+        evidence.claimed,
+    )
     amounts = bags.free_amounts(counts)[units].round(9)
     return Specification(
         family, evidence.design, bags, terms, adjustment, *known, evidence.categories, seed

@@ -94,7 +94,7 @@ class Reading:
             adjusted,
             self.sums.further()[n_kinds:],
         )
-        return Interactions(*(values[adjusted <= alpha] for values in vars(found).values()))
+        return found.where(adjusted <= alpha)
 
     def dose_responses(self) -> NDArray:
         """The mean outcome and its band (kinds, doses, 3), in codes. Only a strong kind's is curved."""

@@ -1,5 +1,6 @@
 """The user's own kinds. The model reads each instance as a row of zeros with a 1 in its kind's column."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from ...bags import Bags, view_of
 from ...bags.arrays import BagArrays
-from ...bags.blocks import MAX_BLOCK_ROWS, MemoryRows, SparseRows, offsets_of
+from ...bags.blocks import MAX_BLOCK_ROWS, MemoryRows, Runs, SparseRows, offsets_of
 from ...errors import InputError
 from ...storage import digest
 from ...validation import listed
@@ -32,7 +33,9 @@ class _KindArrays(BagArrays):
         }
         super().__init__(plain.arrays, {**plain.attributes, **changes})
         # The workers get the rows from here, and need not see the store.
-        self.location, self.numbers = None, numbers
+        self.location = None
+        self.numbers = numbers
+        self.plain = plain
 
     @cached_property
     def instances(self) -> SparseRows:
@@ -107,6 +110,24 @@ def as_kinds(bags: Bags, column: str, names: list[str] | None = None) -> Bags:
                 f"but the model's kinds are {listed(names, 10)}. "
                 "Rename them, leave those instances out, or fit again."
             )
+    return Bags(source, view.positions, view.own_labels)
+
+
+def with_kinds(bags: Bags, names: list[str], parts: Iterable[tuple[NDArray, NDArray]]) -> Bags:
+    """As `as_kinds`, from the positions of some bags at a time, and the numbers of their instances' kinds."""
+    view = view_of(plain_bags(bags))
+    starts = view.starts
+    sizes = view.sizes
+    numbers = np.full(view.source.attributes["n_instances"], -1, np.int16)
+    for at, own in parts:
+        numbers[Runs(starts[at], sizes[at]).indices()] = own
+    return Bags(_KindArrays(view.source, "", names, numbers), view.positions, view.own_labels)
+
+
+def plain_bags(bags: Bags) -> Bags:
+    """With their own features, if they were read as kinds."""
+    view = view_of(bags)
+    source = view.source.plain if isinstance(view.source, _KindArrays) else view.source
     return Bags(source, view.positions, view.own_labels)
 
 

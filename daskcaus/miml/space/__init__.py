@@ -1,0 +1,1 @@
+"""Where instances lie: their niches, and the contacts between their kinds."""
