@@ -1,6 +1,8 @@
 """Algorithm 1 as published: HSIC on residuals, a permutation test of each selection, and no pruning."""
 
+from itertools import compress
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +15,26 @@ from .study import Candidates, LabelTests, Study
 _BLOCK_WORK = 200_000
 
 
+class _Doubt(NamedTuple):
+    """A variable that has passed the asymptotic test, and the features that permutations are to judge."""
+
+    variable: int
+    p_value: float
+    sides: tuple[NDArray, NDArray]
+
+
+class _Walk(NamedTuple):
+    """What was selected, in order, among how many variables. A `doubt` about the last one ended it."""
+
+    found: Candidates
+    n_tested: int
+    doubt: _Doubt | None
+
+
 def select_as_published(
     study: Study, order: NDArray, matrix: NDArray, alpha: float, seed: int
 ) -> list[Candidates]:
-    """Walk every label's variables, as one task each.
+    """Walk every label's variables, as one task each. Each permutation test is a task of its own.
 
     With fewer labels than slots, a label's next blocks of variables are tested at once, on the guess that
     none will be selected. Blocks after a selection are redone, so the answer is that of the plain loop.
@@ -29,17 +47,25 @@ def select_as_published(
     while waiting := {label: variables for label, variables in waiting.items() if variables}:
         n_lanes = max(1, n_slots() // len(waiting))
         jobs = [
-            (shared, label, {v: parents[v] for v in block}, list(selections[label]), alpha, seed)
+            (shared, label, {v: parents[v] for v in block}, list(selections[label]), alpha)
             for label, variables in waiting.items()
             for block in _next_blocks(variables, n_lanes, study.n_rows)
         ]
-        outdated = set()
-        for (_, label, block, *_), found in zip(jobs, fan_out(walk, jobs, stage="label-loop"), strict=True):
-            if label not in outdated:
-                selections[label] |= found
-                waiting[label] = waiting[label][len(block) :]
-            if found:
+        outdated: set[int] = set()
+        doubts = {}
+        for (_, label, *_), walked in zip(jobs, fan_out(walk, jobs, stage="label-loop"), strict=True):
+            if label in outdated:
+                continue
+            selections[label] |= walked.found
+            waiting[label] = waiting[label][walked.n_tested :]
+            if walked.doubt:
+                doubts[label] = walked.doubt
+            if walked.found or walked.doubt:
                 outdated.add(label)
+        tests = [(*doubt.sides, alpha, [seed, label, doubt.variable]) for label, doubt in doubts.items()]
+        agreed = fan_out(_permutations_agree, tests, stage="permutations")
+        for label, doubt in compress(doubts.items(), agreed):
+            selections[label][doubt.variable] = doubt.p_value
     return selections
 
 
@@ -50,22 +76,21 @@ def _next_blocks(variables: list[int], n_lanes: int, n_rows: int) -> list[list[i
     return [variables[start : start + size] for start in range(0, len(variables), size)][:n_lanes]
 
 
-def walk(
-    study: Study, label: int, parents: dict[int, list[int]], selected: list[int], alpha: float, seed: int
-) -> Candidates:
+def walk(study: Study, label: int, parents: dict[int, list[int]], selected: list[int], alpha: float) -> _Walk:
     """Test each key of `parents` in turn, given its parents and all that has been selected so far."""
     tests = LabelTests(study, label)
     found: Candidates = {}
-    for variable, own_parents in parents.items():
+    for n_tested, (variable, own_parents) in enumerate(parents.items(), 1):
         sides = tests.residual_features(variable, sorted({*own_parents, *selected, *found}))
         p_value = hsic_tail(*sides)
-        if p_value <= alpha and _permutations_agree(*sides, alpha, [seed, label, variable]):
-            found[variable] = p_value
-    return found
+        if p_value > alpha:
+            continue
+        if hsic_bound(*sides) > alpha:
+            return _Walk(found, n_tested, _Doubt(variable, p_value, sides))
+        found[variable] = p_value
+    return _Walk(found, len(parents), None)
 
 
 def _permutations_agree(left: NDArray, right: NDArray, alpha: float, seeds: list[int]) -> bool:
-    if hsic_bound(left, right) <= alpha:
-        return True
     score = Score([(left, right)], np.zeros((0, left.shape[1] * right.shape[1])))
     return permutation_p_value(score, alpha, np.random.default_rng(seeds)) <= alpha

@@ -90,6 +90,7 @@ def test_the_papers_walk_is_the_plain_loop_with_a_permutation_test_at_each_selec
         seen.append(seeds[-1])
         return seeds[-1] % 3
 
+    monkeypatch.setattr(published, "hsic_bound", lambda left, right: 1.0)
     monkeypatch.setattr(published, "_permutations_agree", agree)
     with dask.config.set(num_workers=n_slots):
         assert published.select_as_published(study, np.arange(12), np.zeros((12, 12)), 0.05, 0) == [expected]

@@ -296,7 +296,8 @@ def _kmeans_centres(sample: Shared[Ragged], n_instances: int, scaler: Scaler, st
     """The centres that Lloyd's algorithm reaches from `start`, in scaled units."""
     from dask_ml.cluster import KMeans
 
-    cuts = [slice(first, first + _PILOT_CHUNK_ROWS) for first in range(0, n_instances, _PILOT_CHUNK_ROWS)]
+    size = min(_PILOT_CHUNK_ROWS, -(-n_instances // 2))
+    cuts = [slice(first, first + size) for first in range(0, n_instances, size)]
     chunks = keep(_scaled_rows, [(sample, rows, scaler) for rows in cuts], stage="k-means")
     shapes = [(len(range(n_instances)[rows]), start.shape[1]) for rows in cuts]
     kmeans = KMeans(len(start), init=start, max_iter=_LLOYD_STEPS, tol=0, random_state=0)
