@@ -1,7 +1,7 @@
 """Niches and contacts: false and true findings in planted tissue, beside a plain test; real tissue; and time.
 
-python -m benchmarks.space nulls causes --draws 100 --seed 1000
-python -m benchmarks.space real --data $DASKCAUS_DATA
+python -m benchmarks.space nulls treatments causes --draws 100 --seed 1000
+python -m benchmarks.space real replanted --data $DASKCAUS_DATA
 python -m benchmarks.space slides --scratch DIR --slides 1000 --cells 50000
 """
 
@@ -9,16 +9,18 @@ import argparse
 import resource
 import time
 import warnings
+from itertools import product
 from pathlib import Path
 
 import dask
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
+from scipy.special import expit
 from scipy.stats import ttest_ind
 
 import daskcaus as dc
-from tests.miml.tissues import labelled, named, read
+from tests.miml.tissues import labelled, named, read, tissue
 
 ALPHA = 0.05
 TRUE_CONTACT = "k0 near k1"
@@ -62,6 +64,21 @@ def nulls(arguments):
             for ours, plain in draws(arguments, acts, domains=1.0)
         ]
         print("{}: {} ({}), {}, of {}".format(acts, *np.sum(rows, axis=0), len(rows)), flush=True)
+
+
+def treatments(arguments):
+    """The same tissue, where the upper half of the drive is taken to be a treatment."""
+    print("what the treatment changes, bags: draws with a contact that responds, and with the planted one")
+    for acts, n_bags in product(("amount", "crowding", "holes", "size", "contact"), (8, 20, 60)):
+        rows = []
+        for seed in range(arguments.seed, arguments.seed + arguments.draws):
+            cells, drive = tissue(np.random.default_rng(seed), acts, n_bags, domains=1.0)
+            model = dc.MIMLCausal(kinds="cell_type", spatial="contacts")
+            found = named(
+                model.fit(read(cells), drive > np.median(drive), label_is_treatment=True), "responds"
+            )
+            rows.append([any(" near " in name for name in found), TRUE_CONTACT in found])
+        print("{}, {}: {}, {}, of {}".format(acts, n_bags, *np.sum(rows, axis=0), len(rows)), flush=True)
 
 
 def causes(arguments):
@@ -110,6 +127,35 @@ def real(arguments):
             print(found[["label", "name", "effect", "marginal_q_value", "verdict"]].to_string(), flush=True)
 
 
+def replanted(arguments):
+    """Real images, each with made-up labels that follow one of its own measures. A label is a draw."""
+    print("tissue, what the labels follow: labels with that cause, and with any other contact as a cause")
+    rng = np.random.default_rng(arguments.seed)
+    for name, cells, *_ in real_tissue(arguments.data):
+        bags = dc.read_bags(cells, id_column="image", groups="none")
+        model = dc.MIMLCausal(kinds="cell_type", spatial="contacts")
+        counts = pd.crosstab(cells["image"], cells["cell_type"]).loc[bags.ids]
+        common = counts.mean().nlargest(8).index
+        ratios = model.fit(bags, np.arange(len(bags)) % 2).contact_ratios(bags)
+        boxes = cells.groupby("image")[["x", "y"]].agg(np.ptp).astype(float).prod(axis=1).loc[bags.ids]
+        sizes = counts.sum(axis=1)
+        measures = {
+            "an amount": np.log(counts[common].add(0.5).div(sizes, axis=0)),
+            "size or crowding": np.log(pd.DataFrame({"size": sizes, "crowding": sizes / boxes})),
+            "a contact": np.log(
+                ratios[[each for each in ratios if set(each.split(" near ")) <= set(common)]] + 0.1
+            ),
+        }
+        for title, table in measures.items():
+            drives = table[rng.choice(table.columns, arguments.draws)]
+            chances = expit(2 * ((drives - drives.mean()) / drives.std()).fillna(0).to_numpy())
+            labels = pd.DataFrame(1 * (rng.random(chances.shape) < chances), bags.ids).add_prefix("label ")
+            causes = model.fit(bags, labels).causes_.drop_duplicates(["label", "name"])
+            is_true = causes["name"] == causes["label"].map(dict(zip(labels, drives, strict=True)))
+            others = causes.loc[~is_true & (causes["contrast"] == "separation"), "label"].nunique()
+            print(f"{name}, {title}: {is_true.sum()}, {others}, of {arguments.draws}", flush=True)
+
+
 def slides(arguments):
     """Of 12 kinds, on two workers of 2 GB. Five small slides go with a single large one."""
     rng = np.random.default_rng(arguments.seed)
@@ -142,7 +188,7 @@ def peak_megabytes():
 
 
 def main():
-    by_name = {part.__name__: part for part in [nulls, causes, real, slides]}
+    by_name = {part.__name__: part for part in [nulls, treatments, causes, real, replanted, slides]}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=by_name)
     parser.add_argument("--draws", type=int, default=100)

@@ -17,10 +17,13 @@ from .report.crosscat_plots import coassignment, row_clusters, traces
 from .report.embedding_plots import embedding
 from .report.instance_plots import exemplars, instance_scores
 from .report.kind_plots import effects, kind_features, shares
+from .report.space_plots import contact_map, contacts, kind_map, niches
 
 __all__ = [
     "causes",
     "coassignment",
+    "contact_map",
+    "contacts",
     "dose_response",
     "effects",
     "embedding",
@@ -28,6 +31,8 @@ __all__ = [
     "graph",
     "instance_scores",
     "kind_features",
+    "kind_map",
+    "niches",
     "row_clusters",
     "shares",
     "survival",

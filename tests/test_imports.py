@@ -38,9 +38,10 @@ PUBLIC = {
     "daskcaus": "Bags CrossCat DaskcausError DaskcausWarning MIMLCausal MIMLCausalRegressor "
     "MIMLCausalSurvival RESIT column_types connect datasets evaluate "
     "hsic_test label_causes load open_bags plot read_bags read_table report second_opinion submit",
-    "daskcaus.plot": "causes coassignment dose_response effects embedding exemplars graph instance_scores "
-    "kind_features row_clusters shares survival traces",
-    "daskcaus.datasets": "customer_table digit_bags document_bags paper_system planted_table tissue_images tumour_cohort",
+    "daskcaus.plot": "causes coassignment contact_map contacts dose_response effects embedding exemplars "
+    "graph instance_scores kind_features kind_map niches row_clusters shares survival traces",
+    "daskcaus.datasets": "customer_table digit_bags document_bags paper_system planted_table tissue_images "
+    "tumour_cohort",
 }
 
 # Imported by name, but their versions are for these packages to choose.

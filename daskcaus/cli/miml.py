@@ -26,7 +26,7 @@ def _with_legend(table: pd.DataFrame, model: MIMLModel) -> str:
 
     provenance = provenance_of(model)
     legend = provenance.analysis.legend(provenance.outcome) | {"detectable": _DETECTABLE}
-    used = {*table.columns, *table["verdict"]}
+    used = {*table.columns, *table["verdict"], *table.get("contrast", ())}
     lines = [f"{term}: {meaning}." for term, meaning in legend.items() if term in used]
     return "\n".join([aligned(table), "", *lines]).rstrip()
 

@@ -33,6 +33,7 @@ from .persistence import Provenance
 from .question import Cohort
 from .recipe import Recipe
 from .space.arrangements import Niches
+from .space.contacts import plain_ratios
 from .space.fitting import FITS
 from .space.tissue import Tissue
 from .stability import refits_of, stability_of
@@ -182,6 +183,35 @@ class MIMLModel(TransformerMixin, BaseEstimator):
         if not isinstance(niches, Niches):
             raise AttributeError("Only a model that was fitted with spatial='niches' has niches_.")
         return pd.DataFrame(niches.make_up, columns=niches.types.names.tolist()).rename_axis("kind")
+
+    def contact_ratios(self, bags: Any) -> pd.DataFrame:
+        """Say how many times as often as by chance the kinds of each contact touch, in each bag.
+
+        Parameters
+        ----------
+        bags : Bags
+            Any bags with positions, and with the model's kinds or features.
+
+        Returns
+        -------
+        DataFrame
+            Bag ids by the names in ``contacts_``, with NaN where a bag lacks either kind.
+
+        Examples
+        --------
+        >>> cells, clinical = dc.datasets.tissue_images(40)
+        >>> images = dc.read_bags(cells, id_column="image", labels=clinical)
+        >>> touching = dc.MIMLCausal(kinds="cell_type", spatial="contacts").fit(images)
+        >>> print(touching.contact_ratios(images)["Tumour near Tumour"].min() > 1)
+        True
+        """
+        contacts = fitted_of(self).results.contacts
+        if contacts is None:
+            raise InputError("contact_ratios needs a model that was fitted with spatial='contacts'.")
+        tissue = tissue_of(self, bags)
+        return pd.DataFrame(
+            plain_ratios(tissue, contacts.pairs), tissue.bags.ids, self.contacts_["name"].array
+        )
 
     def dose_response(self, label: Any, kind: Any) -> pd.DataFrame:
         """Give the mean outcome had every bag each of some amounts of a kind, with all else as it is.

@@ -93,6 +93,7 @@ def judged_kinds(fitted: MIMLFit, provenance: Provenance) -> pd.DataFrame:
         members=effects["kind"].map(members),
         companion=effects["companion"].map(term_names(fitted.results, labels)),
         is_probability=analysis.largest_effect(provenance.outcome) == 1,
+        is_contact=effects["kind"] >= len(fitted.results.kinds),
         stability=np.where(effects["verdict"] == CAUSE, _stability_by_kind(fitted).ravel(), np.nan),
     )
     by_verdict = pd.Index([RESPONDS, *VERDICTS]).get_indexer(effects["verdict"])
@@ -120,8 +121,8 @@ def _detectable_text(effect: float, is_probability: bool) -> str:
 
 
 def usually_detectable(own: pd.DataFrame) -> str:
-    """The median over one label's rows of `judged_kinds`, or nothing if it is unknown."""
-    known = own["detectable_effect"].dropna()
+    """The median over one label's kinds in `judged_kinds`, or nothing if it is unknown."""
+    known = own.loc[~own["is_contact"], "detectable_effect"].dropna()
     return _detectable_text(known.median(), own["is_probability"].all()) if len(known) else ""
 
 

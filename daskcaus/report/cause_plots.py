@@ -187,6 +187,7 @@ def _effect_axis(ax: Axes, model: MIMLModel, found: pd.DataFrame, remark: str) -
     ax.set_xticks([tick for tick in ticks if ax.get_xlim()[0] <= tick <= min(last, ax.get_xlim()[1])])
     ax.axvline(0, color=GREY, lw=0.8)
     edit = "removed or halved" if (found["contrast"] == "halving").any() else "removed"
+    edit += ",\nor when the kinds of a contact are separated" * bool(found["is_contact"].any())
     ax.set_xlabel(f"Effect: the fall in {outcome.words.quantity} when the kind is {edit}{remark}")
     open_frame(ax, "bottom")
 

@@ -12,7 +12,7 @@ from daskcaus.bags import Bags
 from daskcaus.errors import InputError
 from daskcaus.miml.describe.census import kind_counts
 from daskcaus.miml.kinds.names import kind_numbers
-from daskcaus.miml.model import MIMLModel, align, fitted_of, provenance_of, truth_of
+from daskcaus.miml.model import MIMLModel, align, fitted_of, provenance_of, term_names_of, truth_of
 from daskcaus.miml.patients import as_scored
 from daskcaus.stats.kernels import evenly_spaced
 from daskcaus.stats.survival import kaplan_meier
@@ -46,7 +46,7 @@ def dose_response(model: MIMLModel, label: Any, kind: Any, ax: Axes | None = Non
     """
     require(model, "MIMLCausal", "dose_response")
     curve = model.dose_response(label, kind)
-    names = model.kinds_["name"]
+    names = term_names_of(model)
     name = names[kind_numbers([kind], names)[0]]
     unit = curve.columns[0]
     ax = axes_or_new(ax, 4.8, 3.4)
@@ -54,9 +54,10 @@ def dose_response(model: MIMLModel, label: Any, kind: Any, ax: Axes | None = Non
     ax.plot(curve[unit], curve.iloc[:, 1], color=BLUE, marker="o", markersize=3)
     if unit == "share":
         ax.xaxis.set_major_formatter(FuncFormatter(_percent))
-    else:
+    elif unit == "count":
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set_xlabel(f"{unit.capitalize()} of {short(name)}", **AS_TYPED)
+    measure = "Ratio to chance" if unit == "ratio" else unit.capitalize()
+    ax.set_xlabel(f"{measure} of {short(name)}", **AS_TYPED)
     ax.set_ylabel(provenance_of(model).outcome.words.quantity.removeprefix("the ").capitalize())
     title = model.label_names_[0] if label is None else label
     ax.set_title(short(title), loc="left", size=10, **AS_TYPED)

@@ -15,7 +15,7 @@ from daskcaus.miml.model import MIMLModel, embedding_for, provenance_of
 from daskcaus.validation import whole_number
 
 from .cause_plots import chosen_labels
-from .style import AS_TYPED, BLUE, GREY, PALE, VERMILION, axes_or_new, open_frame, require, short
+from .style import AS_TYPED, BLUE, GREY, PALE, VERMILION, axes_or_new, open_frame, require, short, side_legend
 
 _COLOURS = colormaps["tab10"](range(10))[[0, 1, 2, 3, 4, 5, 6, 8, 9]]
 _MARKERS = "o^s"
@@ -73,22 +73,6 @@ def draw_embedding(model: MIMLModel, dots: pd.DataFrame, label: str | None, ax: 
     return ax
 
 
-def _legend(ax: Axes, handles: list[Line2D], names: list[str], title: str | None) -> None:
-    legend = ax.legend(
-        handles,
-        [" "] * len(names),
-        title=title,
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-        fontsize=8,
-        labelspacing=0.2,
-        title_fontsize=8,
-        frameon=False,
-    )
-    for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=name, **AS_TYPED)
-
-
 def _by_kind(ax: Axes, dots: pd.DataFrame, effects: pd.DataFrame) -> None:
     """Of more kinds than there are marks, those that differ least with the labels are grey."""
     ranked = effects.sort_values("marginal_p_value", kind="stable").drop_duplicates("kind")
@@ -101,7 +85,7 @@ def _by_kind(ax: Axes, dots: pd.DataFrame, effects: pd.DataFrame) -> None:
         ax.scatter("x", "y", data=dots[dots["kind"] == kind], **look, **_DOTS)
         handles.append(Line2D([], [], linestyle="", markersize=5, **look))
     title = f"{len(named)} of {len(ranked)} kinds" if len(others) else None
-    _legend(ax, handles, [short(name) for name in named["name"]], title)
+    side_legend(ax, handles, [short(name) for name in named["name"]], title)
 
 
 def _by_effect(ax: Axes, dots: pd.DataFrame, effects: pd.DataFrame, model: MIMLModel) -> None:
@@ -133,4 +117,4 @@ def _by_effect(ax: Axes, dots: pd.DataFrame, effects: pd.DataFrame, model: MIMLM
         f"{short(name)}: {verdict}"
         for name, verdict in zip(strongest["name"], strongest["verdict"], strict=True)
     ]
-    _legend(ax, handles, [*names, "no evidence"], None)
+    side_legend(ax, handles, [*names, "no evidence"], None)

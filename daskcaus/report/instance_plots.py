@@ -12,14 +12,13 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from daskcaus.bags import Bags, view_of
-from daskcaus.bags.blocks import Runs
-from daskcaus.bags.positions import has_positions, positions_of
-from daskcaus.errors import InputError
+from daskcaus.bags.positions import has_positions
 from daskcaus.miml.inputs import as_bags
 from daskcaus.miml.model import MIMLModel, provenance_of
 
 from .cause_plots import chosen_labels
 from .pictures import Thumbnail, bag_positions, thumbnails_at
+from .space_plots import on_one_map, one_bag
 from .style import AS_TYPED, BLUE, GREY, PALE, axes_or_new, open_frame, require, short
 
 Draw = Callable[[NDArray, Axes], object]
@@ -152,15 +151,12 @@ def instance_scores(
     >>> ax = dc.plot.instance_scores(model, bags, 0, "alpha")
     """
     require(model, "MIMLCausal", "instance_scores")
-    bags = as_bags(bags)
-    one = (bags.loc[[bag]] if isinstance(bag, str) else bags[[bag]])[:1]
-    if not one.n_instances:
-        raise InputError(f"The bag {one.ids[0]!r} is empty, so it has no scores to draw. Choose another.")
+    one = one_bag(bags, bag)
     outcome = provenance_of(model).outcome
     expected = pd.Series(np.ravel(model.what_if(one))[-len(outcome.names) :], outcome.names)
     label = outcome.foremost(expected) if label is None else chosen_labels(model, [label])[0]
     scores = model.instance_scores(one)[label].to_numpy()
-    places = _on_one_map(one) if has_positions(one) else np.array(np.nan)
+    places = on_one_map(one) if has_positions(one) else np.array(np.nan)
     limits = outcome.score_range(scores)
     if np.isfinite(places).all():
         ax = axes_or_new(ax, 6.5, 5)
@@ -172,18 +168,6 @@ def instance_scores(
     title = f"{short(label)} in the bag {short(one.ids[0])}: {value}"
     ax.set_title(title, loc="left", size=10, **AS_TYPED)
     return ax
-
-
-def _on_one_map(one: Bags) -> NDArray:
-    """Each instance's x and y. Where a bag has several images, they lie side by side in rows."""
-    view = view_of(one)
-    places, images = positions_of(one).rows(Runs.merged(view.starts, view.sizes)).read()
-    places = places[:, :2]
-    if not images.any():
-        return places
-    places = places - pd.DataFrame(places).groupby(images).transform("min").to_numpy()
-    down, across = np.divmod(images, math.ceil(math.sqrt(images.max() + 1)))
-    return places + 1.1 * places.max(axis=0) * np.column_stack([across, down])
 
 
 def _draw_scores(ax: Axes, scores: NDArray, limits: tuple[float, float]) -> None:

@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 from daskcaus.bags import Bags
 from daskcaus.errors import InputError
 from daskcaus.miml.describe.census import kind_counts
-from daskcaus.miml.model import MIMLModel, align, fitted_of, kind_results, provenance_of, truth_of
+from daskcaus.miml.model import (
+    MIMLModel,
+    align,
+    fitted_of,
+    kind_results,
+    provenance_of,
+    term_names_of,
+    truth_of,
+)
 from daskcaus.miml.summary import in_words, judged_kinds
 from daskcaus.validation import as_names, counted, listed
 
@@ -55,7 +63,8 @@ def _chosen_kinds(model: MIMLModel, kinds: Any, labels: list[str], most: int) ->
     names = model.kinds_["name"]
     if kinds is not None:
         return kind_numbers(kinds, names), ""
-    evidence = model.effects_[model.effects_["label"].isin(labels)].groupby("kind")["marginal_p_value"].min()
+    own = model.effects_[model.effects_["label"].isin(labels)]
+    evidence = own.groupby("kind")["marginal_p_value"].min()[names.index]
     chosen = evidence.sort_values(kind="stable").index[:most].tolist()
     remark = (
         f"\nThe {most} of {len(names)} kinds that differ most with {'a' if len(labels) > 1 else 'the'} label"
@@ -140,7 +149,8 @@ def effects(model: MIMLModel, ax: Axes | None = None, *, labels: Any = None, kin
     labels : name or list of names, optional
         By default all, or the first 60.
     kinds : list of numbers or names, optional
-        By default all or, where they would take over 60 lines, each label's strongest.
+        By default all or, where they would take over 60 lines, each label's strongest. A contact is shown
+        only if it has a verdict, or is asked for.
 
     Returns
     -------
@@ -151,11 +161,15 @@ def effects(model: MIMLModel, ax: Axes | None = None, *, labels: Any = None, kin
     >>> ax = dc.plot.effects(model, labels="alpha")
     """
     require(model, "MIMLCausal", "effects")
-    chosen = kind_numbers(kinds, model.kinds_["name"])
+    chosen = kind_numbers(kinds, term_names_of(model))
     shown, remark = first_labels(model, labels)
     provenance = provenance_of(model)
     judged = judged_kinds(fitted_of(model), provenance)
     judged = judged[judged["label"].isin(shown) & judged["kind"].isin(chosen)]
+    if kinds is None:
+        is_idle = judged["is_contact"] & (judged["verdict"] == "no evidence")
+        judged = judged[judged["kind"].isin(judged.loc[~is_idle, "kind"])]
+        chosen = judged["kind"].unique().tolist()
     most = len(chosen) if kinds is not None else max(1, _MOST_EFFECTS // len(shown))
     if most < len(chosen):
         remark += f"\nThe strongest {most} of {len(chosen)} kinds"

@@ -24,6 +24,7 @@ from .instance_plots import Draw, instance_scores
 from .parts import Table, call_text, picture
 from .pictures import thumbnails_at
 from .portraits import instance_table, portraits
+from .space_page import tissue_contents
 from .vocabulary import nouns_of, reworded
 
 _FEW_BAGS = 20
@@ -38,7 +39,8 @@ _MOST_SHARES = 8
 _MOST_DOTS = 800
 _PLOTS: dict[str, Callable[..., Any]] = {"causes": cause_plots.causes, "effects": kind_plots.effects}
 _HEADLINES = {"r2": "an R²", "concordance": "a concordance", "roc_auc": "a ROC area"}
-# These say how prototypes are found, and so nothing of a model whose kinds were given.
+# These say how prototypes are found, and so nothing of a model whose kinds were given. The first also
+# counts niches.
 _OF_PROTOTYPES = ("n_prototypes", "scaling", "similarity", "width")
 _METRICS = {
     "concordance": "How often the first of two to have the event had the higher risk. Chance: 0.5; best: 1.",
@@ -62,6 +64,7 @@ _METRICS = {
 
 def miml_contents(model: MIMLModel, data: Any, evaluation: Any, draw: Draw | None) -> dict[str, Any]:
     provenance = provenance_of(model)
+    fitted = fitted_of(model)
     outcome = provenance.outcome
     if evaluation is not None and not isinstance(evaluation, Evaluation):
         raise InputError(
@@ -74,17 +77,18 @@ def miml_contents(model: MIMLModel, data: Any, evaluation: Any, draw: Draw | Non
     labels = [
         _label(model, name, judged[judged["label"] == name], keys, shown) for name in model.label_names_
     ]
-    if shown is not None and has_positions(shown):
+    if shown is not None and has_positions(shown) and not provenance.spatial:
         for label in [label for label in labels if label["surest_bag"] is not None][:_MOST_MAPS]:
             label["map"] = picture(instance_scores(model, shown, label["surest_bag"], label["name"]))
     is_whole = not provenance.lacks
     if shown is not None and is_whole:
         _add_share_pictures(model, shown, labels)
-    names = shown.feature_names if shown is not None and provenance.kinds_column else provenance.feature_names
+    names = shown.feature_names if shown is not None and provenance.reads_kinds else provenance.feature_names
     has_heat_map = is_whole and draw is None and bool(names)
     parameters = provenance.parameters | {"predictors": model.predictors}
     if provenance.kinds_column:
-        parameters = {name: value for name, value in parameters.items() if name not in _OF_PROTOTYPES}
+        idle = _OF_PROTOTYPES[provenance.spatial == "niches" :]
+        parameters = {name: value for name, value in parameters.items() if name not in idle}
     design = outcome.arguments | provenance.design
     fit = ", ".join(["bags", *(f"{name}={value!r}" for name, value in design.items() if value)])
     is_training = bags is not None and _is_training(model, bags)
@@ -99,7 +103,9 @@ def miml_contents(model: MIMLModel, data: Any, evaluation: Any, draw: Draw | Non
         "n_groups": provenance.columns.get("n_groups"),
         "interactions": Table.of(interaction_table(fitted_of(model), provenance)),
         "dose_pictures": _dose_pictures(model, judged),
-        "survival_pictures": lambda: _survival_pictures(model, bags, judged),
+        "survival_pictures": lambda: _survival_pictures(model, bags, judged[~judged["is_contact"]]),
+        "tissue": tissue_contents(model, shown, judged, keys),
+        "reads_kinds": provenance.reads_kinds,
         "outcome": outcome,
         "words": outcome.words,
         "analysis": provenance.analysis,
@@ -113,7 +119,8 @@ def miml_contents(model: MIMLModel, data: Any, evaluation: Any, draw: Draw | Non
         "n_kinds": len(fitted_of(model).results.kinds),
         "is_whole": is_whole,
         "has_own_kinds": judged["name"].str.endswith("-like").any(),
-        "has_branches": fitted_of(model).results.kinds.branches is not None,
+        "has_branches": (fitted.arrangement.types if fitted.arrangement else fitted.results).kinds.branches
+        is not None,
         "kinds": kinds,
         "has_stability": judged["stability"].notna().any(),
         "causes_picture": picture(_PLOTS[provenance.analysis.plot](model)),
@@ -174,7 +181,7 @@ def _label(
         verdict: [row | {"text": in_words(row)} for row in own[own["verdict"] == verdict].to_dict("records")]
         for verdict in ["cause", "undecided", "bystander", "responds"]
     }
-    detectable, provenance = own["detectable_effect"].dropna(), provenance_of(model)
+    detectable, provenance = own.loc[~own["is_contact"], "detectable_effect"].dropna(), provenance_of(model)
     found |= {"name": name, "positives": provenance.positives[provenance.label_names.index(name)]}
     found["is_rare"] = found["positives"] < _FEW_BAGS
     found["detectable"] = detectable.agg(["median", "max"]).to_dict() if len(detectable) else None
@@ -231,8 +238,12 @@ def _add_share_pictures(model: MIMLModel, bags: Bags, labels: list[dict[str, Any
             row["kind"]
             for verdict in ("responds", "cause", "undecided", "bystander")
             for row in label[verdict]
+            if not row["is_contact"]
         ]
-        label["shares"] = picture(kind_plots.shares(model, bags, label["name"], kinds=kinds[:_MOST_SHARES]))
+        if kinds:
+            label["shares"] = picture(
+                kind_plots.shares(model, bags, label["name"], kinds=kinds[:_MOST_SHARES])
+            )
 
 
 def _dose_pictures(model: MIMLModel, judged: pd.DataFrame) -> list[str]:

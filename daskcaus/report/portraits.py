@@ -32,6 +32,8 @@ def portraits(
         "verdict", key=lambda verdicts: ~verdicts.isin(["cause", "responds"]), kind="stable"
     )
     found = found.drop_duplicates("group")
+    contacts = {row.group: _contact_portrait(model, row) for row in found[found["is_contact"]].itertuples()}
+    found = found[~found["is_contact"]]
     description = None
     if bags is not None and len(found):
         description = description_of(model, bags, found["kind"], _N_EXEMPLARS)
@@ -50,7 +52,14 @@ def portraits(
                 instances = instances_at(bags, nearest)
                 said["pictures"] = [] if draw else thumbnails_at(bags, nearest)
         kinds[row.group] = _portrait(model, row, nearest, instances, draw if is_drawn else None) | said
-    return kinds
+    return kinds | contacts
+
+
+def _contact_portrait(model: MIMLModel, row: Any) -> dict[str, Any]:
+    nothing = dict.fromkeys(
+        ["gist", "mark", "traits", "phrases", "shares", "nearest", "strip", "thumbnail"], ""
+    )
+    return nothing | {"pictures": [], "contact": model.contacts_.loc[row.kind].to_dict()}
 
 
 def _without_paths(description: Description, column: str | None) -> Description:
@@ -63,8 +72,8 @@ def _without_paths(description: Description, column: str | None) -> Description:
 def _portrait(
     model: MIMLModel, row: Any, nearest: pd.DataFrame, instances: np.ndarray, draw: Draw | None
 ) -> dict[str, Any]:
-    traits = {} if draw or provenance_of(model).kinds_column else _traits(model, row.group)
-    if provenance_of(model).kinds_column:
+    traits = {} if draw or provenance_of(model).reads_kinds else _traits(model, row.group)
+    if provenance_of(model).reads_kinds:
         nearest = nearest.drop(columns="distance").rename(
             columns={"bag": nouns_of(provenance_of(model)).get("bag", "bag")}
         )
@@ -73,6 +82,7 @@ def _portrait(
     return {
         "gist": ", ".join(list(traits)[:2]),
         "mark": "",
+        "contact": None,
         "traits": [f"{trait} ({values})" for trait, values in traits.items()],
         "phrases": {},
         "shares": None if np.isnan(shares["bags"]) else shares,

@@ -72,6 +72,15 @@ def open_frame(ax: Axes, *sides: str) -> None:
     ax.tick_params(color=GREY)
 
 
+def side_legend(ax: Axes, handles: Sequence[Any], names: list[str], title: str | None, **place: Any) -> None:
+    """Its names are shown as typed, even those that start with an underscore."""
+    place = place or {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    look: dict[str, Any] = {"fontsize": 8, "labelspacing": 0.2, "title_fontsize": 8, "frameon": False}
+    legend = ax.legend(handles, [" "] * len(names), title=title, **place, **look)
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set(text=name, **AS_TYPED)
+
+
 def is_a(model: Any, kind: str) -> bool:
     """By name, so that drawing one kind of model never imports the other."""
     names = [base.__name__ for base in type(model).__mro__]

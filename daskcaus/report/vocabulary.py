@@ -29,8 +29,9 @@ _WORDS = re.compile(
 
 def nouns_of(provenance: "Provenance") -> dict[str, str]:
     """By our own singular. Kinds that were learned keep our words, since the page must tell how."""
+    of_niches = {"kind of instance": "niche", "kind": "niche"} if provenance.spatial == "niches" else {}
     if provenance.kinds_column is None:
-        return {}
+        return of_niches
     nouns = {}
     if any(
         _CELLS.search(name_words(name))
@@ -41,7 +42,7 @@ def nouns_of(provenance: "Provenance") -> dict[str, str]:
     for ours, column in [("bag", "id"), ("group of bags", "groups")]:
         if found := _UNITS.search(name_words(provenance.columns.get(column) or "")):
             nouns[ours] = found[1]
-    return nouns
+    return nouns | of_niches
 
 
 def reworded(text: str, nouns: Mapping[str, str]) -> str:

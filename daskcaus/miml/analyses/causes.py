@@ -175,6 +175,7 @@ class CauseAnalysis(Analysis):
     def legend(self, outcome: Outcome) -> dict[str, str]:
         return {
             "effect": f"{outcome.words.effect} when the kind is removed, or halved, in bags that hold it",
+            "separation": "the two kinds touch less, by one standard deviation among the bags; amounts stay",
             "marginal q": "the q-value when other kinds aren't held fixed, which shows mere association",
             "E-value": "the risk ratio that an unmeasured confounder would need to explain the effect away",
             "stability": "the share of refits on half of the bags that find the cause again",

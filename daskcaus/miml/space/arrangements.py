@@ -18,6 +18,8 @@ from ..ragged import Ragged
 from .neighbours import SURROUNDING, TOUCHING, neighbourhoods
 from .tissue import Image, Tissue
 
+_LEAST_NAMED = 0.1
+
 
 @dataclass(frozen=True)
 class Types:
@@ -55,16 +57,21 @@ class Niches(Arrangement):
 
     @property
     def names(self) -> list[str]:
-        """By their two commonest types, or as many more as tell them apart."""
-        ranked = np.argsort(-self.make_up, axis=1, kind="stable")
-        parts = [
-            [f"{shares[each]:.0%} {self.types.names[each]}" for each in order if shares[each] >= 0.005]
-            for shares, order in zip(self.make_up, ranked, strict=True)
-        ]
-        names = pd.Series([", ".join(own[:2]) for own in parts])
-        for others in ([", ".join(own[:3]) for own in parts], names + [f" ({n})" for n in names.index]):
-            names = names.mask(names.duplicated(keep=False), pd.Series(others))
-        return names.tolist()
+        """By their commonest type, the next if it is a tenth, and a third or a number to tell them apart."""
+        ranked = np.argsort(-self.make_up, axis=1, kind="stable")[:, :3]
+        shares = np.take_along_axis(self.make_up, ranked, axis=1)
+
+        def named(niche: int, n_types: int) -> str:
+            pairs = zip(shares[niche], self.types.names[ranked[niche, :n_types]], strict=False)
+            return ", ".join(f"{share:.0%} {name}" for share, name in pairs)
+
+        names = pd.Series(
+            [named(niche, 1 + np.sum(own[1:2] >= _LEAST_NAMED)) for niche, own in enumerate(shares)]
+        )
+        names = names.mask(names.duplicated(keep=False), [named(niche, 3) for niche in names.index])
+        return names.mask(
+            names.duplicated(keep=False), names + [f" ({niche})" for niche in names.index]
+        ).tolist()
 
     def read(self, tissue: Tissue) -> Bags:
         return tissue.sorted_into(self.names, _nearest_niches, self.make_up)

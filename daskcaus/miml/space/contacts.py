@@ -152,6 +152,20 @@ def _log_squares(table: BlockCounts, n_kinds: int) -> NDArray:
     return np.bincount(ratios.indices, np.log(ratios.data) ** 2, ratios.shape[1])
 
 
+def _ratios(block: TissueBlock, pairs: NDArray) -> NDArray:
+    observed, expected = touching(block).of(pairs)
+    return observed / np.where(expected > 0, expected, np.nan)
+
+
+def plain_ratios(tissue: Tissue, pairs: NDArray) -> NDArray:
+    """Of shape (bags, pairs), with no shrinkage, and with NaN where a bag lacks either kind."""
+    ratios = np.empty((len(tissue.bags), len(pairs)))
+    parts = fan_out_iter(_ratios, [(block, pairs) for block in tissue.blocks], stage="neighbours")
+    for block, part in zip(tissue.blocks, parts, strict=True):
+        ratios[block.positions] = part
+    return ratios
+
+
 def _geometry(totals: NDArray) -> NDArray:
     """Each bag's spacing and its share of edges, about their means."""
     n_linked = totals[:, :1]

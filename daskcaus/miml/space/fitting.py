@@ -74,7 +74,10 @@ def fit_contacts(cohort: Cohort, recipe: Recipe, checkpoint: Checkpoint) -> Fitt
     assert found.contacts is not None
     marks = Marks(types, found.contacts.pairs[found.contacts.marked])
     source = _MarkedKinds(replace(cohort, bags=marks.read(tissue)), _as_given(recipe), marks=marks)
-    return _with_arrangement(pipeline.concluded(Stages(source, checkpoint), found), marks, typed)
+    fitted = pipeline.concluded(Stages(source, checkpoint), found)
+    # The graph is among the amounts, so a contact's prototype has no links.
+    fit = replace(fitted.fit, matrix=np.pad(found.matrix, (0, len(marks.pairs))))
+    return _with_arrangement(fitted._replace(fit=fit), marks, typed)
 
 
 def contact_findings(typed: Stages, tissue: Tissue, pairs: NDArray | None = None) -> Discovery:
