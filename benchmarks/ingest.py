@@ -1,10 +1,12 @@
 """Ingest against the bare read of the same file by pyarrow (or h5py), in time and peak memory.
 
 python -m benchmarks.ingest
+python -m benchmarks.ingest --workers 1 2  # 2,000 .h5 files, on clusters of these sizes
 """
 
 import argparse
 import multiprocessing
+import os
 import shutil
 import tempfile
 import time
@@ -40,6 +42,9 @@ CASES = {
     "shuffled": Case("Parquet, rows shuffled", "shuffled.parquet"),
     "h5": Case("folder of .h5", "slides", 512, 5000),
 }
+
+
+MANY_FILES = Case("folder of .h5", "slides", 512, 500)
 
 
 def tables(case, n_rows):
@@ -137,12 +142,45 @@ def compare(case, millions, repeats):
     ]
 
 
+def on_workers(counts, repeats):
+    """Each cluster is started anew for each repeat, and in turn, so that all meet the same machine."""
+    seconds = {count: [] for count in counts}
+    manifests = set()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, MANY_FILES.file)
+        write_input(path, MANY_FILES, 2000 * MANY_FILES.bag_size * MANY_FILES.n_features)
+        os.sync()
+        store = path.with_name("bags.zarr")
+        for count in counts * repeats:
+            with dc.connect(workers=count, memory_limit="2GB"):
+                ingest(path)  # Workers import what they need, and the files come into the cache.
+                shutil.rmtree(store)
+                start, busy = time.perf_counter(), time.process_time()
+                ingest(path)
+                seconds[count].append((time.perf_counter() - start, time.process_time() - busy))
+            manifests.add((store / "zarr.json").read_bytes())
+            shutil.rmtree(store)
+    print("| workers | best, s | the client's CPU, s | times the first | every run, s |")
+    print("|---" * 5 + "|")
+    for count, runs in seconds.items():
+        best, busy = min(runs)
+        every = ", ".join(f"{wall:.1f}" for wall, _ in runs)
+        print(f"| {count} | {best:.2f} | {busy:.2f} | {min(seconds[counts[0]])[0] / best:.2f} | {every} |")
+    print(f"Different stores: {len(manifests)}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--millions", type=int, nargs="+", default=[64], help="of feature values in a file")
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=list(CASES))
     parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument(
+        "--workers", type=int, nargs="+", help="time 2,000 .h5 files on clusters of these sizes"
+    )
     options = parser.parse_args()
+    if options.workers:
+        on_workers(options.workers, options.repeats)
+        return
     print("| input | a bag | file, MB | bare read, s | ingest, s | ratio | bare read, MB | ingest, MB |")
     print("|---" * 8 + "|")
     for name in options.cases:

@@ -1,7 +1,9 @@
 """Building a collection from a stream of rows, in memory or straight into a store."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from contextlib import AbstractContextManager
+from functools import reduce
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,17 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from daskcaus.errors import InputError
-from daskcaus.storage import Appender, PathLike, StoreWriter, checksum, digest
+from daskcaus.storage import (
+    Appender,
+    MisplacedPart,
+    PartAppender,
+    PathLike,
+    StoreFiles,
+    StoreWriter,
+    WrittenPart,
+    checksum,
+    digest,
+)
 
 from . import per_bag, per_instance
 from .arrays import FORMAT_VERSION, KIND, SPARSE_ARRAYS, BagArrays, MemoryArrays, encode_column
@@ -28,6 +40,9 @@ class _MemoryAppender:
     def convert(self, conversion: Callable[[NDArray], NDArray]) -> None:
         self.parts = [conversion(part) for part in self.parts]
 
+    def checksum(self) -> int:
+        return reduce(lambda earlier, part: checksum(part, earlier), self.parts, 0)
+
     def gather(self) -> NDArray:
         """Join the parts, letting go of each, so that the rows are never held twice."""
         shape = (sum(map(len, self.parts)), *self.parts[0].shape[1:])
@@ -37,6 +52,17 @@ class _MemoryAppender:
             whole[stop - len(part) : stop] = part
             stop -= len(part)
         return whole
+
+
+class WrittenRows(NamedTuple):
+    """What a `PartWriter` has done. `start` counts the rows and the sparse values before its own."""
+
+    start: tuple[int, int]
+    n_rows: int
+    n_sparse_values: int
+    like: dict[str, NDArray]
+    columns: dict[str, str]
+    arrays: dict[str, WrittenPart]
 
 
 class BagWriter:
@@ -53,11 +79,10 @@ class BagWriter:
         self._appenders: dict[str, Appender | _MemoryAppender] = {}
         self._like: dict[str, NDArray] = {}  # no rows, but the width and type of each array
         self._columns: dict[str, str] = {}
+        self._keeps_any_type = path is None
         self._n_rows = 0
         self._is_sparse = False
         self._n_sparse_values = 0
-        self._checksum = 0
-        self._sparse_checksums = dict.fromkeys(SPARSE_ARRAYS, 0)
 
     def __enter__(self) -> Self:
         if self._store is not None:
@@ -93,13 +118,54 @@ class BagWriter:
             )
         features = self._like_earlier(features, place)
         if isinstance(features, np.ndarray):
-            features = np.ascontiguousarray(features)
             self._appenders["instances"].append(features)
-            self._checksum = checksum(features, self._checksum)
         else:
             self._append_sparse(features)
         self._append_columns({} if columns is None else columns, n_rows, f"The batch from {place(0)}")
         self._n_rows += n_rows
+
+    def reopen(self) -> BagArrays:
+        """Go on from the last row of the collection at the path, which is returned."""
+        assert self._store is not None
+        stored = BagArrays.open(self._store.location.name)
+        if n_rows := stored.attributes["n_instances"]:
+            self._n_rows = n_rows
+            self._is_sparse = stored.is_sparse
+            self._columns = dict(stored.attributes["instance_columns"])
+            for array in (*(SPARSE_ARRAYS if stored.is_sparse else ["instances"]), *self._columns.values()):
+                self._appenders[array] = self._store.extender(array)
+                self._like[array] = stored.arrays.rows(array).read(0, 0)
+            self._like["instances"] = stored.instances.read(0, 0)
+            if stored.is_sparse:
+                self._n_sparse_values = int(stored.arrays.rows(SPARSE_ARRAYS[-1]).read(n_rows, n_rows + 1)[0])
+        return stored
+
+    def delegated(self) -> AbstractContextManager[StoreFiles]:
+        """What a `PartWriter` needs to write into this one's store."""
+        assert self._store is not None
+        return self._store.delegated()
+
+    def adopt(self, rows: WrittenRows) -> None:
+        """Take in what a `PartWriter` was given, as if it had been appended here."""
+        if not rows.n_rows:
+            return
+        if not self._n_rows:
+            self._columns = rows.columns
+            if "instances" not in rows.arrays:
+                self._start_sparse(rows.like["instances"])
+            for array in [name for name in rows.arrays if name not in self._like]:
+                self._start(array, rows.like[array])
+        is_alike = rows.columns == self._columns and all(
+            array in self._like
+            and (like.dtype, like.shape) == (self._like[array].dtype, self._like[array].shape)
+            for array, like in rows.like.items()
+        )
+        if not is_alike or rows.start != (self._n_rows, self._n_sparse_values):
+            raise MisplacedPart
+        for array, part in rows.arrays.items():
+            cast(Appender, self._appenders[array]).adopt(part)
+        self._n_rows += rows.n_rows
+        self._n_sparse_values += rows.n_sparse_values
 
     def finish(
         self,
@@ -142,7 +208,10 @@ class BagWriter:
             attributes["sparse"] = True
         if weights in self._columns:
             attributes |= {"weights": weights, "kinds": kinds}
-        checksums = self._sparse_checksums if self._is_sparse else self._checksum
+        sparse_checksums = {
+            name: self._appenders[name].checksum() for name in SPARSE_ARRAYS * self._is_sparse
+        }
+        checksums = sparse_checksums or self._appenders["instances"].checksum()
         attributes["fingerprint"] = digest(checksums, attributes, arrays)
         if reading:
             attributes["reading"] = dict(reading)
@@ -160,18 +229,23 @@ class BagWriter:
 
     def _start(self, array: str, like: NDArray) -> None:
         self._like[array] = like = like[:0].copy()
-        if self._store is None:
-            self._appenders[array] = _MemoryAppender()
-        else:
-            sharded = array in ("instances", *SPARSE_ARRAYS) and all(like.shape[1:])
-            self._appenders[array] = self._store.appender(array, like, sharded=sharded)
+        sharded = array in ("instances", *SPARSE_ARRAYS) and all(like.shape[1:])
+        self._appenders[array] = self._appender(array, like, sharded)
         self._appenders[array].append(like)
+
+    def _appender(self, array: str, like: NDArray, sharded: bool) -> Appender | _MemoryAppender:
+        return (
+            _MemoryAppender() if self._store is None else self._store.appender(array, like, sharded=sharded)
+        )
 
     def _start_sparse(self, like: NDArray) -> None:
         self._is_sparse, self._like["instances"] = True, like
         types = (like.dtype, np.min_scalar_type(like.shape[1] - 1), np.dtype(np.int64))
         for array, dtype in zip(SPARSE_ARRAYS, types, strict=True):
             self._start(array, np.zeros(0, dtype))
+        self._start_indptr()
+
+    def _start_indptr(self) -> None:
         self._appenders[SPARSE_ARRAYS[-1]].append(np.zeros(1, np.int64))
 
     def _append_sparse(self, rows: sparse.csr_array) -> None:
@@ -179,7 +253,6 @@ class BagWriter:
         parts = (np.ascontiguousarray(rows.data), indices, rows.indptr[1:] + np.int64(self._n_sparse_values))
         for array, values in zip(SPARSE_ARRAYS, parts, strict=True):
             self._appenders[array].append(values)
-            self._sparse_checksums[array] = checksum(values, self._sparse_checksums[array])
         self._n_sparse_values += rows.nnz
 
     def _like_earlier(self, features: Matrix, place: Callable[[int], str]) -> Matrix:
@@ -195,20 +268,20 @@ class BagWriter:
                 "before it. Every instance needs the same features."
             )
         features = as_csr(features) if self._is_sparse else as_dense(features)
-        if self._store is None or features.dtype == like.dtype:
+        if self._keeps_any_type or features.dtype == like.dtype:
             return features
         values = held_values(features)
         with np.errstate(over="ignore"):
-            cast = values.astype(like.dtype)
+            stored = values.astype(like.dtype)
         # Rounding to single precision is harmless, since distances are computed in it.
-        lost = cast != values if like.dtype == np.float16 else np.isinf(cast)
+        lost = stored != values if like.dtype == np.float16 else np.isinf(stored)
         if lost.any():
             raise InputError(
                 f"The store holds {like.dtype}, as its first instances do, but "
                 f"{place(place_of(features, int(lost.argmax()))[0])} needs {features.dtype}. "
                 "Give every bag one type."
             )
-        return with_values(features, cast)
+        return with_values(features, stored)
 
     def _append_columns(self, columns: Mapping[str, ArrayLike], n_rows: int, owner: str) -> None:
         given = {str(name): per_instance.as_column(v, name, n_rows, owner) for name, v in columns.items()}
@@ -246,6 +319,31 @@ class BagWriter:
                 f"The instance labels have {like.shape[1]} columns, but there are {len(label_names)} labels. "
                 "Give a column per label, in the labels' order, or one label name per instance."
             )
+
+
+class PartWriter(BagWriter):
+    """In a task, writes the rows that follow so many rows and sparse values of another writer's store."""
+
+    def __init__(self, files: StoreFiles, start: tuple[int, int]) -> None:
+        super().__init__()
+        self._files = files
+        self._first = start
+        self._n_sparse_values = start[1]
+        self._keeps_any_type = False
+
+    def written(self) -> WrittenRows:
+        arrays = {name: cast(PartAppender, each).written() for name, each in self._appenders.items()}
+        like = {name: values for name, values in self._like.items() if name != "empty"}
+        n_sparse_values = self._n_sparse_values - self._first[1]
+        return WrittenRows(self._first, self._n_rows, n_sparse_values, like, self._columns, arrays)
+
+    def _appender(self, array: str, like: NDArray, sharded: bool) -> PartAppender:
+        row, value = self._first
+        first = dict(zip(SPARSE_ARRAYS, (value, value, row + 1), strict=True)).get(array, row)
+        return self._files.part_appender(array, like, first, sharded=sharded)
+
+    def _start_indptr(self) -> None:
+        """Its first zero is the other writer's."""
 
 
 def _describe_bags(

@@ -22,25 +22,32 @@ if TYPE_CHECKING:
 @click.argument("source")
 @click.option("-o", "--output", required=True, metavar="STORE", help="A new folder or s3:// address.")
 @click.option("--overwrite", is_flag=True, help="Replace a store of bags that is already there.")
+@click.option("--append", is_flag=True, help="Add to the bags that are already there.")
 @reading_options
 @compute_options
 def ingest(
-    source: str, output: str, overwrite: bool, open_data: DataOpener, seed: int, cluster: Cluster
+    source: str,
+    output: str,
+    overwrite: bool,
+    append: bool,
+    open_data: DataOpener,
+    seed: int,
+    cluster: Cluster,
 ) -> None:
     """Read SOURCE into a store of bags, all or nothing, and describe it.
 
     SOURCE is a table with a row per instance (CSV, TSV, Parquet, Excel, Stata, SPSS, SAS); a folder with a
     table or an .fcs, .h5 or .npy file per bag; AnnData or MuData as .h5ad, .h5mu or Zarr (--features
     rna/X_pca picks a matrix); or an ARFF, MATLAB or C4.5 file. It may be larger than memory. Workers read
-    a folder's .fcs, .h5 or .npy files.
+    and store a folder's .fcs, .h5 or .npy files, Parquet and AnnData.
     """
     from ..bags.readers.checks import label_warnings
     from ..bags.readers.formats.detect import is_read_in_parallel
     from ..storage import check_writable
 
-    check_writable(output, overwrite, kind="bags")
-    with cluster() if cluster.scheduler or is_read_in_parallel(source) else nullcontext():
-        bags = open_data(source, labels_needed=False, store=output, overwrite=overwrite)
+    check_writable(output, overwrite or append, kind="bags")
+    with cluster() if cluster.scheduler or cluster.workers or is_read_in_parallel(source) else nullcontext():
+        bags = open_data(source, labels_needed=False, store=output, overwrite=overwrite, append=append)
     for message in label_warnings(bags):
         warnings.warn(message, DaskcausWarning, stacklevel=1)
     click.echo(_as_text(f"Wrote {output}", bags))

@@ -1,6 +1,6 @@
 """Versioned, checksummed, all-or-nothing Zarr groups, for bags, models and checkpoints."""
 
-from .appender import Appender
+from .appender import Appender, MisplacedPart, PartAppender, WrittenPart
 from .checkpoint import Checkpoint, staged
 from .digest import digest
 from .lineage import Lineage
@@ -9,18 +9,22 @@ from .migrations import FORMAT_VERSIONS, load_current
 from .reader import StoreReader, load_arrays, stored_kind
 from .records import Record
 from .shards import ShardedRows, checksum
-from .writer import StoreWriter, check_writable, reserved, save_arrays
+from .writer import StoreFiles, StoreWriter, check_writable, reserved, rows_per_shard, save_arrays
 
 __all__ = [
     "FORMAT_VERSIONS",
     "Appender",
     "Checkpoint",
     "Lineage",
+    "MisplacedPart",
+    "PartAppender",
     "PathLike",
     "Record",
     "ShardedRows",
+    "StoreFiles",
     "StoreReader",
     "StoreWriter",
+    "WrittenPart",
     "check_file_writable",
     "check_writable",
     "checksum",
@@ -28,6 +32,7 @@ __all__ = [
     "load_arrays",
     "load_current",
     "reserved",
+    "rows_per_shard",
     "save_arrays",
     "staged",
     "stored_kind",

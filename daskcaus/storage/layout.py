@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 TEXT = "string"
+# Ends the name of a file that has grown, until a manifest that lists its new rows is in place.
+GROWN = ".grown"
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class ArrayLayout:
         if 0 in self.shape:
             return 0
         return -(-self.shape[0] // self.chunk_rows) if self.shape else 1
+
+    @property
+    def rows_per_file(self) -> int:
+        return self.chunk_rows * (self.chunks_per_shard or 1)
 
     def key(self, file: int) -> str:
         """The path, inside the store, of a chunk or shard."""
@@ -102,6 +108,10 @@ class ArrayLayout:
         metadata: Any = layout.metadata()
         array = zarr.AsyncArray(metadata, path, config={"write_empty_chunks": True})
         return zarr.Array(array), layout.key(0)
+
+
+def other_separator(separator: str) -> str:
+    return "." if separator == "/" else "/"
 
 
 def dtype_name(values: NDArray) -> str:

@@ -154,6 +154,10 @@ class Location:
             with suppress(OSError):
                 partial.unlink()
 
+    def move(self, key: str, to: str) -> None:
+        with self._as_store_error("write"):
+            self._fs.mv(self._path(key), self._path(to))
+
     def delete(self, key: str) -> None:
         with self._as_store_error("write"), suppress(FileNotFoundError):
             self._fs.rm_file(self._path(key))

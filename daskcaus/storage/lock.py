@@ -33,20 +33,20 @@ class WriterLock:
 
     def __init__(self, location: Location) -> None:
         self._location = location
-        self._key = _new_key()
+        self.key = _new_key()
         self._released = threading.Event()
         self._heartbeat = threading.Thread(target=self._beat, daemon=True, name="daskcaus-writer-lock")
 
     def acquire(self, *, wait: bool) -> bool:
         """Take the lock, or else wait for it or raise. Return whether a dead writer had been here."""
         for attempt in itertools.count(1):
-            self._location.write(self._key)
-            others = [n for n in self._location.names() if n.startswith(LOCK_PREFIX) and n != self._key]
+            self._location.write(self.key)
+            others = [n for n in self._location.names() if n.startswith(LOCK_PREFIX) and n != self.key]
             n_alive = sum(map(self._is_alive, others))
             if not n_alive:
                 break
-            self._location.delete(self._key)
-            self._key = _new_key()  # Whoever saw the old one vanish may yet delete it as a dead writer's.
+            self._location.delete(self.key)
+            self.key = _new_key()  # Whoever saw the old one vanish may yet delete it as a dead writer's.
             if attempt == _ATTEMPTS:
                 busy = f"Another process is writing {self._location}."
                 expiry = f"If it died on another machine, its lock expires within {EXPIRY_SECONDS} seconds."
@@ -61,7 +61,7 @@ class WriterLock:
         return bool(others)
 
     def is_held(self) -> bool:
-        return self._location.exists(self._key)
+        return self._location.exists(self.key)
 
     def release(self, *, tidy: bool = True) -> None:
         """Let go. Unless all is tidy, leave a void lock, which tells the next writer to clean up."""
@@ -70,13 +70,13 @@ class WriterLock:
             self._heartbeat.join()
         if not tidy:
             self._location.write(VOID_LOCK)
-        self._location.delete(self._key)
+        self._location.delete(self.key)
 
     def _beat(self) -> None:
         while not self._released.wait(HEARTBEAT_SECONDS):
             with suppress(StoreError):  # the writer's own next operation will report the trouble
                 if self.is_held():
-                    self._location.write(self._key)
+                    self._location.write(self.key)
 
     def _is_alive(self, key: str) -> bool:
         machine, *process = key.removeprefix(LOCK_PREFIX).split("-")
@@ -85,7 +85,7 @@ class WriterLock:
         if machine == _machine():
             return _start_time(int(process[0])) == process[1]
         # Both times come from the file server, so the machines' clocks need not agree.
-        now, then = self._location.modified(self._key), self._location.modified(key)
+        now, then = self._location.modified(self.key), self._location.modified(key)
         return then is not None and (now is None or now - then < EXPIRY_SECONDS)
 
 

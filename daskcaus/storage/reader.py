@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from daskcaus.errors import StoreError
@@ -10,7 +9,7 @@ from daskcaus.errors import StoreError
 from .location import Location, PathLike
 from .lock import LOCK_PREFIX
 from .manifest import MANIFEST, Manifest, check_version, describe_kind, read_manifest
-from .shards import ShardedRows, bad_chunk, checksum
+from .shards import ChunkedRows, ShardedRows, stored_rows
 
 
 class StoreReader:
@@ -25,40 +24,12 @@ class StoreReader:
 
     def read(self, name: str) -> NDArray:
         """A whole unsharded array. Text comes as an object array of str."""
-        layout = self.manifest.layouts[name]
-        chunks = ChunkedRows(self.location, layout, dict(enumerate(self.manifest.checksums[name])))
-        if layout.n_chunks == 1:
-            return chunks.chunk(0)
-        out = np.empty(layout.shape, layout.numpy_dtype)
-        for chunk in range(layout.n_chunks):
-            out[chunk * layout.chunk_rows :][: layout.chunk_rows] = chunks.chunk(chunk)
-        return out
+        checksums = dict(enumerate(self.manifest.checksums[name]))
+        return ChunkedRows(self.location, self.manifest.layouts[name], checksums).whole()
 
     def rows(self, name: str) -> ShardedRows:
         """An array, to be read a few rows at a time."""
-        layout = self.manifest.layouts[name]
-        variant = ShardedRows if layout.chunks_per_shard else ChunkedRows
-        return variant(self.location, layout, dict(enumerate(self.manifest.checksums[name])))
-
-
-class ChunkedRows(ShardedRows):
-    """Reads rows of an array whose every chunk is a compressed file."""
-
-    def chunk(self, chunk: int) -> NDArray:
-        file = self.location.read(self.layout.key(chunk))
-        if file is None or not is_intact(file, self.checksums[chunk]):
-            raise bad_chunk(self.location, self.layout, chunk)
-        return self.layout.decode(chunk, file)
-
-    def _fill(self, buffer: NDArray, chunks: list[int]) -> None:
-        for slot, chunk in enumerate(chunks):
-            rows = self.chunk(chunk)
-            buffer[slot, : len(rows)] = rows
-
-
-def is_intact(file: bytes, expected: int) -> bool:
-    """Whether a chunk's file ends in the expected checksum, and its contents match it."""
-    return checksum(file[:-4]) == int.from_bytes(file[-4:], "little") == expected
+        return stored_rows(self.location, self.manifest.layouts[name], self.manifest.checksums[name])
 
 
 def load_arrays(

@@ -1,7 +1,7 @@
 """What every kind of table offers: its column names, its first rows, and its cells batch by batch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -71,6 +71,10 @@ class TableReader(ABC):
     @abstractmethod
     def batches(self, numbers: Collection[str] = (), decimal: str = ".") -> Iterator[Batch]:
         """Yield all rows. The columns named in `numbers` may come as floats where that is quicker."""
+
+    def parts(self) -> list[tuple[Callable[[], Iterator[Batch]], int]]:
+        """If tasks can share the reading: for each, what yields its batches, and their number of rows."""
+        return []
 
     def place(self, line: int, column: str | None = None) -> str:
         return f"{self.name}, {self.row_word} {line}" + ("" if column is None else f", column {column!r}")

@@ -35,8 +35,10 @@ class TypedTable(TableReader):
     def _parts(self, n_rows: int) -> Iterator[pa.Table]: ...
 
     def batches(self, numbers: Collection[str] = (), decimal: str = ".") -> Iterator[Batch]:
-        line = 1
-        for part in self._parts(self._batch_rows):
+        return self._batches_of(self._parts(self._batch_rows), 1)
+
+    def _batches_of(self, parts: Iterator[pa.Table], line: int) -> Iterator[Batch]:
+        for part in parts:
             if len(part):
                 yield self._batch(part, line)
             line += len(part)

@@ -12,7 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import IO, Any
 
 import fsspec
@@ -38,16 +38,20 @@ def is_compressed(path: str) -> bool:
 
 def suffix_of(path: str) -> str:
     """The extension in lower case, looking past that of a compressed file."""
-    return _plain_name(path).suffix.lower()
+    return _stem_and_suffix(path)[1].lower()
 
 
 def stem_of(path: str) -> str:
     """The file's name without `suffix_of` and what follows it."""
-    return _plain_name(path).stem
+    return _stem_and_suffix(path)[0]
 
 
-def _plain_name(path: str) -> PurePath:
-    return PurePath(PurePath(path).stem if is_compressed(path) else path)
+def _stem_and_suffix(path: str) -> tuple[str, str]:
+    """As pathlib has them, which would take most of the time of listing a folder of many files."""
+    name = os.path.basename(path.rstrip("/"))  # noqa: PTH119
+    name = name.rpartition(".")[0] if is_compressed(name) else name
+    stem, dot, suffix = name.rpartition(".")
+    return (stem, dot + suffix) if stem and suffix else (name, "")
 
 
 def locate(path: str) -> tuple[fsspec.AbstractFileSystem, str]:
@@ -96,8 +100,17 @@ def files_below(path: str) -> list[str]:
         here = Path(folder)
         above = {each.resolve() for each in (here, *here.parents)}
         inner[:] = [name for name in inner if (here / name).resolve() not in above]  # or it would loop
-        files += [(here / name).as_posix() for name in names]
+        prefix = here.as_posix().rstrip("/")
+        files += [f"{prefix}/{name}" for name in names]
     return files
+
+
+def file_names(folder: str) -> list[str]:
+    """The names of the files directly in a folder."""
+    filesystem, root = locate(folder)
+    if isinstance(filesystem, LocalFileSystem):  # fsspec would ask for each file's size and times.
+        return next(os.walk(root), ("", [], []))[2]
+    return [path.rpartition("/")[2] for path in filesystem.find(root, maxdepth=1)]
 
 
 def in_ranges(path: str, cache: str, request_bytes: int = SMALL_REQUEST_BYTES) -> dict[str, Any]:

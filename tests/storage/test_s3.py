@@ -7,6 +7,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import pytest
 import s3fs
 from moto.server import ThreadedMotoServer
@@ -117,3 +118,17 @@ def test_models(url, name):
     model.save(url)
     attribute = "candidates_" if name == "mimlcausal" else "coassignment_"
     assert getattr(dc.load(url), attribute).equals(getattr(model, attribute))
+
+
+@pytest.mark.slow
+def test_tasks_read_and_write_there_and_bags_are_added(s3, url, monkeypatch):
+    monkeypatch.setattr("daskcaus.tables.columnar.BATCH_BYTES", 1)
+    monkeypatch.setattr("daskcaus.storage.writer.CHUNK_BYTES", 64)
+    monkeypatch.setattr("daskcaus.storage.writer.CHUNKS_PER_SHARD", 4)
+    table = pd.DataFrame(np.random.default_rng(0).random((200, 2)), columns=["f0", "f1"])
+    table["bag"] = np.arange(200) // 25
+    s3.pipe(f"{url}.parquet", table[:150].to_parquet(row_group_size=50))
+    with patch("daskcaus.bags.readers.assemble.fill_here", None):
+        dc.read_bags(f"{url}.parquet", store=url)
+    assert_same_bags(dc.read_bags(table[150:], store=url, append=True), dc.read_bags(table))
+    assert not s3.glob(f"{url}/**/*.grown")

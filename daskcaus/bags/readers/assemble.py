@@ -6,34 +6,34 @@ import weakref
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from daskcaus.errors import InputError
-from daskcaus.storage import PathLike
+from daskcaus.storage import MisplacedPart, PathLike
 from daskcaus.tables.names import match_column, option, require_column, warn
-from daskcaus.tables.placeholders import as_numbers, describe_code
+from daskcaus.tables.placeholders import describe_code
 from daskcaus.validation import quoted
 
-from ..cofactor import with_cofactor
 from ..collection import Bags, view_of
-from ..counts import whole_counts
-from ..matrices import Matrix, as_dense, bytes_of, held_values, with_values
+from ..matrices import bytes_of
 from ..writer import BagWriter
 from . import column_names
 from .base import BagReader, Piece
 from .feature_checks import instance_label_features
+from .filling import Fill, fill_here, fill_on_workers
 from .labels.joining import join_labels
 from .labels.table import BagAnnotations
 from .regroup import regrouped
 from .set_aside import CONSTANT, NO_MEASUREMENT, REPEATS_LABEL, SetAside
 from .settings import COLUMN_PARTS, NO_GROUPS, NO_IMAGES, ReadSettings, matching
+from .sieve import DroppedCodes, Sieve
 from .watch import Code, CodeWatch, StepWatch
 
 # Beyond this, bags that have no store of their own go to a temporary one.
@@ -101,12 +101,19 @@ class Assembly:
             self._reasons = self._no_measurements(StepWatch(len(self._names)), has_words=False)
         self._reasons |= self._kept_features()
         is_scattered = False
+        is_spread = store is not None
         while True:
-            pieces = regrouped(self.reader.pieces()) if is_scattered else self.reader.pieces()
             try:
-                bags = self._place(pieces, store, overwrite)
+                if is_spread and len(parts := self.reader.parts()) > 1:
+                    bags = self._write(partial(fill_on_workers, self.reader, parts), store, overwrite)
+                else:
+                    pieces = regrouped(self.reader.pieces()) if is_scattered else self.reader.pieces()
+                    bags = self._place(pieces, store, overwrite)
+            except MisplacedPart:
+                is_spread = False
             except _ScatteredRows:
                 is_scattered = True
+                is_spread = False
             except _Revised:
                 pass
             else:
@@ -120,7 +127,7 @@ class Assembly:
 
     def _place(self, pieces: Iterator[Piece], store: PathLike | None, overwrite: bool) -> Bags:
         if store is not None:
-            return self._write(pieces, store, overwrite)
+            return self._write(partial(fill_here, pieces), store, overwrite)
         held: deque[Piece] = deque()
         n_bytes = 0
         while n_bytes <= IN_MEMORY_BYTES and (piece := next(pieces, None)) is not None:
@@ -128,10 +135,10 @@ class Assembly:
             n_bytes += sum(map(bytes_of, [piece.rows, *piece.columns.values()]))
         pieces = chain((held.popleft() for _ in range(len(held))), pieces)
         if n_bytes <= IN_MEMORY_BYTES:
-            return self._write(pieces, None, False)
+            return self._write(partial(fill_here, pieces), None, False)
         folder = tempfile.mkdtemp(prefix="daskcaus-")
         try:
-            bags = self._write(pieces, f"{folder}/bags.zarr", False)
+            bags = self._write(partial(fill_here, pieces), f"{folder}/bags.zarr", False)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
@@ -139,45 +146,38 @@ class Assembly:
         weakref.finalize(view_of(bags).source.instances, shutil.rmtree, folder, ignore_errors=True)
         return bags
 
-    def _write(self, pieces: Iterator[Piece], store: PathLike | None, overwrite: bool) -> Bags:
-        reader = self.reader
-        tally = _Tally(reader)
-        aside = SetAside(self._reasons, reader.feature_names)
-        steps = StepWatch(len(self._names))
-        codes = CodeWatch(self.settings.missing_values)
-        watches_steps = not self._is_settled and reader.guesses_features(self.settings)
-        watches_codes = not self._is_settled and self.settings.missing_codes != "keep"
-        has_words = False
-        n_dropped = 0
+    def _sieve(self) -> Sieve:
+        is_dropping = self._is_settled and self.settings.missing_codes == "drop"
         wanted = None
         if self.given is not None and self.settings.unmatched == "drop":
             wanted = pa.array(self.given.labels.index, pa.string())
+        watches_steps = not self._is_settled and self.reader.guesses_features(self.settings)
+        watches_codes = not self._is_settled and self.settings.missing_codes != "keep"
+        return Sieve(
+            self.reader.name,
+            SetAside(self._reasons, self.reader.feature_names),
+            StepWatch(len(self._names)) if watches_steps else None,
+            CodeWatch(self.settings.missing_values) if watches_codes else None,
+            DroppedCodes(self.settings.missing_values, self._codes, list(self._reasons))
+            if is_dropping
+            else None,
+            self._weights,
+            (self.reader.transform.get("cofactor"), self._transform.get("cofactor")),
+            wanted,
+        )
 
-        def of_wanted(piece: Piece) -> Piece:
-            if wanted is None:
-                return piece
-            return piece.only(pc.is_in(piece.ids, wanted).to_numpy(zero_copy_only=False))
-
+    def _write(self, fill: Fill, store: PathLike | None, overwrite: bool) -> Bags:
+        reader = self.reader
+        tally = _Tally(reader)
+        sieve = self._sieve()
+        aside = sieve.aside
         with BagWriter(store, overwrite=overwrite) as writer:
-            for whole in pieces:
-                has_words |= any(values.dtype == object for values in whole.columns.values())
-                if watches_steps:
-                    steps.add(whole)
-                if watches_codes:
-                    codes.add(of_wanted(whole))
-                piece = aside.taken_from(whole)
-                if self._is_settled and self.settings.missing_codes == "drop":
-                    piece = piece.only_rows(~self._has_code(whole.rows))
-                    n_dropped += int((whole.sizes - piece.sizes).sum())
-                piece = self._weighted(piece)
-                tally.add(piece)
-                piece = of_wanted(piece)
-                writer.append(self._transformed(piece.rows), piece.columns)
+            fill(writer, sieve, tally.add)
             sizes = tally.result()
             if not sizes.any():
                 raise InputError(f"{reader.name} has no instances. Export it again with its data.")
             if not self._is_settled:
-                self._settle(self._no_measurements(steps, has_words) if watches_steps else {}, codes)
+                self._settle(sieve)
             constants = aside.per_bag_table(reader.name)
             joined = join_labels(sizes, reader, constants, self.given, self.described, self.settings)
             written = writer.finish(
@@ -190,7 +190,7 @@ class Assembly:
                 reading={
                     "id_column": reader.id_column,
                     "set_aside": {**reader.set_aside, **aside.by_name},
-                    "n_dropped": n_dropped,
+                    "n_dropped": sieve.n_dropped,
                     "is_independent": self.settings.groups == NO_GROUPS,
                     "transform": self._transform,
                     **self._column_parts(writer.column_names, aside.feature_names or []),
@@ -224,25 +224,6 @@ class Assembly:
     def _weights(self) -> str | None:
         return self.reader.weights or self.settings.weights
 
-    def _weighted(self, piece: Piece) -> Piece:
-        """With its weights checked, and without the rows that stand for no instance."""
-        name = self._weights
-        if name is None or not piece.sizes.any():
-            return piece
-        if name not in piece.columns or piece.columns[name].ndim > 1:
-            raise InputError(
-                f"{option('weights')} is {name!r}, but the per-instance columns of {self.reader.name} are "
-                f"{quoted(piece.columns, 12) or 'none'}. Name one that has a number for each row."
-            )
-
-        def place(row: int) -> str:
-            bag = piece.ids[int(np.searchsorted(np.cumsum(piece.sizes), row, "right"))]
-            return f"{self.reader.name}, bag {bag.as_py()!r}: a weight in {name!r}"
-
-        weights = whole_counts(pd.to_numeric(piece.columns[name], errors="coerce"), place)
-        piece = piece._replace(columns=piece.columns | {name: weights})
-        return piece if weights.all() else piece.only_rows(weights > 0)
-
     def _no_measurements(self, steps: StepWatch, has_words: bool) -> dict[int, str]:
         """By their names, and by as much of their values as `steps` has seen."""
         names = self._names
@@ -255,10 +236,12 @@ class Assembly:
             found.difference_update(column_names.spatial(varying) or varying)
         return {at: NO_MEASUREMENT for at, name in enumerate(names) if name in found} | constants
 
-    def _settle(self, reasons: dict[int, str], watch: CodeWatch) -> None:
+    def _settle(self, sieve: Sieve) -> None:
         """Act on what the first whole reading showed."""
-        reasons = reasons | self._kept_features()
-        self._codes = [code for code in watch.codes() if code.feature not in reasons]
+        reasons = self._no_measurements(sieve.steps, sieve.has_words) if sieve.steps else {}
+        reasons |= self._kept_features()
+        codes = sieve.codes.codes() if sieve.codes else []
+        self._codes = [code for code in codes if code.feature not in reasons]
         if self._codes and self.settings.missing_codes == "error":
             raise self._code_error()
         drops = self.settings.missing_codes == "drop" and (self._codes or self.settings.missing_values)
@@ -279,13 +262,6 @@ class Assembly:
             f"{option('missing_codes')} to 'drop' to leave those instances out, or to 'keep' if it is a "
             f"measurement; or leave the column out with {option('drop_columns')}."
         )
-
-    def _has_code(self, rows: Matrix) -> NDArray[np.bool_]:
-        rows = as_dense(rows)
-        is_code = np.isin(rows, as_numbers(self.settings.missing_values).astype(rows.dtype))
-        for code in self._codes:
-            is_code[:, code.feature] |= rows[:, code.feature] == code.value
-        return np.delete(is_code, list(self._reasons), axis=1).sum(axis=1) > 0
 
     def _set_aside_repeated_labels(self, bags: Bags) -> bool:
         if self.settings.feature_columns or self.reader.declares_features:
@@ -308,7 +284,3 @@ class Assembly:
         """A store that is read again keeps its cofactor, unless another is asked for."""
         cofactor = self.settings.cofactor
         return {**self.reader.transform, **({} if cofactor is None else {"cofactor": float(cofactor)})}
-
-    def _transformed(self, rows: Matrix) -> Matrix:
-        present = self.reader.transform.get("cofactor")
-        return with_values(rows, with_cofactor(held_values(rows), present, self._transform.get("cofactor")))

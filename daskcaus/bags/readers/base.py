@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from daskcaus.errors import InputError
+from daskcaus.storage import rows_per_shard
 from daskcaus.tables.base import Batch, MemoryTable, TableReader
 from daskcaus.tables.cells import is_text, tidy_column
 from daskcaus.tables.names import option
@@ -19,6 +20,8 @@ from ..matrices import Matrix, held_values, place_of
 from .settings import ReadSettings, positions_matching
 
 PIECE_BYTES = 16 << 20
+_FEWEST_SHARDS = 8
+_FEWEST_PARTS = 32
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -34,6 +37,7 @@ class Piece(NamedTuple):
     rows: Matrix
     columns: Columns
     continues: bool = False  # whether the first bag goes on from the piece before
+    notes: Any = None  # what its reader must hear of it, through `BagReader.note`
 
     def only(self, wanted: NDArray[np.bool_]) -> "Piece":
         if wanted.all():
@@ -47,6 +51,28 @@ class Piece(NamedTuple):
         sizes = np.bincount(owners[wanted], minlength=len(self.sizes))
         columns = {name: values[wanted] for name, values in self.columns.items()}
         return Piece(self.ids, sizes, self.rows[wanted], columns, self.continues)
+
+
+class SourcePart(NamedTuple):
+    """Consecutive rows of a source, which a task can read by itself."""
+
+    read: Callable[[], Iterable[Piece]]
+    n_rows: int
+    n_sparse_values: int = 0
+
+
+def rows_per_part(n_rows: int, row_bytes: int) -> int:
+    """Those of one shard, which a task can then write whole; or fewer, if there are few shards."""
+    per_shard = rows_per_shard(row_bytes)
+    return per_shard if n_rows >= _FEWEST_SHARDS * per_shard else min(per_shard, -(-n_rows // _FEWEST_PARTS))
+
+
+def continued(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """The pieces, each of which now knows whether it goes on with the last one's bag."""
+    last = None
+    for piece in pieces:
+        yield piece._replace(continues=piece.ids[0].as_py() == last)
+        last = piece.ids[-1].as_py()
 
 
 class BagReader(ABC):
@@ -73,6 +99,13 @@ class BagReader(ABC):
 
     @abstractmethod
     def pieces(self) -> Iterator[Piece]: ...
+
+    def parts(self) -> list[SourcePart]:
+        """The rows of `pieces`, for workers to read and store. There are none if only one process can."""
+        return []
+
+    def note(self, piece: Piece) -> None:  # noqa: B027
+        """Hear of each piece of the `parts`, in order, though without its rows."""
 
     def survey(self) -> None:
         """Make `known_ids` complete and `per_bag_table` ready, even if that takes a reading of the file."""

@@ -4,17 +4,20 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import pandas as pd
 
+from daskcaus.errors import InputError
 from daskcaus.storage import PathLike, check_writable
 from daskcaus.tables.base import TableOptions
-from daskcaus.tables.names import warn
+from daskcaus.tables.names import option, warn
 from daskcaus.validation import as_names
 
 from ..collection import Bags, open_bags, view_of
 from ..summary import as_block, column_roles
+from .appending import appended, read_like_store
 from .assemble import Assembly
 from .checks import reading_warnings
 from .formats.detect import folders_of, in_source_folder, is_store, open_reader
@@ -63,6 +66,7 @@ def read_bags(
     position_columns: str | Sequence[str] | None = None,
     positions_within: str | Sequence[str] | None = None,
     image_column: str | None = None,
+    append: bool = False,
 ) -> Bags:
     """Read bags from the files that you already have.
 
@@ -142,6 +146,9 @@ def read_bags(
     image_column : str, optional
         The column with the path of each instance's picture, which the report and ``plot.exemplars`` then
         show. Relative paths start from the table's folder or, for a DataFrame, the working folder.
+    append : bool
+        Whether to add the bags to those already in `store`, all or nothing, without rewriting those. They
+        need new ids, and the store's features and labels. `source` may then be a `Bags` too.
 
     Returns
     -------
@@ -186,11 +193,25 @@ def read_bags(
         table=TableOptions(separator, decimal, encoding, header_row, sheet),
         label_table=TableOptions(label_separator, decimal, encoding, label_header_row, label_sheet, "label_"),
     )
+    if append:
+        if store is None or overwrite:
+            raise InputError(
+                f"{option('append')} needs store=, a store to add to, and no {option('overwrite')}."
+            )
+        if not isinstance(source, Bags):
+            source = read_like_store(partial(_read, source), settings, store)
+        return appended(store, source)
     if store is not None:
         check_writable(store, overwrite, kind="bags")
+    return _read(source, settings, store, overwrite)
+
+
+def _read(
+    source: Any, settings: ReadSettings, store: PathLike | None = None, overwrite: bool = False
+) -> Bags:
     if (
-        labels is None
-        and metadata is None
+        settings.labels is None
+        and settings.metadata is None
         and store is None
         and settings == ReadSettings()
         and is_store(source)
@@ -199,8 +220,8 @@ def read_bags(
 
     reader, label_table = open_reader(source, settings)
     if isinstance(reader, FcsFolder):
-        reader.transform = {**reader.transform, "compensate": bool(compensate)}
-    if image_column is not None:
+        reader.transform = {**reader.transform, "compensate": bool(settings.compensate)}
+    if settings.image_column:
         reader.column_parts = {**reader.column_parts, "image_folders": folders_of(source)}
     grades = {
         **grades_of(source),
@@ -209,14 +230,14 @@ def read_bags(
         **grades_of(settings.labels),
     }
     settings = replace(settings, grades=grades)
-    if groups is None and reader.is_independent:
+    if settings.groups is None and reader.is_independent:
         settings = replace(settings, groups=NO_GROUPS)
-    about_bags = None if metadata is None else read_metadata(reader, settings)
+    about_bags = None if settings.metadata is None else read_metadata(reader, settings)
     described = about_bags.annotations if about_bags else None
     if described is not None:
-        require_described(pd.Index(reader.known_ids), reader.name, described, unmatched)
+        require_described(pd.Index(reader.known_ids), reader.name, described, settings.unmatched)
     given = None if label_table is None else read_labels(label_table, reader, about_bags, settings)
-    if given is not None and unmatched == "error" and reader.knows_all_ids:
+    if given is not None and settings.unmatched == "error" and reader.knows_all_ids:
         # Before reading what may be terabytes.
         require_matched(pd.Index(reader.known_ids), reader.name, given)
     bags = Assembly(reader, given, described, settings).build(store, overwrite)

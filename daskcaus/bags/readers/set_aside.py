@@ -52,6 +52,9 @@ class SetAside:
         kept = np.delete(np.arange(piece.rows.shape[1]), list(self._reasons))
         return piece._replace(rows=take_columns(piece.rows, kept), columns=piece.columns | columns)
 
+    def absorb(self, later: "SetAside") -> None:
+        self._parts += later._parts
+
     def per_bag_table(self, source: str) -> TableReader | None:
         if not self._parts:
             return None

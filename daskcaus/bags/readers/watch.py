@@ -45,7 +45,7 @@ class StepWatch:
         if not len(rows):
             return
         if self._last_row is None:
-            self._last_row = rows[0]
+            self._first_row = self._last_row = rows[0].copy()
             self._is_unix_time = _is_unix_time(rows[:_FIRST_LOOK_ROWS].astype(float))
         if len(self._followed):
             follows = np.ones(len(rows), bool)  # whether the row above is of the same bag
@@ -54,6 +54,25 @@ class StepWatch:
             self._n_bags += int((~follows).sum())
             for part in (slice(0, _FIRST_LOOK_ROWS), slice(_FIRST_LOOK_ROWS, None)):
                 self._look(rows[part], follows[part])
+
+    def absorb(self, later: "StepWatch", continues: bool) -> None:
+        """Take in what a watch saw of the next rows, whose first bag may go on from the last one here."""
+        if later._last_row is None:
+            return
+        if self._last_row is None:
+            vars(self).update(vars(later))
+            return
+        self._look(later._first_row[None], np.array([continues]))
+        self._n_bags += later._n_bags - continues
+        self._falls_between_bags |= later._falls_between_bags
+        self._n_rises += later._n_rises
+        self._n_repeats += later._n_repeats
+        self._least_step = np.minimum(self._least_step, later._least_step)
+        self._greatest_step = np.maximum(self._greatest_step, later._greatest_step)
+        self._low = np.minimum(self._low, later._low)
+        self._high = np.maximum(self._high, later._high)
+        self._followed = np.flatnonzero(self._least_step >= 0)
+        self._last_row = later._last_row
 
     def _look(self, rows: NDArray, follows: NDArray) -> None:
         if not len(rows) or self._last_row is None:
@@ -149,14 +168,31 @@ class CodeWatch:
                     next_ends[feature] = extreme(column[~is_end])
             self._extremes.append(next_ends)
 
+    def absorb(self, later: "CodeWatch") -> None:
+        """Take in what a watch saw of the next rows."""
+        if not later._n_rows:
+            return
+        self._n_rows += later._n_rows
+        sample = np.vstack(later._sample)
+        self._sample.append(
+            sample[:: 1 + len(sample) // (1 + _SAMPLE_ROWS * later._n_rows // self._n_rows)].copy()
+        )
+        self._extremes += later._extremes
+        for suspects in later._suspects.values():
+            for code in suspects.values():
+                self._suspect(code)
+
     def _may_be_codes(self, values: NDArray) -> NDArray[np.bool_]:
         return may_be_codes(values) | (np.isin(values, self._declared.astype(values.dtype)) & (values != 0))
 
     def _count(self, piece: Piece, feature: int, value: float, is_there: NDArray[np.bool_]) -> None:
         bag = piece.ids[int(np.searchsorted(np.cumsum(piece.sizes), is_there.argmax(), "right"))].as_py()
-        suspects = self._suspects.setdefault(feature, {})
-        code = suspects.get(value, Code(feature, value, 0, bag))
-        suspects[value] = code._replace(n_cells=code.n_cells + int(is_there.sum()))
+        self._suspect(Code(feature, value, int(is_there.sum()), bag))
+
+    def _suspect(self, code: Code) -> None:
+        suspects = self._suspects.setdefault(code.feature, {})
+        earlier = suspects.get(code.value, code._replace(n_cells=0))
+        suspects[code.value] = earlier._replace(n_cells=earlier.n_cells + code.n_cells)
 
     def codes(self) -> Iterator[Code]:
         """By feature. Where several lie together, as 98 and 99 do, only the outermost is counted."""

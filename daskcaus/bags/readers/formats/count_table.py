@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from daskcaus.bags import counts
 from daskcaus.bags.readers import column_names
-from daskcaus.bags.readers.base import Piece
+from daskcaus.bags.readers.base import Piece, SourcePart
 from daskcaus.bags.readers.joined_ids import with_joined_ids
 from daskcaus.bags.readers.settings import NO_FEATURES, ReadSettings
 from daskcaus.errors import InputError
@@ -52,6 +52,9 @@ class CountTable(LongTable):
         roles = replace(roles, features=self._kinds, per_bag=per_bag, extras=[], instance_label=None)
         super().__init__(table, settings, roles=roles)
         self.feature_names = None
+
+    def parts(self) -> list[SourcePart]:
+        return []  # A table's rows don't tell how many of its counts are not zero.
 
     def pieces(self) -> Iterator[Piece]:
         """Rows of one bag add up."""

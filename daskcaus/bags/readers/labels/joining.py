@@ -62,10 +62,10 @@ def join_labels(
                 f"{reader.name} has no column {pattern!r}, which {option('drop_columns')} asks for."
             )
     known = reader.own_groups or (given.groups if given else None)
-    return JoinedLabels(sizes, labels, metadata, _groups(metadata, settings.groups, known))
+    return JoinedLabels(sizes, labels, metadata, chosen_groups(metadata, settings.groups, known))
 
 
-def _groups(metadata: pd.DataFrame, asked: str | None, known: str | None) -> pd.Series | str | None:
+def chosen_groups(metadata: pd.DataFrame, asked: str | None, known: str | None) -> pd.Series | str | None:
     """The column that was asked for, or that the source has for groups, or else that of the patients."""
     if asked == NO_GROUPS:
         return None

@@ -54,16 +54,55 @@ def rows_in_order(matrix: Any, order: NDArray) -> Iterator[Matrix]:
         for start, stop in pairwise(_sparse_bounds(np.diff(matrix.indptr)[order])):
             yield as_csr(matrix[order[start:stop]])
     else:
-        n_rows = np.clip(base.PIECE_BYTES // max(1, matrix.shape[1] * matrix.dtype.itemsize), 1, _MOST_ROWS)
-        bounds = np.append(np.arange(0, len(order), n_rows), len(order))
+        bounds = _dense_bounds(matrix, len(order))
         if isinstance(matrix, np.ndarray):
             yield from (np.asarray(matrix)[order[start:stop]] for start, stop in pairwise(bounds))
         elif _is_sorted(order):
-            yield from (matrix[start:stop] for start, stop in pairwise(bounds))
+            yield from rows_between(matrix, 0, len(order))
         else:
             places = np.argsort(order)
             parts = ((places[start:stop], matrix[start:stop]) for start, stop in pairwise(bounds))
             yield from (rows[np.argsort(keys)] for keys, rows in _dealt_out(parts, bounds))
+
+
+def path_in_file(matrix: Any) -> str | None:
+    return matrix.name if isinstance(matrix, h5py.Group | zarr.Group | h5py.Dataset | zarr.Array) else None
+
+
+def stretches_of(matrix: Any, order: NDArray, n_kept: int) -> list[tuple[int, int, int]]:
+    """Each task's first row, its end and its sparse values, if a file has the rows in order and apart."""
+    if not _is_sorted(order):
+        return []
+    if isinstance(matrix, h5py.Dataset | zarr.Array):
+        row_bytes = n_kept * (matrix.dtype.itemsize if matrix.dtype.kind == "f" else 4)
+        fewest = base.PIECE_BYTES // max(1, row_bytes)
+        step = max(1, fewest, base.rows_per_part(len(order), row_bytes))
+        return [(start, min(start + step, len(order)), 0) for start in range(0, len(order), step)]
+    # Only the values themselves show how many of them the kept features have.
+    if _sparse_format(matrix) != "csr" or n_kept != _shape(matrix)[1]:
+        return []
+    indptr = _indptr(matrix, len(order))
+    bounds = _sparse_bounds(np.diff(indptr)).tolist()
+    step = int(np.clip(len(bounds) // 8, 2, 16))
+    return [
+        (start, stop, int(indptr[stop] - indptr[start]))
+        for start, stop in pairwise([*bounds[:-1:step], len(order)])
+    ]
+
+
+def rows_between(matrix: Any, start: int, stop: int) -> Iterator[Matrix]:
+    """One of the `stretches_of` a matrix, in pieces."""
+    if isinstance(matrix, _GROUPS):
+        indptr = matrix["indptr"][start : stop + 1].astype(np.int64)
+        for first, end in pairwise(_sparse_bounds(np.diff(indptr))):
+            yield as_csr(_lines(matrix, indptr[first : end + 1], _shape(matrix)[1]))
+    else:
+        yield from (matrix[first:end] for first, end in pairwise(start + _dense_bounds(matrix, stop - start)))
+
+
+def _dense_bounds(matrix: Any, n_rows: int) -> NDArray:
+    step = np.clip(base.PIECE_BYTES // max(1, matrix.shape[1] * matrix.dtype.itemsize), 1, _MOST_ROWS)
+    return np.append(np.arange(0, n_rows, step), n_rows)
 
 
 def _sparse_format(group: Any) -> str:
@@ -87,24 +126,34 @@ def _sparse_bounds(counts: NDArray) -> NDArray:
     return np.array([*(part.start for part in parts), len(counts)])
 
 
+def _indptr(group: Any, n_lines: int) -> NDArray:
+    indptr = group["indptr"][:].astype(np.int64)
+    n_values = min(group["data"].shape[0], group["indices"].shape[0])
+    if len(indptr) != n_lines + 1 or indptr[0] or (np.diff(indptr) < 0).any() or indptr[-1] > n_values:
+        raise ValueError("the parts of its sparse matrix don't agree")
+    return indptr
+
+
+def _lines(group: Any, indptr: NDArray, length: int) -> sparse.csr_array:
+    """The rows, or the columns, that a stretch of a sparse matrix's `indptr` spans."""
+    held = slice(indptr[0], indptr[-1])
+    ends = (indptr - indptr[0]).astype(sparse.get_index_dtype(maxval=held.stop))
+    values = group["data"][held]
+    values = values.astype(np.float32) if values.dtype == np.float16 else values
+    part = sparse.csr_array((values, group["indices"][held], ends), shape=(len(indptr) - 1, length))
+    part.check_format()  # SciPy would follow an index that is out of range.
+    return part
+
+
 def _sparse_rows_of_file(group: Any, order: NDArray) -> Iterator[sparse.csr_array]:
     (n_cells, width), by_cell = _shape(group), _sparse_format(group) == "csr"
     n_lines, line_length = (n_cells, width) if by_cell else (width, n_cells)
-    data, indices, indptr = group["data"], group["indices"], group["indptr"][:].astype(np.int64)
-    counts = np.diff(indptr)
-    n_values = min(data.shape[0], indices.shape[0])
-    if len(counts) != n_lines or indptr[0] or (counts < 0).any() or indptr[-1] > n_values:
-        raise ValueError("the parts of its sparse matrix don't agree")
+    indptr = _indptr(group, n_lines)
+    counts: Any = np.diff(indptr)
     stretches = list(pairwise(_sparse_bounds(counts)))
 
     def lines(start: int, stop: int) -> sparse.csr_array:
-        held = slice(indptr[start], indptr[stop])
-        ends = (indptr[start : stop + 1] - indptr[start]).astype(sparse.get_index_dtype(maxval=held.stop))
-        values = data[held]
-        values = values.astype(np.float32) if values.dtype == np.float16 else values
-        part = sparse.csr_array((values, indices[held], ends), shape=(stop - start, line_length))
-        part.check_format()  # SciPy would follow an index that is out of range.
-        return part
+        return _lines(group, indptr[start : stop + 1], line_length)
 
     if by_cell and _is_sorted(order):
         yield from (as_csr(lines(*stretch)) for stretch in stretches)

@@ -63,13 +63,20 @@ def opened_contents(source: Any, name: str, features: str | None) -> Iterator[Co
         yield _contents(ElementsInMemory(source, name), features)
         return
     require_extra("anndata", "anndata", f"Reading {name}")
-    with _stream_of(source) as stream:
+    with opened_root(source, name) as root:
+        yield _contents(StoredElements(root, name), features)
+
+
+@contextmanager
+def opened_root(path: str, name: str) -> Iterator[Any]:
+    """The group of HDF5 or Zarr that holds all else."""
+    with _stream_of(path) as stream:
         try:
             if stream is None:
-                yield _contents(StoredElements(zarr.open_group(source, mode="r"), name), features)
+                yield zarr.open_group(path, mode="r")
             else:
-                with open_hdf5(source, stream) as file:
-                    yield _contents(StoredElements(file, name), features)
+                with open_hdf5(path, stream) as file:
+                    yield file
         except DaskcausError:
             raise
         except (OSError, ValueError, LookupError, RuntimeError) as error:

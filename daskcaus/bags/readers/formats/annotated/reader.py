@@ -1,19 +1,32 @@
 """The cells of an AnnData as bags. A column of ``obs`` describes the bags if it never varies within one."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from fsspec.archive import AbstractArchiveFileSystem
 from numpy.typing import NDArray
 
 from daskcaus.bags.blocks import offsets_of
 from daskcaus.bags.matrices import Matrix
 from daskcaus.bags.per_instance import COFACTOR, COORDS, INSTANCE_LABEL, OBS_NAME, as_strings
 from daskcaus.bags.readers import column_names
-from daskcaus.bags.readers.base import BagReader, Piece, per_bag_table_of, require_finite, take_columns
+from daskcaus.bags.readers.base import (
+    BagReader,
+    Columns,
+    Piece,
+    SourcePart,
+    continued,
+    per_bag_table_of,
+    require_finite,
+    take_columns,
+)
 from daskcaus.bags.readers.column_names import named
+from daskcaus.bags.readers.formats.folders.reader import absolute
 from daskcaus.bags.readers.formats.long_table.roles import bag_id_column
 from daskcaus.bags.readers.grades import grades_of
 from daskcaus.bags.readers.joined_ids import IdJoiner, id_parts
@@ -21,11 +34,51 @@ from daskcaus.bags.readers.settings import NO_FEATURES, ReadSettings, matching, 
 from daskcaus.errors import InputError
 from daskcaus.tables.base import TableReader
 from daskcaus.tables.cells import tidy, tidy_column
+from daskcaus.tables.files import locate
 from daskcaus.tables.names import match_column, option, require_column
 from daskcaus.validation import quoted
 
-from .matrix import checked_width, rows_in_order
-from .opening import is_anndata, obsm_entry, opened_contents
+from .matrix import checked_width, path_in_file, rows_between, rows_in_order, stretches_of
+from .opening import CompressedPath, is_anndata, obsm_entry, opened_contents, opened_root
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """All that is known of some cells but their features."""
+
+    source: str
+    ids: Sequence[str]
+    bag_of: NDArray  # each cell's place among the ids
+    columns: Columns
+    kept: NDArray[np.intp]
+    feature_names: list[str]
+
+    def read(self, path: str, key: str, start: int) -> Iterator[Piece]:
+        """With the rows of a stored matrix from `start` on."""
+        with opened_root(path, self.source) as root:
+            n_cells = len(self.bag_of)
+            yield from self.pieces(rows_between(root[key], start, start + n_cells), np.arange(n_cells))
+
+    def pieces(self, matrices: Iterator[Matrix], order: NDArray) -> Iterator[Piece]:
+        """The matrices have the cells' rows in that order, bag after bag."""
+        for rows in matrices:
+            cells, order = np.split(order, [rows.shape[0]])
+            bags = self.bag_of[cells]
+            yield Piece(
+                pa.array(self.ids[bags[0] : bags[-1] + 1], pa.string()),
+                np.bincount(bags - bags[0]),
+                self._checked(rows, cells),
+                {name: values[cells] for name, values in self.columns.items()},
+            )
+
+    def _checked(self, rows: Matrix, cells: NDArray) -> Matrix:
+        rows = take_columns(rows, self.kept)
+        names = self.columns[OBS_NAME]
+        require_finite(
+            rows, lambda i, j: f"{self.source}, cell {names[cells[i]]!r}, feature {self.feature_names[j]!r}"
+        )
+        # Single precision holds any count that a cell has, and distances are computed in it.
+        return rows if rows.dtype.kind == "f" else rows.astype(np.float32)
 
 
 class AnnotatedCells(BagReader):
@@ -38,6 +91,7 @@ class AnnotatedCells(BagReader):
         with opened_contents(source, self.name, settings.features) as contents:
             obs, names, key = contents.obs.rename(columns=str), contents.feature_names, contents.key
             width = checked_width(contents.matrix, len(obs), f"{key} of {self.name}")
+            self._key = path_in_file(contents.matrix)
             self._columns = {} if contents.coords is None else {COORDS: contents.coords}
         for entry in settings.position_columns:
             if entry not in obs and (places := obsm_entry(source, self.name, entry)) is not None:
@@ -125,29 +179,30 @@ class AnnotatedCells(BagReader):
         )
 
     def pieces(self) -> Iterator[Piece]:
-        ids, start = pa.array(self.known_ids, pa.string()), 0
         with opened_contents(self._source, self.name, self._features) as contents:
-            for rows in rows_in_order(contents.matrix, self._order):
-                stop = start + rows.shape[0]
-                cells = self._order[start:stop]
-                first, last = self._bag_of[cells[[0, -1]]]
-                yield Piece(
-                    ids[first : last + 1],
-                    np.diff(np.clip(self._offsets[first : last + 2], start, stop)),
-                    self._checked(rows, cells),
-                    {name: values[cells] for name, values in self._columns.items()},
-                    continues=bool(self._offsets[first] < start),
-                )
-                start = stop
+            cells = self._cells(slice(None))
+            yield from continued(cells.pieces(rows_in_order(contents.matrix, self._order), self._order))
 
-    def _checked(self, rows: Matrix, cells: NDArray) -> Matrix:
-        rows, names = take_columns(rows, self._kept), self.feature_names or []
-        require_finite(
-            rows,
-            lambda i, j: f"{self.name}, cell {self._columns[OBS_NAME][cells[i]]!r}, feature {names[j]!r}",
-        )
-        # Single precision holds any count that a cell has, and distances are computed in it.
-        return rows if rows.dtype.kind == "f" else rows.astype(np.float32)
+    def parts(self) -> list[SourcePart]:
+        if is_anndata(self._source) or isinstance(self._source, CompressedPath):
+            return []
+        if isinstance(locate(self._source)[0], AbstractArchiveFileSystem) or self._key is None:
+            return []
+        with opened_root(self._source, self.name) as root:
+            stretches = stretches_of(root[self._key], self._order, len(self._kept))
+        path = absolute(self._source)
+        return [
+            SourcePart(
+                partial(self._cells(slice(start, stop)).read, path, self._key, start), stop - start, n_values
+            )
+            for start, stop, n_values in stretches
+        ]
+
+    def _cells(self, rows: slice) -> _Cells:
+        bags = self._bag_of[rows]
+        ids = self.known_ids[bags.min() : bags.max() + 1]
+        columns = {name: values[rows] for name, values in self._columns.items()}
+        return _Cells(self.name, ids, bags - bags.min(), columns, self._kept, self.feature_names or [])
 
     def per_bag_table(self) -> TableReader:
         return per_bag_table_of(self.name, self.known_ids, self._per_bag)

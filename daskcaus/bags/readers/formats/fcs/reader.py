@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daskcaus.bags.readers import base
-from daskcaus.bags.readers.base import BagReader, Piece
+from daskcaus.bags.readers.base import BagReader, Piece, SourcePart
 from daskcaus.bags.readers.formats.folders.reader import find_bag_files, map_files
 from daskcaus.bags.readers.set_aside import NO_MEASUREMENT
 from daskcaus.bags.readers.settings import ReadSettings, positions_matching
@@ -99,12 +99,19 @@ class FcsFolder(BagReader):
             )
 
     def pieces(self) -> Iterator[Piece]:
-        jobs = [(files, self._encoding, self._compensate) for files in self._plan()]
+        jobs = [(files, self._encoding, self._compensate) for files in self._plan(base.PIECE_BYTES)]
         for pieces in fan_out_iter(read_fcs_files, jobs, stage="read files"):
             yield from pieces
 
-    def _plan(self) -> Iterator[list[FcsJob]]:
-        """Work for tasks: whole files, about a piece's worth at a time."""
+    def parts(self) -> list[SourcePart]:
+        read = partial(read_fcs_files, encoding=self._encoding, compensate=self._compensate)
+        return [
+            SourcePart(partial(read, jobs), sum(job.file.n_events for job in jobs))
+            for jobs in self._plan(8 * base.PIECE_BYTES)
+        ]
+
+    def _plan(self, most_bytes: int) -> Iterator[list[FcsJob]]:
+        """Work for tasks: whole files, about so many bytes at a time."""
         held: list[FcsJob] = []
         n_bytes = 0
         for bag, file, kept in zip(self.known_ids, self._files, self._kept, strict=True):
@@ -112,7 +119,7 @@ class FcsFolder(BagReader):
             clocks = {self._clocks[name]: at for at, name in enumerate(folded) if name in self._clocks}
             held.append(FcsJob(bag, file, kept, clocks))
             n_bytes += 4 * file.n_events * len(file.channels)
-            if n_bytes >= base.PIECE_BYTES:
+            if n_bytes >= most_bytes:
                 yield held
                 held = []
                 n_bytes = 0

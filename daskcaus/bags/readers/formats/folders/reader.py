@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import chain, pairwise
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -11,14 +13,22 @@ from fsspec.archive import AbstractArchiveFileSystem
 
 from daskcaus.bags.per_instance import COORDS, INSTANCE_LABEL
 from daskcaus.bags.readers import base
-from daskcaus.bags.readers.base import BagReader, Piece, per_bag_table_of
+from daskcaus.bags.readers.base import (
+    BagReader,
+    Piece,
+    SourcePart,
+    continued,
+    per_bag_table_of,
+    rows_per_part,
+)
 from daskcaus.bags.readers.settings import ReadSettings
 from daskcaus.cluster import fan_out, fan_out_iter, require_visible
 from daskcaus.errors import InputError
+from daskcaus.storage import rows_per_shard
 from daskcaus.tables.base import TableOptions, TableReader
 from daskcaus.tables.cells import tidy
 from daskcaus.tables.columnar import natural_order
-from daskcaus.tables.files import entry_type, locate, stem_of, suffix_of
+from daskcaus.tables.files import entry_type, file_names, locate, stem_of, suffix_of
 from daskcaus.tables.reading import open_table
 from daskcaus.validation import quoted
 
@@ -57,30 +67,44 @@ class BagFiles(BagReader):
         return next((path for path in paths if _files_by_id(path, (".npy",))), None)
 
     def pieces(self) -> Iterator[Piece]:
-        jobs = [(spans, self._kept, self._dtype) for spans in self._plan()]
-        last = None
-        for pieces in fan_out_iter(read_slices, jobs, stage="read files"):
-            for piece in pieces:
-                yield piece._replace(continues=piece.ids[0].as_py() == last)
-                last = piece.ids[-1].as_py()
+        n_rows = sum(file.n_instances for file in self._files)
+        in_many_files = n_rows * 8 * _FILES_PER_TASK // len(self._files)
+        plan = self._plan(max(1, min(in_many_files, base.PIECE_BYTES // self._row_bytes)))
+        jobs = [(spans, self._kept, self._dtype) for spans in plan]
+        return continued(chain.from_iterable(fan_out_iter(read_slices, jobs, stage="read files")))
 
-    def _plan(self) -> Iterator[list[FileSlice]]:
-        """Work for tasks: several small files, or a part of a large one."""
-        most_rows = max(
-            1, base.PIECE_BYTES // (max(file.width for file in self._files) * self._dtype.itemsize)
-        )
-        held: list[FileSlice] = []
-        n_rows = 0
+    def parts(self) -> list[SourcePart]:
+        n_rows = sum(file.n_instances for file in self._files)
+        n_in_a_task = n_rows * _FILES_PER_TASK // len(self._files)
+        fewest = min(n_in_a_task, rows_per_shard(self._row_bytes))
+        plan = self._plan(max(rows_per_part(n_rows, self._row_bytes), fewest))
+        return [
+            SourcePart(
+                partial(read_slices, spans, self._kept, self._dtype),
+                sum(span.stop - span.start for span in spans),
+            )
+            for spans in plan
+        ]
+
+    @property
+    def _row_bytes(self) -> int:
+        return len(self._kept) * self._dtype.itemsize
+
+    def _plan(self, n_rows: int) -> list[list[FileSlice]]:
+        """Work for tasks, of so many rows each: several small files, or a part of a large one."""
+        plan: list[list[FileSlice]] = [[]]
+        room = n_rows
         for bag, file in zip(self.known_ids, self._files, strict=True):
             column_files = {name: paths[bag] for name, paths in self._column_files.items() if bag in paths}
-            for start in range(0, max(1, file.n_instances), most_rows):
-                stop = min(file.n_instances, start + most_rows)
-                if held and (n_rows + stop - start > most_rows or len(held) == 8 * _FILES_PER_TASK):
-                    yield held
-                    held, n_rows = [], 0
-                held.append(FileSlice(bag, file, start, stop, column_files))
-                n_rows += stop - start
-        yield held
+            for start, stop in pairwise(
+                [0, *range(room or n_rows, file.n_instances, n_rows), file.n_instances]
+            ):
+                if stop > start and not room:
+                    plan.append([])
+                    room = n_rows
+                plan[-1].append(FileSlice(bag, file, start, stop, column_files))
+                room -= stop - start
+        return plan
 
     def per_bag_table(self) -> TableReader | None:
         """torchmil's splits.csv, which becomes metadata."""
@@ -139,8 +163,7 @@ def absolute(path: str) -> str:
 
 def files_in(folder: str, suffixes: Sequence[str]) -> list[str]:
     """The folder's own files of those kinds, compressed or not, in natural order."""
-    filesystem, location = locate(folder)
-    names = [PurePosixPath(path).name for path in filesystem.find(location, maxdepth=1)]
+    names = file_names(folder)
     # An operating system's files start with a dot, and Excel's locks with a tilde.
     names = [name for name in names if suffix_of(name) in suffixes and not name.startswith((".", "~$"))]
     root = absolute(folder)

@@ -1,7 +1,9 @@
 """Tables with a row per instance and a column that names its bag."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ from numpy.typing import NDArray
 
 from daskcaus.bags.per_instance import COORDS, INSTANCE_LABEL
 from daskcaus.bags.readers import column_names
-from daskcaus.bags.readers.base import BagReader, Columns, Piece, per_bag_table_of
+from daskcaus.bags.readers.base import BagReader, Columns, Piece, SourcePart, continued, per_bag_table_of
 from daskcaus.bags.readers.grades import grades_of
 from daskcaus.bags.readers.joined_ids import with_joined_ids
 from daskcaus.bags.readers.settings import ReadSettings
@@ -43,7 +45,7 @@ class LongTable(BagReader):
         if not len(table.sample.lines):
             raise InputError(f"{table.name} has column names but no rows. Export it again with its data.")
         self._table = table = with_joined_ids(table, settings.id_column)
-        self._settings = settings
+        self._position_columns = settings.position_columns
         self._roles = roles = roles or find_roles(table, settings, label_table_columns)
         self._features = FeatureReader(table, roles.features)
         self.name, self.id_column, self.feature_names = table.name, roles.id, self._features.names
@@ -63,22 +65,45 @@ class LongTable(BagReader):
             self.weights = roles.weights
             self._numeric_extras = list(dict.fromkeys([*self._numeric_extras, roles.weights]))
         self.bag_columns = roles.per_bag
-        self._per_bag_rows: list[pa.Table] = []
+        self._forget_notes()
 
     def pieces(self) -> Iterator[Piece]:
-        self._per_bag_rows, self._steady = [], SteadyColumns(self._roles.extras)
+        self._forget_notes()
         numbers = [*self._features.scalars, *self._numeric_extras]
-        last = None
-        for batch in _read_ahead(self._table.batches(numbers, self._features.decimal or ".")):
-            if not len(batch.lines):
-                continue
-            starts, ids = self._runs(batch)
-            self._collect_per_bag_rows(batch)
-            sizes = np.diff(starts, append=len(batch.lines))
-            piece = Piece(ids, sizes, self._read(batch), self._extras(batch), ids[0].as_py() == last)
-            self._steady.add(piece)
+        batches = partial(self._table.batches, numbers, self._features.decimal or ".")
+        for piece in continued(self._pieces_of(lambda: _read_ahead(batches()))):
+            self.note(piece)
             yield piece
-            last = ids[-1].as_py()
+
+    def parts(self) -> list[SourcePart]:
+        self._forget_notes()
+        blank = copy(self)  # The tasks need none of what is about to be noted.
+        blank.known_ids = ()
+        self._forget_notes()
+        return [
+            SourcePart(partial(blank._pieces_of, batches), n_rows) for batches, n_rows in self._table.parts()
+        ]
+
+    def note(self, piece: Piece) -> None:
+        per_bag_rows, steady = piece.notes
+        self._per_bag_rows += per_bag_rows
+        self._steady.add(piece, steady)
+
+    def _forget_notes(self) -> None:
+        self._per_bag_rows: list[pa.Table] = []
+        self._steady = SteadyColumns(self._roles.extras)
+
+    def _pieces_of(self, batches: Callable[[], Iterator[Batch]]) -> Iterator[Piece]:
+        steady = self._roles.extras
+        for batch in batches():
+            if len(batch.lines):
+                starts, ids = self._runs(batch)
+                piece = Piece(
+                    ids, np.diff(starts, append=len(batch.lines)), self._read(batch), self._extras(batch)
+                )
+                values = _steady_values(piece, steady)
+                steady = list(values)
+                yield piece._replace(notes=(self._distinct_per_bag_rows(batch), values))
 
     def _read(self, batch: Batch) -> NDArray:
         return self._features.read(batch)
@@ -109,7 +134,7 @@ class LongTable(BagReader):
                 columns[name] = whole_if_possible(self._features.numbers(batch, name))
             elif fold_name(name) in column_names.COORDINATES and holds_vectors(column, name):
                 columns[COORDS] = whole_if_possible(FeatureReader(self._table, [name]).read(batch))
-            elif name in self._settings.position_columns and holds_vectors(column, name):
+            elif name in self._position_columns and holds_vectors(column, name):
                 columns[name] = FeatureReader(self._table, [name]).read(batch)
             elif pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
                 columns[name] = column.to_numpy()
@@ -117,15 +142,16 @@ class LongTable(BagReader):
                 columns[name] = _texts(column)
         return columns
 
-    def _collect_per_bag_rows(self, batch: Batch) -> None:
-        """Keep each distinct row of the columns that describe whole bags, and the line it first has."""
+    def _distinct_per_bag_rows(self, batch: Batch) -> list[pa.Table]:
+        """Each distinct row of the columns that describe whole bags, and the line it first has."""
         roles = self._roles
         if names := [*roles.labels, *roles.per_bag]:
             columns = [as_text(batch.cells[name]) for name in [roles.id, *names]]
             keys = [str(place) for place in range(len(columns))]
             cells = pa.table([*columns, batch.lines], names=[*keys, "line"])
             distinct = cells.group_by(keys, use_threads=False).aggregate([("line", "min")])
-            self._per_bag_rows.append(distinct.select([*keys, "line_min"]))
+            return [distinct.select([*keys, "line_min"])]
+        return []
 
     def steady_columns(self) -> TableReader | None:
         values = self._steady.per_bag()
@@ -206,15 +232,12 @@ class SteadyColumns:
         self._parts: dict[str, list[pd.Series]] = {name: [] for name in names}
         self._n_rows = 0
 
-    def add(self, piece: Piece) -> None:
+    def add(self, piece: Piece, values: Columns) -> None:
+        """`values` are the piece's `_steady_values`."""
         self._n_rows += int(piece.sizes.sum())
-        firsts = np.cumsum(piece.sizes) - piece.sizes
-        for name in list(self._parts):
-            values = piece.columns.get(name)
-            if values is None or values.ndim > 1 or not _same(np.repeat(values[firsts], piece.sizes), values):
-                del self._parts[name]
-            else:
-                self._parts[name].append(pd.Series(values[firsts], piece.ids.to_pandas()))
+        self._parts = {name: parts for name, parts in self._parts.items() if name in values}
+        for name, parts in self._parts.items():
+            parts.append(pd.Series(values[name], piece.ids.to_pandas()))
 
     def per_bag(self) -> pd.DataFrame:
         """By id. Bags of one instance each show nothing."""
@@ -225,6 +248,17 @@ class SteadyColumns:
             if len(firsts) < self._n_rows and _same(firsts[runs.index].to_numpy(), runs.to_numpy()):
                 steady[name] = firsts
         return pd.DataFrame(steady)
+
+
+def _steady_values(piece: Piece, names: Sequence[str]) -> Columns:
+    """Each bag's value, in those of the columns that don't vary within any."""
+    firsts = np.cumsum(piece.sizes) - piece.sizes
+    plain = {
+        name: piece.columns[name] for name in names if name in piece.columns and piece.columns[name].ndim == 1
+    }
+    return {
+        name: own[firsts] for name, own in plain.items() if _same(np.repeat(own[firsts], piece.sizes), own)
+    }
 
 
 def _same(first: NDArray, second: NDArray) -> bool:
