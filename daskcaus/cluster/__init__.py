@@ -2,6 +2,7 @@
 
 from .checks import require_visible
 from .fanout import batches_for_tasks, fan_out, fan_out_iter, n_slots, tracked
+from .jobs import together
 from .kept import as_dask_array, keep, watched
 from .tasks import Shared, share
 from .threads import single_threaded
@@ -17,6 +18,7 @@ __all__ = [
     "require_visible",
     "share",
     "single_threaded",
+    "together",
     "tracked",
     "watched",
 ]

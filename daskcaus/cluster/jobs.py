@@ -1,17 +1,19 @@
-"""`submit`: run a call in the background, so that a notebook stays free."""
+"""Calls in the background: `submit` leaves a notebook free, and `together` overlaps a fit's stages."""
 
 import contextvars
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any, Generic, TypeVar
 
 from ..errors import InputError
+from .checks import POLL_SECONDS
 from .progress import Progress, Watcher, stop_if_cancelled, watcher
 from .tasks import current_client
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 class Job(Generic[T]):
@@ -113,3 +115,26 @@ def submit(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Job[T]:
         )
     name = getattr(function, "__qualname__", type(function).__name__)
     return Job(name, lambda: function(*args, **kwargs))
+
+
+def together(first: Callable[[], T], second: Callable[[], U]) -> tuple[T, U]:
+    """Make two calls that don't depend on each other. On a cluster, their tasks run at the same time.
+
+    The progress that shows is that of the `first`. If it fails or is cancelled, so is the `second`.
+    """
+    if current_client() is None:
+        return _in_turn(first, second)
+    job = Job("together", second)
+    try:
+        result = first()
+        while not job.done():
+            stop_if_cancelled()
+            with suppress(TimeoutError):
+                job.result(POLL_SECONDS)
+        return result, job.result()
+    finally:
+        job.cancel()
+
+
+def _in_turn(first: Callable[[], T], second: Callable[[], U]) -> tuple[T, U]:
+    return first(), second()

@@ -11,7 +11,7 @@ import dask
 from .checks import POLL_SECONDS, WorkerWatch
 from .fanout import fan_out, tracked
 from .jobs import Job
-from .tasks import Kept, Shared, current_client, share, submit_jobs, unwrap
+from .tasks import Kept, Shared, current_client, delayed_call, share, submit_jobs, unwrap
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -47,7 +47,7 @@ def keep(function: Callable[..., T], jobs: Iterable[Sequence[Any]], *, stage: st
 
 
 def watched(call: Callable[[], T], inputs: Sequence[Shared[Any]], *, stage: str) -> T:
-    """Run a library's call on kept `inputs`, and notice lost workers and cancellation meanwhile.
+    """Run a library's call that needs the `inputs`, and notice lost workers and cancellation meanwhile.
 
     The library waits for ever, so it does that on another thread. Cancelling its inputs ends its tasks.
     """
@@ -76,18 +76,24 @@ def _ignore(result: object) -> None:
 
 
 def as_dask_array(
-    blocks: Sequence[Shared[NDArray[Any]]], shapes: Sequence[tuple[int, int]], dtype: DTypeLike
+    function: Callable[..., NDArray[Any]],
+    jobs: Sequence[Sequence[Any]],
+    shapes: Sequence[tuple[int, int]],
+    dtype: DTypeLike,
+    *,
+    stage: str,
 ) -> da.Array:
-    """Stack kept 2-D arrays of equal width by rows, a chunk each, without moving them.
+    """An array whose chunks of rows are ``function(*job)``, as in `fan_out`. Each use makes them anew.
 
-    Blocks with no rows are left out, since dask-ml fails on them. At least one must have rows.
+    Chunks with no rows are left out, since dask-ml fails on them. At least one must have rows.
     """
     import dask.array as da
 
-    client, unwrapped = current_client(), dask.delayed(unwrap, pure=False)
+    client = current_client()
+    unwrapped = dask.delayed(unwrap, pure=False)
     chunks = [
-        da.from_delayed(unwrapped(block.as_argument(client)), shape, dtype)
-        for block, shape in zip(blocks, shapes, strict=True)
+        da.from_delayed(unwrapped(delayed_call(function, job, stage, client)), shape, dtype)
+        for job, shape in zip(jobs, shapes, strict=True)
         if shape[0]
     ]
     return da.concatenate(chunks)

@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
-from itertools import cycle
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
@@ -32,6 +32,8 @@ T = TypeVar("T")
 
 _in_task: ContextVar[bool] = ContextVar("in_task", default=False)
 _sending = threading.Lock()
+# Dealing goes on where it stopped, so that stages which run together start on different workers.
+_turns = count()
 
 
 _DASK_TRIM_THRESHOLD = "65536"
@@ -222,13 +224,14 @@ def submit_jobs(
     slots = [
         worker for _, worker in sorted((turn, each) for each in threads for turn in range(threads[each]))
     ]
-    tasks, turns = [], cycle(slots)
+    tasks = []
     users = Counter(handle for job in jobs for handle in set(_handles_in(job)))
     for job in jobs:
         # The only user of a kept result should go to where that is.
         travels = [type(handle) is Shared or users[handle] > 1 for handle in _handles_in(job)]
         is_dealt = len(jobs) <= 2 * len(slots) and bool(travels) and all(travels)
-        with dask.annotate(workers=[next(turns)], allow_other_workers=True) if is_dealt else nullcontext():
+        worker = slots[next(_turns) % len(slots)] if is_dealt else None
+        with dask.annotate(workers=[worker], allow_other_workers=True) if is_dealt else nullcontext():
             tasks.append(delayed_call(function, job, stage, client))
     return _send(client, tasks)
 

@@ -61,7 +61,7 @@ class MIMLCausal(ClassifierMixin, MIMLModel):
         takes them for wholes, such as reviews: counts matter. "auto" chooses from the counts, and
         ``settings_["bags_taken_for"]`` says which it chose.
     sample_instances, sample_bytes : int, and int or str
-        Caps on the seeded sample from which the prototypes and classifiers learn. The tests see every bag.
+        Caps on the seeded sample in which kinds are found, and from which prototypes and predictors start.
 
     Attributes
     ----------

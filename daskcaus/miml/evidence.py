@@ -15,9 +15,8 @@ from .predict.tuning import TunedModel
 from .question import Cohort
 from .ragged import Ragged
 from .sample.bags import BagSample
+from .sample.collection import NO_FOLD
 from .table import CHUNK_BAGS, BlockCounts, Evidence, SpreadTable
-
-_NOT_SAMPLED = -1
 
 
 def count_kinds(
@@ -69,7 +68,7 @@ def _count_block(
     wild: set[int] = set()
     bags, rng = instances_of(block, wild=wild), np.random.default_rng([seed, block.positions[0]])
     # A bag that no classifier has seen may take any of them.
-    counts = count_kinds(bags, np.maximum(folds, 0), *models)
+    counts = count_kinds(bags, np.where(folds == NO_FOLD, 0, folds), *models)
     redrawn = count_kinds(bags.take(retested), folds[retested], *models, rng)
     return _CountedBlock(block.positions, counts, (counts[retested], redrawn), wild)
 
@@ -87,15 +86,10 @@ def gather_evidence(
     seed: int,
 ) -> tuple[Evidence, KindTotals]:
     bags, groups, at = cohort.bags, cohort.groups, sample.plan.positions
-    folds = np.full(len(bags), _NOT_SAMPLED, np.int8)
-    if groups is not None:  # A classifier that saw one bag of a group has as good as seen them all.
-        folds[groups[at]] = sample.targets.folds
-        folds = folds[groups]
-    folds[at] = sample.targets.folds
-    retested, shared = np.zeros(len(bags), bool), share(models)
-    retested[np.random.default_rng(seed).permutation(np.flatnonzero(folds != _NOT_SAMPLED))[:CHUNK_BAGS]] = (
-        True
-    )
+    folds = sample.collection.folds
+    retested = np.zeros(len(bags), bool)
+    retested[np.random.default_rng(seed).permutation(np.flatnonzero(folds != NO_FOLD))[:CHUNK_BAGS]] = True
+    shared = share(models)
     jobs = [
         (block, folds[block.positions], np.flatnonzero(retested[block.positions]), shared, seed)
         for block in blocks

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..cluster import fan_out
+from ..cluster import fan_out, together
 from ..stats.kernels import pieces
 from ..storage import Checkpoint, staged
 from .evidence import KindTotals, gather_evidence
@@ -19,6 +19,7 @@ from .notes import notes_on
 from .predict.insertion import insertion_effects, usual_counts
 from .predict.masks import train_predictors
 from .predict.predictor import Predictor
+from .predict.training import Trainer
 from .predict.tuning import TunedModel
 from .question import Cohort
 from .ragged import Ragged
@@ -83,6 +84,14 @@ class Stages:
     def evidence(self) -> Evidence:
         return self.counted[0]
 
+    @cached_property
+    def trainer(self) -> Trainer:
+        """It has learned all that needs no verdict."""
+        source = self.source
+        return source.cohort.outcome.trainer(
+            self.sample, self.built.prototypes, self.tuned, source.recipe.seed
+        )
+
     def analyse(self) -> Discovery:
         cohort = self.source.cohort
         return cohort.analysis.run(self.evidence, cohort.outcome, self.source.recipe)
@@ -98,7 +107,11 @@ class Fitted(NamedTuple):
 
 def fit(cohort: Cohort, recipe: Recipe, checkpoint: Checkpoint) -> Fitted:
     stages = Stages(kind_source(cohort, recipe).with_batches(), checkpoint)
-    return concluded(stages, staged(checkpoint, "selection", Discovery, stages.analyse))
+    _: object = stages.kinds  # This makes all that the two calls share, or both would.
+    found, _ = together(
+        lambda: staged(checkpoint, "selection", Discovery, stages.analyse), lambda: stages.trainer
+    )
+    return concluded(stages, found)
 
 
 def concluded(stages: Stages, found: Discovery) -> Fitted:
@@ -115,12 +128,13 @@ def concluded(stages: Stages, found: Discovery) -> Fitted:
     shares = totals.n_instances / bags.n_instances, totals.n_holders / len(bags)
     results = KindResults(kinds, *shares, found.in_size, found.effects, source.names)
     results = replace(results, interactions=found.interactions, doses=found.doses, contacts=found.contacts)
-    trainer = cohort.outcome.trainer(sample, prototypes, tuned, seed)
-    with_causes, with_all, short = train_predictors(trainer, kinds, found.verdicts_for_predictors())
+    (with_causes, with_all, short), (exemplars,) = together(
+        lambda: train_predictors(stages.trainer, kinds, found.verdicts_for_predictors()),
+        lambda: fan_out(_exemplars, [(sample.bags, prototypes)], stage="exemplars"),
+    )
     (insertions,) = fan_out(
         insertion_effects, [(sample.bags, sample.table, with_all, seed)], stage="insertion"
     )
-    (exemplars,) = fan_out(_exemplars, [(sample.bags, prototypes)], stage="exemplars")
     of_prototype = kinds.of_prototype
     n_tested = cohort.analysis.n_tested(evidence)
     fitted = MIMLFit(

@@ -134,3 +134,15 @@ def kernel_ridge(
     norm = cauchy(precise, precise, reach) + _JITTER * np.eye(len(landmarks))
     weights, predictions = cross_fitted_ridge(kernel, responses, penalty * norm, folds)
     return weights[-1], predictions
+
+
+def scoring_step(
+    fits: NDArray, gradients: NDArray, shares: NDArray, information: NDArray, penalty: NDArray
+) -> NDArray:
+    """How the fits (training sets, q) change in a step of penalised scoring, with a sample's `information`.
+
+    The `gradients` are those of each set's loss, and the sample has `shares` of its rows. The matrix keeps
+    the whole `penalty` (q,), which damps the step where the sample knows little (Levenberg, 1944).
+    """
+    slopes = np.minimum(shares, 1)[:, None] * (gradients + penalty * fits)
+    return -np.linalg.solve(information + np.diag(penalty), slopes.T).T

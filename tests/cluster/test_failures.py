@@ -160,7 +160,8 @@ def test_a_librarys_own_tasks_are_watched_too(mishap, tmp_path):
     with dc.connect(workers=1) as client:
         worker_timeouts[client] = 1
         kept = keep(np.ones, [((2, 2),)], stage="make")
-        total = as_dask_array(kept, [(2, 2)], float).map_blocks(blocked, meta=np.ones((0, 0))).sum()
+        array = as_dask_array(np.asarray, [kept], [(2, 2)], float, stage="chunk")
+        total = array.map_blocks(blocked, meta=np.ones((0, 0))).sum()
         job = dc.submit(watched, total.compute, kept, stage="library")
         wait_until((tmp_path / "started").exists)
         if mishap == "cancelled":

@@ -105,7 +105,7 @@ def test_kept_results_feed_later_jobs_and_dask_arrays(anywhere):
     (joined,) = keep(np.concatenate, [(blocks,)], stage="join")
     expected = np.repeat([[3, 3], [5, 5]], [3, 5], axis=0)
     np.testing.assert_array_equal(fan_out(np.asarray, [(joined,)], stage="fetch")[0], expected)
-    array = as_dask_array(blocks, shapes, int)
+    array = as_dask_array(np.asarray, [(block,) for block in blocks], shapes, int, stage="chunk")
     del blocks, joined
     assert array.chunks == ((3, 5), (2,))
     np.testing.assert_array_equal(array.compute(), expected)

@@ -5,7 +5,7 @@ from concurrent.futures import CancelledError
 import pytest
 
 import daskcaus as dc
-from daskcaus.cluster import fan_out
+from daskcaus.cluster import fan_out, together
 from daskcaus.errors import ClusterError, InputError
 
 from ..waiting import wait_until
@@ -70,3 +70,25 @@ def test_a_job_whose_connection_is_closed_says_so(client):
 def test_a_call_that_was_already_made_is_refused():
     with pytest.raises(InputError, match=r"submit\(model.fit, bags\)"):
         dc.submit(sum([1]))
+
+
+def test_calls_that_are_made_together_overlap_on_a_cluster(client, tmp_path):
+    def meet(own, other):
+        (tmp_path / own).touch()
+        wait_until((tmp_path / other).exists)
+        return own
+
+    met = together(lambda: meet("first", "second"), lambda: meet("second", "first"))
+    assert met == ("first", "second")
+
+
+def test_a_failure_of_the_first_call_ends_the_second(client):
+    def endless():
+        while True:
+            fan_out(abs, [(1,)], stage="endless")
+
+    with pytest.raises(ZeroDivisionError):
+        together(lambda: 1 / 0, endless)
+    wait_until(lambda: not any(thread.name == "together" for thread in threading.enumerate()))
+    with pytest.raises(ZeroDivisionError):
+        together(lambda: 1, lambda: 1 / 0)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...bags import Bags, view_of
-from ...cluster import Shared, as_dask_array, fan_out, keep, watched
+from ...cluster import Shared, fan_out, keep, together
 from ...stats.prevalence import as_labels, prevalence_of
 from ...storage import Checkpoint, staged
 from ..blocks import Alignment, ModelBlock, blocks_of
@@ -19,6 +19,7 @@ from ..question import Cohort
 from ..ragged import Ragged
 from ..recipe import Recipe
 from ..sample.bags import BagSample, draw_pilot, draw_sample, thinned_pilot
+from ..sample.collection import Collection, folds_of_all, rounds_for
 from ..sample.plan import SamplePlan, assign_roles, choosing_bags, plan_sample
 from ..wild_values import Bounds
 from .bag_table import MAX_PROTOTYPES, WIDTHS, Prototypes, cluster_radii, usual_count
@@ -29,17 +30,14 @@ from .clouds import Clouds, find_clouds, survey
 from .given import kind_numbers_of, prototypes_of_kinds
 from .kinds import Kinds
 from .paper_tuning import tuned_start
+from .prototype_steps import centres_in_collection, centres_in_pilot
 from .scaling import Scaler, constant_features, likely_scaling
-from .tree import Branches, ResponseScan, Scan, cut_branches
+from .tree import Branches, ResponseScan, Scan, cut_branches, fine_cells
 
 _PILOT_SHARE = 0.25
 _FEWEST_PILOT_INSTANCES = 20_000
 # Ranks bend the space, so they must show this many times more clouds to be preferred.
 _RANK_MARGIN = 1.25
-# The start is well spread, and later steps move the centres by less than the sample's own noise.
-_LLOYD_STEPS = 8
-# The cut depends on the sample's shape alone, so that any number of workers sums in one order.
-_PILOT_CHUNK_ROWS = 16_384
 
 
 @dataclass(frozen=True)
@@ -102,7 +100,9 @@ class KindSource(ABC):
         at = plan.positions
         groups = None if self.cohort.groups is None else self.cohort.groups[at]
         targets = assign_roles(plan, sizes[at], groups, ~self.choosing[at], prevalence_of(labels), rng)
-        return draw_sample(self.blocks, plan, targets, prototypes, self.recipe.seed)
+        folds = folds_of_all(len(sizes), plan, targets.folds, self.cohort.groups)
+        collection = Collection(self.blocks, folds, rounds_for(sizes, plan), self.recipe.seed)
+        return draw_sample(collection, plan, targets, prototypes)
 
     def classifier(self, sample: BagSample, checkpoint: Checkpoint) -> TunedModel | None:
         """The model of which instances set off each label."""
@@ -142,7 +142,7 @@ class GivenKinds(KindSource):
 
 
 class _ClusteredKinds(KindSource):
-    """The prototypes are the centres that dask-ml's k-means reaches on a pilot sample."""
+    """The prototypes are the centres that dask-ml's k-means reaches, from a start on a pilot sample."""
 
     def prototypes(self, checkpoint: Checkpoint) -> BuiltPrototypes:
         return staged(checkpoint, "prototypes", BuiltPrototypes, self._build)
@@ -154,6 +154,12 @@ class _ClusteredKinds(KindSource):
     def _pilot_room(self) -> int:
         most = self.recipe.max_instances
         return min(most, max(int(_PILOT_SHARE * most), _FEWEST_PILOT_INSTANCES))
+
+    def _centres(self, pilot: Shared[Ragged], n_instances: int, scaler: Scaler, start: NDArray) -> NDArray:
+        centres = centres_in_pilot(pilot, n_instances, scaler, start)
+        if self.bags.n_instances <= self.recipe.max_instances:
+            return centres
+        return centres_in_collection(self.blocks, self.bags.n_features, scaler, centres)
 
     def _plan(self, room: int) -> SamplePlan:
         """It favours no label, and one with less room has some of the same bags."""
@@ -187,19 +193,22 @@ class LearnedKinds(_ClusteredKinds):
         scalings = [options.scaling] if options.scaling else [scaling, "rank"]
         surveys = fan_out(survey, [(pilot, each) for each in scalings], stage="metric")
         first = surveys[-1] if surveys[-1].n_clouds > _RANK_MARGIN * surveys[0].n_clouds else surveys[0]
-        ((metric, clouds),) = fan_out(find_clouds, [(pilot, first)], stage="clouds")
+        (fine,), ((metric, clouds),) = together(
+            lambda: keep(fine_cells, [(scanned, first.scaler)], stage="tree"),
+            lambda: fan_out(find_clouds, [(pilot, first)], stage="clouds"),
+        )
 
         # Each kind needs a prototype, which limits the branches.
         most = options.n_prototypes or MAX_PROTOTYPES
         n_clouds = clouds.numbers.max() + 1
-        job = (scanned, first.scaler, metric, clouds, self._scan(plan.positions, most - n_clouds))
+        job = (scanned, first.scaler, fine, metric, clouds, self._scan(plan.positions, most - n_clouds))
         ((branches, means),) = fan_out(cut_branches, [job], stage="tree")
 
         usual = max(usual_count(n_instances, len(view_of(self.bags).label_names)), n_clouds)
         count = min(options.n_prototypes or usual, most - len(means))
         (start,) = fan_out(_start_in_clouds, [(pilot, metric, clouds, count)], stage="clouds")
         # The branches' means come last, since Lloyd's steps would draw them into their neighbours.
-        centres = np.vstack([_kmeans_centres(pilot, n_instances, metric, start), means])
+        centres = np.vstack([self._centres(pilot, n_instances, metric, start), means])
         similarity = options.similarity or "relative"
         width = options.width or WIDTHS[similarity][0]
         bare = Prototypes(metric, centres, np.ones(len(centres)), similarity, width)
@@ -264,7 +273,7 @@ class PaperPrototypes(_ClusteredKinds):
         labels = as_labels(view_of(self.bags).label_codes[plan.positions])
         labels[~self.choosing[plan.positions]] = np.nan
         start = tuned_start(pilot, labels, scaling, self.recipe.options, self.recipe.seed)
-        moved = replace(start, centres=_kmeans_centres(pilot, n_instances, start.scaler, start.centres))
+        moved = replace(start, centres=self._centres(pilot, n_instances, start.scaler, start.centres))
         (prototypes,) = fan_out(_with_radii, [(pilot, moved)], stage="prototypes")
         return BuiltPrototypes(prototypes, None, constant)
 
@@ -286,23 +295,3 @@ def _describe(pilot: Ragged) -> tuple[str, NDArray, int]:
 
 def _with_radii(pilot: Ragged, prototypes: Prototypes) -> Prototypes:
     return replace(prototypes, radii=cluster_radii(prototypes.scaler(pilot.instances), prototypes.centres))
-
-
-def _scaled_rows(sample: Ragged, rows: slice, scaler: Scaler) -> NDArray:
-    return scaler(sample.instances[rows])
-
-
-def _kmeans_centres(sample: Shared[Ragged], n_instances: int, scaler: Scaler, start: NDArray) -> NDArray:
-    """The centres that Lloyd's algorithm reaches from `start`, in scaled units."""
-    from dask_ml.cluster import KMeans
-
-    size = min(_PILOT_CHUNK_ROWS, -(-n_instances // 2))
-    cuts = [slice(first, first + size) for first in range(0, n_instances, size)]
-    chunks = keep(_scaled_rows, [(sample, rows, scaler) for rows in cuts], stage="k-means")
-    shapes = [(len(range(n_instances)[rows]), start.shape[1]) for rows in cuts]
-    kmeans = KMeans(len(start), init=start, max_iter=_LLOYD_STEPS, tol=0, random_state=0)
-    instances = as_dask_array(chunks, shapes, np.float32)
-    # Only the centres are kept: dask-ml's inertia is wrong, and its model holds on to the data.
-    centres = watched(lambda: kmeans.fit(instances).cluster_centers_, chunks, stage="k-means")
-    # dask-ml sends the centre of an empty cluster to the origin.
-    return np.where(centres.any(axis=1, keepdims=True), centres, start).astype(np.float32)

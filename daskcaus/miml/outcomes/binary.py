@@ -14,6 +14,7 @@ from ...stats.families import Bernoulli
 from ...validation import listed
 from ..kinds.bag_table import Prototypes
 from ..predict.predictor import Predictor
+from ..predict.scoring import learned_from_all
 from ..predict.training import Trainer
 from ..predict.tuning import TunedModel
 from ..sample.bags import BagSample
@@ -91,6 +92,7 @@ class BinaryOutcome(ProbabilityOutcome):
     def trainer(
         self, sample: BagSample, prototypes: Prototypes, tuned: TunedModel | None, seed: int
     ) -> Trainer:
+        tuned = tuned and learned_from_all(sample, self.codes, tuned, seed)
         return Trainer(sample, sample.targets.labels, prototypes, tuned, seed)
 
     def poor_columns(self) -> dict[str, pd.Index]:

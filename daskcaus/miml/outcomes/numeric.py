@@ -116,7 +116,7 @@ class NumericOutcome(Outcome):
         self, sample: BagSample, prototypes: Prototypes, tuned: TunedModel | None, seed: int
     ) -> Trainer:
         assert tuned is not None  # Only the paper's method has none, and it refuses numbers.
-        return NumericTrainer(sample, self.values[sample.plan.positions], prototypes, tuned, seed)
+        return NumericTrainer(sample, self.values, prototypes, tuned, seed)
 
     def poor_columns(self) -> dict[str, pd.Index]:
         constant = pd.Index(self.names)[~varying(self.codes)]

@@ -129,7 +129,7 @@ class SurvivalOutcome(ProbabilityOutcome):
         assert tuned is not None  # Only the paper's method has none, and it refuses times.
         own = self.take(sample.plan.positions)
         follow_up = own.codes[:, 0], np.abs(own.observed[:, 0]), self.coding["horizon"]
-        return SurvivalTrainer(sample, _residuals(own.codes), *follow_up, prototypes, tuned, seed)
+        return SurvivalTrainer(sample, _residuals(self.codes), *follow_up, prototypes, tuned, seed)
 
     def poor_columns(self) -> dict[str, pd.Index]:
         n_early = np.sum((self.observed > 0) & (self.observed <= self.coding["horizon"]))

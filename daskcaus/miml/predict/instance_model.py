@@ -55,7 +55,7 @@ class InstanceModel:
         return logits
 
 
-def _odds(logits: NDArray, exclusive: bool) -> NDArray:
+def odds_of(logits: NDArray, exclusive: bool) -> NDArray:
     odds = np.exp(np.clip(logits, *_LOGITS))
     if exclusive:
         total = np.einsum("ij->i", odds)[:, None]
@@ -64,7 +64,7 @@ def _odds(logits: NDArray, exclusive: bool) -> NDArray:
 
 
 def hazards_of(logits: NDArray, exclusive: bool) -> NDArray:
-    return np.log1p(_odds(logits, exclusive))
+    return np.log1p(odds_of(logits, exclusive))
 
 
 @dataclass(frozen=True)
@@ -80,27 +80,43 @@ class FoldBatch:
         """Kept, since SciPy takes longer to transpose a small matrix than to multiply by it."""
         return self.summing.T
 
+    def logits(self, parameters: NDArray) -> NDArray:
+        """Of the distinct instances. The `parameters` are the weights on the features, and then the bias."""
+        single = parameters.astype(np.float32)
+        # BLAS copies the features before it multiplies them by more than one column.
+        product = row_by_row if single.shape[1] > 1 else np.matmul
+        return product(self.features, single[:-1]) + single[-1]
+
     def __sizeof__(self) -> int:
         return self.features.nbytes + self.summing.data.nbytes + self.summing.indices.nbytes
+
+
+def bag_losses(hazards: NDArray, labels: NDArray) -> tuple[NDArray, NDArray]:
+    """The negative log-likelihood of each known label, and its derivative in the bag's hazard."""
+    hazards = hazards + LEAST_HAZARD
+    present = labels == 1
+    absent = labels == 0
+    chances = -np.expm1(-hazards)
+    return absent * hazards - present * np.log(chances), absent - present * (1 - chances) / chances
+
+
+def logit_slopes(odds: NDArray, pulls: NDArray, exclusive: bool) -> NDArray:
+    """The gradient in the instances' logits, from the `pulls` on their hazards."""
+    shares = odds / (1 + odds)
+    if not exclusive:
+        return pulls * shares
+    pulls = pulls * odds
+    return pulls - shares * (pulls @ np.ones((odds.shape[1], 1), odds.dtype))
 
 
 def noisy_or_loss(
     logits: NDArray, batch: FoldBatch, labels: NDArray, exclusive: bool
 ) -> tuple[float, NDArray]:
     """The negative log-likelihood of the known labels, and its gradient in the rows' logits."""
-    odds = _odds(logits, exclusive)
+    odds = odds_of(logits, exclusive)
     # log1p is several times slower, and the digits that it would keep are below the least hazard.
-    totals = batch.summing @ np.log(1 + odds) + LEAST_HAZARD
-    present = labels == 1
-    absent = labels == 0
-    chances = -np.expm1(-totals)
-    loss = np.sum(absent * totals - present * np.log(chances), dtype=np.float64)
-    pulls = batch.spreading @ (absent - present * (1 - chances) / chances)
-    shares = odds / (1 + odds)
-    if not exclusive:
-        return loss, pulls * shares
-    pulls *= odds
-    return loss, pulls - shares * (pulls @ np.ones((odds.shape[1], 1), odds.dtype))
+    losses, pulls = bag_losses(batch.summing @ np.log(1 + odds), labels)
+    return losses.sum(dtype=np.float64), logit_slopes(odds, batch.spreading @ pulls, exclusive)
 
 
 def fit_noisy_or(
@@ -121,17 +137,14 @@ def fit_noisy_or(
     units = 1 / np.sqrt(_CURVATURE * scatter[:, None] + penalty)
     start = np.zeros((len(units), labels.shape[1]))
     start[-1] = np.log(prevalence_of(labels) * max(n_bags, 1) / max(sizes.sum(), 1)) / units[-1]
-    # BLAS copies the features before it multiplies them by more than one column.
-    product = row_by_row if labels.shape[1] > 1 else np.matmul
 
     def objective(flat: NDArray) -> tuple[float, NDArray]:
         parameters = flat.reshape(start.shape) * units
-        single, gradient = parameters.astype(np.float32), penalty * parameters
+        gradient = penalty * parameters
         gradient[-1] = 0
         total = np.sum(gradient * parameters) / 2
         for batch, own in zip(batches, known, strict=True):
-            logits = product(batch.features, single[:-1]) + single[-1]
-            loss, slopes = noisy_or_loss(logits, batch, own, exclusive)
+            loss, slopes = noisy_or_loss(batch.logits(parameters), batch, own, exclusive)
             total += loss
             gradient[:-1] += (slopes.T @ batch.features).T
             gradient[-1] += np.ones(len(slopes), np.float32) @ slopes
@@ -151,17 +164,29 @@ class Embedding:
     basis: NDArray
     mean: NDArray
 
+    def centred_kernel(self, instances: NDArray) -> NDArray:
+        kernel = cauchy(self.template.scaler(instances), self.template.landmarks, self.template.reach)
+        return np.subtract(kernel, self.mean, out=kernel)
+
     def features(self, instances: NDArray) -> NDArray:
-        template, values = self.template, np.empty((len(instances), self.basis.shape[1]), np.float32)
+        values = np.empty((len(instances), self.basis.shape[1]), np.float32)
         for rows in pieces(len(values)):
-            kernel = cauchy(template.scaler(instances[rows]), template.landmarks, template.reach)
-            values[rows] = (kernel - self.mean) @ self.basis
+            values[rows] = self.centred_kernel(instances[rows]) @ self.basis
         return values
 
     def model(self, weights: NDArray, bias: NDArray, exclusive: bool) -> InstanceModel:
         """The model of raw instances that has these weights on the features."""
         dual = self.basis @ weights
         return replace(self.template, weights=dual, bias=bias - self.mean @ dual, exclusive=exclusive)
+
+    def parameters(self, model: InstanceModel) -> NDArray:
+        """The inverse of `model`: the weights on the features, and then the bias."""
+        weights = np.linalg.lstsq(self.basis.astype(float), model.weights)[0]
+        return np.vstack([weights, model.bias + self.mean @ model.weights])
+
+    def gradient(self, in_model: NDArray) -> NDArray:
+        """A gradient in those parameters, from that in a model's own weights and bias."""
+        return np.vstack([self.basis.T @ (in_model[:-1] - np.outer(self.mean, in_model[-1])), in_model[-1]])
 
 
 def fit_embedding(instances: NDArray, scaling: str, n_landmarks: int, rank: int, seed: int) -> Embedding:

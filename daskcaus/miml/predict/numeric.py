@@ -1,18 +1,18 @@
 """Predicting a number: what each instance adds to its bag's outcome, joined with the models of whole bags."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import lsq_linear
 
 from ...cluster import fan_out
-from ...stats.ridge import cross_fitted_ridge, known_means
+from ...stats.ridge import cross_fitted_ridge, known_means, scoring_step
 from ..kinds.bag_table import BagTable, Prototypes
 from ..ragged import Ragged, bag_totals
 from ..sample.bags import BagSample
 from .calibration import joined
-from .instance_model import InstanceModel, fit_embedding
+from .instance_model import Embedding, InstanceModel, fit_embedding
 from .predictor import Predictor
 from .training import Trainer
 from .tuning import LANDMARKS, RANK, TunedModel
@@ -78,44 +78,99 @@ def _fit_joining(scores: NDArray, values: NDArray) -> NDArray:
     return coefficients
 
 
+def _designs(bags: Ragged, embedding: Embedding, mean_size: float) -> tuple[NDArray, NDArray]:
+    """The kernel features (2, bags, features) summed and averaged over each bag, and its size's terms."""
+    kernels = bag_totals(bags, embedding.centred_kernel, len(embedding.basis))
+    sums = (kernels @ embedding.basis).astype(float)
+    means = sums * (mean_size / np.maximum(bags.sizes, 1))[:, None]
+    return np.stack([sums, means]), np.column_stack([np.ones(len(bags)), bags.sizes])
+
+
+@dataclass(frozen=True)
+class _Contributions:
+    """Ridge regressions of the outcomes, with `weights` (training sets, features, outcomes).
+
+    Each outcome has `chosen` one of the `_designs`, and a penalty. The bag's size is the joining's business,
+    so neither side keeps what it explains: those are the `design_slopes` and `value_slopes`.
+    """
+
+    embedding: Embedding
+    mean_size: float
+    design_slopes: NDArray
+    value_slopes: NDArray
+    chosen: NDArray
+    penalties: NDArray
+    grams: NDArray
+    weights: NDArray
+
+    def gradients(self, bags: Ragged, values: NDArray) -> NDArray:
+        """For each training set and outcome, the gradient of half the squared error, then the known bags."""
+        designs, size_terms = _designs(bags, self.embedding, self.mean_size)
+        designs -= size_terms @ self.design_slopes
+        values = values.swapaxes(0, 1) - size_terms @ self.value_slopes
+        either = [design.T @ np.nan_to_num(design @ self.weights - values) for design in designs]
+        return np.hstack([np.choose(self.chosen, either), np.isfinite(values).sum(axis=1, keepdims=True)])
+
+    def stepped(self, sums: NDArray, n_sampled: int) -> "_Contributions":
+        """After a step of scoring, from each training set's sum of `gradients`."""
+        weights = self.weights.copy()
+        for outcome, fits in enumerate(weights.transpose(2, 0, 1)):
+            shares = n_sampled / np.maximum(sums[:, -1, outcome], 1)
+            penalty = np.full(fits.shape[1], self.penalties[outcome])
+            fits += scoring_step(
+                fits, sums[:, :-1, outcome], shares, self.grams[self.chosen[outcome]], penalty
+            )
+        return replace(self, weights=weights)
+
+
 def _fit_contributions(
     bags: Ragged, values: NDArray, folds: NDArray, scaling: str, seed: int
-) -> list[InstanceModel]:
-    """A ridge regression of the `values` on the instances' kernel features, summed or averaged over each bag.
-
-    Held-out bags choose between the two for each outcome, and choose its penalty.
-    There is a model for each of the `training_sets`.
-    """
+) -> _Contributions:
+    """Held-out bags choose each outcome's design and penalty."""
     embedding = fit_embedding(bags.instances, scaling, LANDMARKS, RANK, seed)
-    sums, sizes = bag_totals(bags, embedding.features, embedding.basis.shape[1]).astype(float), bags.sizes
-    size_terms = np.column_stack([np.ones(len(sizes)), sizes])
-    candidates = []
-    for design in (sums, sums * (sizes.mean() / np.maximum(sizes, 1))[:, None]):
-        # The bag's size is the joining's business, so neither side keeps what it explains.
-        design = design - size_terms @ np.linalg.lstsq(size_terms, design)[0]
-        usual = np.mean(np.square(design).sum(axis=0)) + 1e-9
-        candidates += [(design, share * usual * np.eye(design.shape[1])) for share in _PENALTIES]
-    values = values - size_terms @ np.linalg.lstsq(size_terms, np.nan_to_num(values))[0]
-    fits = [cross_fitted_ridge(design, values, penalty, folds) for design, penalty in candidates]
+    designs, size_terms = _designs(bags, embedding, bags.sizes.mean())
+    design_slopes = np.linalg.pinv(size_terms) @ designs
+    value_slopes = np.linalg.pinv(size_terms) @ np.nan_to_num(values)
+    designs -= size_terms @ design_slopes
+    values = values - size_terms @ value_slopes
+    penalties = np.outer(np.square(designs).sum(axis=1).mean(axis=1) + 1e-9, _PENALTIES)
+    fits = [
+        cross_fitted_ridge(design, values, penalty * np.eye(design.shape[1]), folds)
+        for design, own in zip(designs, penalties, strict=True)
+        for penalty in own
+    ]
     best = np.argmin([np.nansum((values - predicted) ** 2, axis=0) for _, predicted in fits], axis=0)
-    weights = np.choose(best, [slopes for slopes, _ in fits]).astype(np.float32)
+    sizing = (bags.sizes.mean(), design_slopes, value_slopes)
+    choices = (best // len(_PENALTIES), penalties.ravel()[best])
+    weights = np.choose(best, [slopes for slopes, _ in fits])
+    return _Contributions(embedding, *sizing, *choices, designs.swapaxes(1, 2) @ designs, weights)
+
+
+def _as_instance_models(bags: Ragged, fit: _Contributions) -> list[InstanceModel]:
+    """For each of the `training_sets`. The median instance adds nothing."""
     # A row may stand for many instances, so the rows are spaced evenly by their weights.
     ends = np.cumsum(bags.weights, dtype=float)
     places = np.linspace(1, ends[-1], min(_ROWS_FOR_MEDIAN, int(ends[-1]))).round()
-    typical = embedding.features(bags.instances[np.searchsorted(ends[:-1], places)])
-    return [embedding.model(own, -np.median(typical @ own, axis=0), False) for own in weights]
+    typical = fit.embedding.features(bags.instances[np.searchsorted(ends[:-1], places)])
+    weights = fit.weights.astype(np.float32)
+    return [fit.embedding.model(own, -np.median(typical @ own, axis=0), False) for own in weights]
 
 
 class NumericTrainer(Trainer):
-    """Its `labels` are the outcomes less their means."""
+    """`values` are the outcomes of every bag, and its `labels` are the sample's less their means."""
 
     def __init__(
         self, sample: BagSample, values: NDArray, prototypes: Prototypes, tuned: TunedModel, seed: int
     ) -> None:
-        self.means = known_means(values)
-        super().__init__(sample, values - self.means, prototypes, tuned, seed)
+        self.means = known_means(values[sample.plan.positions])
+        values = values - self.means
+        super().__init__(sample, values[sample.plan.positions], prototypes, tuned, seed)
         job = (sample.bags, self.labels, sample.targets.folds, tuned.settings.scaling, seed)
-        (models,) = fan_out(_fit_contributions, [job], stage="contributions")
+        (fit,) = fan_out(_fit_contributions, [job], stage="contributions")
+        for read in sample.collection.rounds:
+            sums = sample.collection.sums(_Contributions.gradients, read, values, fit)
+            fit = fit.stepped(sums, len(self.labels))
+        (models,) = fan_out(_as_instance_models, [(sample.bags, fit)], stage="contributions")
         self.contributions = models[-1]
         self.fold_terms = [model.logits for model in models[:-1]]
 

@@ -72,7 +72,7 @@ def _ridge_cox(
 
 
 class SurvivalTrainer(NumericTrainer):
-    """Its `labels` are martingale residuals. `codes` and `times` are the sampled bags' follow-up."""
+    """`responses` are all bags' martingale residuals. `codes` and `times` are the sample's follow-up."""
 
     def __init__(
         self,

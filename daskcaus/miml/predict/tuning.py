@@ -1,5 +1,6 @@
 """Choosing the instance model's settings by cross-validation inside the training bags."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 
@@ -55,6 +56,23 @@ class TunedModel:
     model: InstanceModel
     fold_weights: NDArray
     fold_biases: NDArray
+
+    @classmethod
+    def of(cls, settings: ClassifierSettings, fits: Sequence[Sequence[InstanceModel]]) -> "TunedModel":
+        """From a model for each of the `training_sets` and, within that, each of the `label_groups`."""
+        weights = np.stack([np.hstack([part.weights for part in fit]) for fit in fits])
+        biases = np.stack([np.concatenate([part.bias for part in fit]) for fit in fits])
+        whole = replace(fits[0][0], weights=weights[-1], bias=biases[-1])
+        return cls(settings, whole, weights[:-1], biases[:-1])
+
+    @property
+    def models(self) -> list[InstanceModel]:
+        """Those of the `training_sets`."""
+        return [*map(self.without, range(N_FOLDS)), self.model]
+
+    def take(self, labels: NDArray) -> "TunedModel":
+        fits = [[replace(own, weights=own.weights[:, labels], bias=own.bias[labels])] for own in self.models]
+        return TunedModel.of(self.settings, fits)
 
     def without(self, fold: int) -> InstanceModel:
         return replace(self.model, weights=self.fold_weights[fold], bias=self.fold_biases[fold])
@@ -155,24 +173,31 @@ def _fit_model(
     return embedding.model(*_train(batches, labels, seen, settings, n_steps), settings.exclusive)
 
 
+def embedded_sample(
+    bags: Shared[Ragged], folds: NDArray, scaling: str, seed: int
+) -> tuple[Shared[Embedding], list[Shared[list[FoldBatch]]]]:
+    (embedding,) = keep(_full_embedding, [(bags, scaling, seed)], stage="kernel-features")
+    n_parts = min(n_slots(), _MOST_PARTS)
+    cuts = [(bags, folds, embedding, part, n_parts) for part in range(n_parts)]
+    return embedding, keep(embed, cuts, stage="kernel-features")
+
+
+def label_groups(n_labels: int, settings: ClassifierSettings, most: int) -> list[NDArray]:
+    """The labels of each task. Those that compete stay together."""
+    return np.array_split(np.arange(n_labels), 1 if settings.exclusive else ceil(n_labels / most))
+
+
 def tune(
     bags: Shared[Ragged], targets: Targets, candidates: list[ClassifierSettings], seed: int
 ) -> TunedModel:
     """Fit the best of some settings. Each trial is a task, and so is each fit of the winner."""
     settings = _best_of(candidates, bags, targets, seed, "classifier-settings")
-    (embedding,) = keep(_full_embedding, [(bags, settings.scaling, seed)], stage="kernel-features")
-    n_parts = min(n_slots(), _MOST_PARTS)
-    cuts = [(bags, targets.folds, embedding, part, n_parts) for part in range(n_parts)]
-    embedded = keep(embed, cuts, stage="kernel-features")
-    n_groups = 1 if settings.exclusive else ceil(targets.labels.shape[1] / _LABELS_AT_ONCE)
+    embedded = embedded_sample(bags, targets.folds, settings.scaling, seed)
+    groups = label_groups(targets.labels.shape[1], settings, _LABELS_AT_ONCE)
     jobs = [
-        (embedding, embedded, labels, np.isin(targets.folds, seen), settings)
+        (*embedded, targets.labels[:, group], np.isin(targets.folds, seen), settings)
         for seen in training_sets(range(N_FOLDS))
-        for labels in np.array_split(targets.labels, n_groups, axis=1)
+        for group in groups
     ]
     parts = fan_out(_fit_model, jobs, stage="classifier")
-    fits = [parts[start : start + n_groups] for start in range(0, len(parts), n_groups)]
-    weights = np.stack([np.hstack([part.weights for part in fit]) for fit in fits])
-    biases = np.stack([np.concatenate([part.bias for part in fit]) for fit in fits])
-    whole = replace(parts[0], weights=weights[-1], bias=biases[-1])
-    return TunedModel(settings, whole, weights[:-1], biases[:-1])
+    return TunedModel.of(settings, [parts[at : at + len(groups)] for at in range(0, len(parts), len(groups))])

@@ -10,6 +10,7 @@ from ...cluster import Shared, fan_out, keep
 from ..blocks import ModelBlock, instances_of
 from ..kinds.bag_table import BagTable, Prototypes
 from ..ragged import Ragged
+from .collection import Collection
 from .plan import SamplePlan, Targets, thin
 
 # A block's sampled bags, the table of the whole bags, and how many instances were thinned away.
@@ -25,6 +26,7 @@ class BagSample:
     bags: Shared[Ragged]
     table: BagTable
     n_dropped: int
+    collection: Collection
 
     @property
     def n_instances(self) -> int:
@@ -81,10 +83,10 @@ def thinned_pilot(pilot: Shared[Ragged], plan: SamplePlan, smaller: SamplePlan, 
 
 
 def draw_sample(
-    blocks: Sequence[ModelBlock], plan: SamplePlan, targets: Targets, prototypes: Prototypes, seed: int
+    collection: Collection, plan: SamplePlan, targets: Targets, prototypes: Prototypes
 ) -> BagSample:
     """The planned bags, thinned cell by cell, and their exact table, from one pass."""
-    job = _draw(blocks, plan, prototypes, seed, "bag-table")
+    job = _draw(collection.blocks, plan, prototypes, collection.seed, "bag-table")
     (bags,) = keep(_join_bags, [job], stage="sample")
     ((table, n_dropped),) = fan_out(_join_tables, [job], stage="sample")
-    return BagSample(plan, targets, bags, table, n_dropped)
+    return BagSample(plan, targets, bags, table, n_dropped, collection)
