@@ -44,7 +44,8 @@ def colours_after(heading, page):
     return np.array([Image.open(io.BytesIO(file)).getpixel((5, 5)) for file in files])
 
 
-@pytest.mark.parametrize("kinds", ["tissue", pytest.param(None, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("kinds", ["tissue", None])
 def test_a_cause_is_shown_by_its_own_pictures(study, kinds, tmp_path, monkeypatch):
     monkeypatch.chdir(study.parent)
     dc.read_bags(f"{study.name}/patches.csv", image_column="image", store=tmp_path / "patches.zarr")

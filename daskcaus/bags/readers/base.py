@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,6 +106,9 @@ class BagReader(ABC):
 
     def note(self, piece: Piece) -> None:  # noqa: B027
         """Hear of each piece of the `parts`, in order, though without its rows."""
+
+    def skip_all_but(self, ids: Collection[str]) -> None:  # noqa: B027
+        """The other bags will be left out, so it may give them as empty."""
 
     def survey(self) -> None:
         """Make `known_ids` complete and `per_bag_table` ready, even if that takes a reading of the file."""

@@ -240,6 +240,8 @@ def _read(
     if given is not None and settings.unmatched == "error" and reader.knows_all_ids:
         # Before reading what may be terabytes.
         require_matched(pd.Index(reader.known_ids), reader.name, given)
+    if given is not None and settings.unmatched == "drop":
+        reader.skip_all_but(given.labels.index)
     bags = Assembly(reader, given, described, settings).build(store, overwrite)
     logging.getLogger("daskcaus").info("%s", as_block(reader.name, column_roles(view_of(bags))))
     for message in reading_warnings(bags):

@@ -28,7 +28,7 @@ VALUES = np.random.default_rng(1).normal(size=(len(OWNERS), 3)).astype(np.float3
 
 @pytest.fixture
 def small_files(small_pieces, monkeypatch):
-    monkeypatch.setattr("daskcaus.storage.writer.CHUNK_BYTES", 300)
+    monkeypatch.setattr("daskcaus.storage.writer.CHUNK_BYTES", 400)
     monkeypatch.setattr("daskcaus.storage.writer.CHUNKS_PER_SHARD", 2)
 
 
@@ -90,7 +90,13 @@ def test_checksums_of_chunks_join():
 
 @pytest.mark.parametrize(
     "make",
-    [h5_folder, parquet, annotated, sparse_annotated, pytest.param(annotated_zarr, marks=pytest.mark.slow)],
+    [
+        h5_folder,
+        parquet,
+        sparse_annotated,
+        pytest.param(annotated, marks=pytest.mark.slow),
+        pytest.param(annotated_zarr, marks=pytest.mark.slow),
+    ],
 )
 def test_tasks_write_the_very_store_that_one_process_does(make, tmp_path, small_files, only_on_workers):
     source = make(tmp_path)
@@ -100,6 +106,16 @@ def test_tasks_write_the_very_store_that_one_process_does(make, tmp_path, small_
     spread = dc.read_bags(source, cofactor=5, store=tmp_path / "spread")
     assert view_of(spread).fingerprint == view_of(in_memory).fingerprint
     assert files(tmp_path / "spread") == files(tmp_path / "alone")
+
+
+def test_files_that_are_left_out_leave_no_gap(tmp_path, small_files, only_on_workers):
+    source = h5_folder(tmp_path)
+    labels = {f"b{bag}": bag % 2 for bag in range(1, 20, 3)}
+    only_on_workers()
+    with pytest.warns(dc.DaskcausWarning, match="left out"):
+        bags = dc.read_bags(source, labels, unmatched="drop", store=tmp_path / "bags")
+    assert bags.ids.tolist() == list(labels)
+    np.testing.assert_array_equal(np.vstack(list(bags)), VALUES[OWNERS % 3 == 1])
 
 
 def test_a_cluster_writes_it_too_and_sends_back_no_whole_shard(
@@ -149,7 +165,10 @@ def test_parts_that_dont_fit_together_are_read_again(change, tmp_path, small_fil
     assert files(tmp_path / "spread") == files(tmp_path / "alone")
 
 
-@pytest.mark.parametrize(("value", "message"), [(np.nan, "row 401, column 'CD4' is missing"), (-999, "-999")])
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [(np.nan, "row 401, column 'CD4' is missing"), pytest.param(-999, "-999", marks=pytest.mark.slow)],
+)
 def test_a_fault_in_a_late_part_is_placed_and_changes_nothing(value, message, tmp_path, small_files):
     dc.Bags.from_arrays([[[1.0]]]).to_zarr(tmp_path / "old")
     before = files(tmp_path / "old")
@@ -162,6 +181,7 @@ def test_a_fault_in_a_late_part_is_placed_and_changes_nothing(value, message, tm
     assert not (tmp_path / "new").exists()
 
 
+@pytest.mark.slow
 def test_added_bags_give_the_collection_of_them_all_and_leave_full_files_alone(tmp_path, small_files):
     table = cells().assign(x=np.where(OWNERS == 19, 0.5, 7 * OWNERS % 5 + (VALUES[:, 1] > 0)), y=VALUES[:, 2])
     store = tmp_path / "bags"
@@ -240,6 +260,7 @@ def test_an_append_killed_at_any_step_leaves_the_old_bags_or_all(tmp_path, small
         assert len(files(each)) == len(files(store))
 
 
+@pytest.mark.slow
 def test_text_files_from_elsewhere_keep_the_stores_types_and_their_own_pictures(tmp_path):
     table = cells().drop(columns=["age", "patient"]).assign(path="p.png")
     for name, rows in [("first", OWNERS < 19), ("second", OWNERS == 19)]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import chain, pairwise
 from pathlib import PurePosixPath
@@ -65,6 +65,14 @@ class BagFiles(BagReader):
     def _beside(self, *names: str) -> str | None:
         paths = [f"{self._root}/{name}" for name in names if self._root is not None]
         return next((path for path in paths if _files_by_id(path, (".npy",))), None)
+
+    def skip_all_but(self, ids: Collection[str]) -> None:
+        files = [
+            file if bag in ids else file._replace(shape=(0, *file.shape[1:]))
+            for bag, file in zip(self.known_ids, self._files, strict=True)
+        ]
+        if any(file.n_instances for file in files):  # Otherwise the error is to be about the ids.
+            self._files = files
 
     def pieces(self) -> Iterator[Piece]:
         n_rows = sum(file.n_instances for file in self._files)
