@@ -170,7 +170,7 @@ def slides(arguments):
     labels = pd.DataFrame(
         {"bag": [f"s{number}" for number in range(len(sizes))], "label": np.arange(len(sizes)) % 2}
     )
-    bags = dc.read_bags(folder, labels=labels, store=f"{folder}.bags", feature_columns="none")
+    bags = dc.read_bags(folder, labels=labels, store=f"{folder}.bags")
     with dc.connect(workers=2, memory_limit="2GB") as client:
         for spatial in ("niches", "contacts"):
             start = time.perf_counter()

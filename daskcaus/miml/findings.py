@@ -156,12 +156,15 @@ class Discovery:
     contacts: Contacts | None = None
 
     def verdicts_for_predictors(self) -> NDArray:
-        """Of shape (labels, kinds). A predictor can judge a causal contact only beside both its kinds."""
-        verdicts = self.effects.verdict[:, : len(self.order)].copy()
+        """Of shape (labels, kinds). A predictor can judge a contact only beside both its kinds."""
+        of_kinds, of_contacts = np.hsplit(self.effects.verdict.copy(), [len(self.order)])
         if self.contacts is not None:
-            labels, contacts = np.nonzero(self.effects.verdict[:, len(self.order) :] == CAUSE)
-            verdicts[labels, self.contacts.pairs[contacts].T] = CAUSE
-        return verdicts
+            marked = self.contacts.marked
+            for verdict in (UNDECIDED, CAUSE):
+                labels, contacts = np.nonzero(of_contacts[:, marked] == verdict)
+                places = labels, self.contacts.pairs[marked[contacts]].T
+                of_kinds[places] = np.where(of_kinds[places] == CAUSE, CAUSE, verdict)
+        return of_kinds
 
 
 @dataclass(frozen=True)

@@ -114,11 +114,16 @@ class Regression:
     def errors(self, kind: int, held: list[int]) -> NDArray:
         """The covariances of every column's error with those of the `held` ones, while this kind is tested.
 
-        The label's own kinds are a classifier's guess at its cause, so any part of them may be error.
+        The label's own kinds are a classifier's guess at its cause, so any part of them may be error. The
+        errors of contacts go together in ways that are not known, so only a strong one's is allowed for.
         """
         errors = np.zeros((self.table.shape[1], len(held)))
         trends = [column for column in held if column < len(self.kinds)]
         errors[: len(self.kinds), : len(trends)] = self.specification.errors[:, trends]
+        is_weak_contact = self.specification.margins[trends].any(axis=1) & ~np.isin(
+            trends, self.structure.strong
+        )
+        errors[:, np.flatnonzero(is_weak_contact)] = 0
         if kind not in self.own_kinds:
             for place in np.flatnonzero(np.isin(held, self.own_kinds)):
                 errors[held[place], place] = 1

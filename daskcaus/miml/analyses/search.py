@@ -106,6 +106,17 @@ def _correlations(products: NDArray) -> NDArray:
     return (products / np.outer(spreads, spreads)).round(9)
 
 
+def _beyond_margins(correlations: NDArray, margins: NDArray) -> NDArray:
+    """A contact's row is for what its two kinds leave of it. A kind's row ignores the contacts."""
+    is_contact = margins.any(axis=1)
+    beyond = np.where(is_contact, 0, correlations)
+    for contact in np.flatnonzero(is_contact):
+        own = correlations[margins[contact]]
+        left = correlations[contact] - own[:, contact] @ inverse_of(own[:, margins[contact]])[0] @ own
+        beyond[contact] = (left / np.sqrt(max(left[contact], ALIASED))).round(9)
+    return beyond
+
+
 def _neighbours(
     regression: Regression, matrix: NDArray, strong: list[int], alpha: float
 ) -> dict[int, list[int]]:
@@ -115,14 +126,12 @@ def _neighbours(
     """
     kinds = regression.kinds
     model = regression.adjusted.take(kinds)
-    correlations = _correlations(model.products)
+    correlations = _beyond_margins(_correlations(model.products), regression.specification.margins)
     freedom = max(min(model.freedom, regression.comparison.n_units) - 1, 1)
     student = stdtrit(freedom, alpha / len(kinds) / 2)
     least = np.sqrt(student**2 / (freedom + student**2))
-    terms = regression.specification.terms
-    removed = np.array([term.left == 0 for term in terms])
-    counted = np.array([term.is_of_instances for term in terms])
-    may_displace = ~np.outer(removed, removed) & np.equal.outer(counted, counted)
+    removed = np.array([term.left == 0 for term in regression.specification.terms])
+    may_displace = ~np.outer(removed, removed)
     strengths = np.where(may_displace, correlations, np.abs(correlations))
     neighbours = {}
     for kind in kinds:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ...storage import Checkpoint, staged
 from .. import pipeline
-from ..findings import CAUSE, RESPONDS, Discovery, DoseResponses, Effects, Interactions
+from ..findings import CAUSE, RESPONDS, UNDECIDED, Discovery, DoseResponses, Effects, Interactions
 from ..kinds.kinds import Kinds
 from ..kinds.sources import BuiltPrototypes, GivenKinds, SmallStudyKinds
 from ..passes import AlignedBags
@@ -89,10 +89,6 @@ def contact_findings(typed: Stages, tissue: Tissue, pairs: NDArray | None = None
     both = cohort.analysis.run_contacts(evidence, cohort.outcome, recipe, contacts, kinds)
     n_kinds = len(kinds.order)
     effects = _joined(kinds.effects, both.effects, recipe.alpha)
-    matter = np.isin(effects.verdict, [CAUSE, RESPONDS]).sum(axis=0) > 0
-    matter[effects.companion[effects.companion >= 0]] = True
-    strongest = np.argsort(np.fmin(effects.p_value, effects.marginal_p_value).min(axis=0), kind="stable")
-    marked = strongest[matter[strongest] & (strongest >= n_kinds)] - n_kinds
     further = both.interactions.where(both.interactions.kinds.max(axis=1) >= n_kinds)
     interactions = Interactions.joined([kinds.interactions, further], len(cohort.analysis.further_columns))
     return replace(
@@ -101,8 +97,18 @@ def contact_findings(typed: Stages, tissue: Tissue, pairs: NDArray | None = None
         selected=np.hstack([kinds.selected, both.selected[:, n_kinds:]]),
         interactions=replace(interactions, q_value=2 * interactions.q_value),
         doses=kinds.doses and both.doses and _joined_doses(kinds.doses, both.doses, contacts.ratios),
-        contacts=replace(contacts, marked=marked),
+        contacts=replace(contacts, marked=_worth_marking(effects, n_kinds)),
     )
+
+
+def _worth_marking(effects: Effects, n_kinds: int) -> NDArray:
+    """The contacts that are findings or companions, and each label's likeliest if that is undecided."""
+    verdicts = effects.verdict[:, n_kinds:]
+    p_values = np.where(np.isnan(effects.p_value), effects.marginal_p_value, effects.p_value)[:, n_kinds:]
+    is_likeliest = (verdicts == UNDECIDED) & (p_values == p_values.min(axis=1, keepdims=True))
+    found = np.nonzero(np.isin(verdicts, [CAUSE, RESPONDS]) | (is_likeliest & (p_values < 1)))[1]
+    marked = np.union1d(found, effects.companion[effects.companion >= n_kinds] - n_kinds)
+    return marked[np.argsort(p_values.min(axis=0)[marked], kind="stable")]
 
 
 def _joined(kinds: Effects, both: Effects, alpha: float) -> Effects:
