@@ -40,9 +40,9 @@ def generators(arguments):
     return map(np.random.default_rng, range(arguments.seed, arguments.seed + arguments.draws))
 
 
-def cox_names(study, sort):
-    """Wald tests in one Cox model of the true amounts. Shares add up, so it leaves out the largest."""
-    amounts = study.amounts.T if sort == "wholes" else np.delete(study.amounts.T, 2, axis=1)
+def cox_names(study, idle=()):
+    """Wald tests in one Cox model of the true amounts, less those of the kinds that it is told are `idle`."""
+    amounts = np.delete(study.amounts.T, list(idle), axis=1)
     risk_sets = RiskSets.of(follow_up_codes(study.y["time"].to_numpy(), study.y["event"].to_numpy()))
     slopes = risk_sets.fit(amounts, 1e-9)
     errors = np.sqrt(np.linalg.inv(risk_sets.derivatives(risk_sets.ordered(amounts), slopes)[1]).diagonal())
@@ -50,16 +50,21 @@ def cox_names(study, sort):
 
 
 def planted(arguments):
-    print("study: false causes (Cox), cause found (Cox), intervals that cover (the cause's)")
+    print("study: false causes (Cox), cause found (Cox; told of an idle kind), cover (the cause's)")
     for design in STUDIES:
         rows = []
         for rng in generators(arguments):
             study = lifetimes(rng, *design)
             effects = analysed(list(study.counts), study.y, horizon=HORIZON)
-            named, plain = effects.verdict[0] == "cause", cox_names(study, design[1])
+            named = effects.verdict[0] == "cause"
+            plain = cox_names(study)
+            # Shares add up, so to know that the largest does nothing is to know much of the others.
+            told = cox_names(study, [2])
             covers = (effects.low[0] <= study.effects) & (study.effects <= effects.high[0])
-            rows.append([named[1:].any(), plain[1:].any(), named[0], plain[0], covers.mean(), covers[0]])
-        figures = "{:.1%} ({:.1%}), {:.1%} ({:.1%}), {:.1%} ({:.1%})".format(*np.mean(rows, axis=0))
+            rows.append(
+                [named[1:].any(), plain[1:].any(), named[0], plain[0], told[0], covers.mean(), covers[0]]
+            )
+        figures = "{:.1%} ({:.1%}), {:.1%} ({:.1%}; {:.1%}), {:.1%} ({:.1%})".format(*np.mean(rows, axis=0))
         print(f"{design}: {figures}", flush=True)
 
 

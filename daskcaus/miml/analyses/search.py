@@ -95,7 +95,9 @@ class _MixedTests(_LinearTests):
         apart = np.flatnonzero(~(margins @ margins[kinds[0]])).tolist()
         random = [other for other in regression.beside(kinds[0], apart) if other not in given]
         model = self._model.given(self._columns(given))
-        return model.given_random(random, model.reml_penalty(random)).take([*self._columns(kinds), -1])
+        # Were the kind left out, its own effect would pass for variance among the others, and hide it.
+        penalty = model.given(self._columns(kinds)).reml_penalty(random)
+        return model.given_random(random, penalty).take([*self._columns(kinds), -1])
 
     def p_value(self, variable: int, given: list[int], parents: Sequence[int] = ()) -> float:
         return self._one_p_value(variable, [*given, *parents])
