@@ -110,19 +110,18 @@ def best_rows(owners: NDArray, scores: NDArray, top: int) -> tuple[NDArray, NDAr
     return order[:, ranks < top].T, ranks[ranks < top]
 
 
-def batches_of(bags: Ragged, positions: NDArray) -> list[NDArray]:
-    """Cut the positions of some bags into runs of a few thousand instances. No bag is divided."""
+def batches_of(bags: Ragged, positions: NDArray, scale: int = 1) -> list[NDArray]:
+    """Cut the positions of some bags into runs of `scale` times 4,096 instances. No bag is divided."""
     lengths = np.maximum(np.diff(bags.offsets)[positions], 1)
-    numbers = (np.cumsum(lengths) - lengths) // _BATCH_ROWS
+    numbers = (np.cumsum(lengths) - lengths) // (scale * _BATCH_ROWS)
     return np.split(positions, np.flatnonzero(np.diff(numbers)) + 1)
 
 
 def add_to_bags(totals: NDArray, bags: Ragged, rows: slice, values: NDArray) -> None:
     """Add the weighted values of some rows to their bags' totals, in place."""
-    owners = bags.owners[rows]
-    weights = bags.weights[rows].astype(totals.dtype)
-    summing = sparse.csc_array((weights, owners - owners[0], np.arange(len(owners) + 1)))
-    totals[owners[0] : owners[-1] + 1] += summing @ values
+    from .kinds.numba_kernels import add_by_owner
+
+    add_by_owner(np.ascontiguousarray(values), bags.weights[rows], bags.owners[rows], totals)
 
 
 def bag_totals(bags: Ragged, values_of: Callable[[NDArray], NDArray], n_columns: int) -> NDArray:

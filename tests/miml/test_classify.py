@@ -5,8 +5,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
 
-from daskcaus.miml.kinds.bag_table import BagTable
+from daskcaus.miml.kinds.bag_table import BagTable, Prototypes
+from daskcaus.miml.kinds.scaling import fit_scaler
 from daskcaus.miml.predict.bag_model import BagModelFitter
 from daskcaus.miml.predict.calibration import log_losses
 from daskcaus.miml.predict.instance_model import FoldBatch, fit_noisy_or
@@ -81,3 +84,15 @@ def test_a_gap_that_rests_on_one_bag_is_no_evidence():
 def test_unknown_labels_are_no_evidence_either():
     labels = np.array([[0.0, np.nan], [1.0, np.nan], [np.nan, np.nan]] * 50)
     assert short_of_causes(labels, 0.6, 0.95) == [True, False]
+
+
+@pytest.mark.parametrize("shift", [0, 10])
+def test_memberships_are_a_softmax_of_the_squared_distances(shift):
+    rng = np.random.default_rng(0)
+    instances = rng.normal(size=(50, 3))
+    scaler = fit_scaler(instances, "none")
+    centres = rng.normal(shift, size=(11, 3)).astype(np.float32)
+    sets = rng.random((4, 11)) < 0.5
+    slow = softmax(-cdist(scaler(instances), centres, "sqeuclidean") / (0.4 * 2**2), axis=1) @ sets.T
+    prototypes = Prototypes(scaler, centres, np.full(11, 2.0), "relative", 1.0)
+    np.testing.assert_allclose(prototypes.memberships(instances, sets), slow, atol=1e-4)

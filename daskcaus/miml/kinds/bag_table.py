@@ -95,11 +95,16 @@ class Prototypes:
             distances = distances - distances.min(axis=1, keepdims=True)
         return self._decay(distances)
 
-    def memberships(self, distances: NDArray) -> NDArray:
-        """Soft cells: each instance's shares add up to one."""
+    def memberships(self, instances: NDArray, sets: NDArray) -> NDArray:
+        """Each instance's share in each set, a mask (sets, prototypes). Its soft cells add up to one."""
+        from .numba_kernels import below_greatest
+
         temperature = np.float32(_MEMBERSHIP_SOFTNESS * np.mean(self.radii**2))
-        shares = np.exp(np.maximum((distances.min(axis=1, keepdims=True) - distances) / temperature, -30))
-        return shares / shares.sum(axis=1, keepdims=True)
+        # An instance's own length is the same in all its squared distances.
+        exponents = row_by_row(self.scaler(instances), self.centres.T * (2 / temperature))
+        below_greatest(exponents, np.einsum("ij,ij->i", self.centres, self.centres) / temperature)
+        totals = row_by_row(np.exp(exponents, out=exponents), np.vstack([sets, np.ones(len(self))]).T)
+        return totals[:, :-1] / totals[:, -1:]
 
     def maxima(self, bags: Ragged) -> tuple[NDArray, NDArray]:
         """Each bag's greatest similarity to each prototype (0 for an empty bag), and each row's cell."""

@@ -114,6 +114,33 @@ def pool(
             bag[centre] = min(bag[centre], distances[centre] - floor)
 
 
+@compiled(fastmath=True)
+def below_greatest(values: NDArray, offsets: NDArray) -> None:
+    """Take the `offsets` off each row, and then its greatest value, in place. The floor spares denormals."""
+    for row in range(len(values)):
+        own = values[row]
+        bits = own.view(np.int32)
+        for place in range(len(own)):
+            own[place] -= offsets[place]
+        # As in `pool`, but the bits of a negative float order backwards.
+        greatest = np.int32(-(2**31))
+        for place in range(len(own)):
+            greatest = max(greatest, np.int32(bits[place] ^ ((bits[place] >> 31) & 0x7FFFFFFF)))
+        top = np.int32(greatest ^ ((greatest >> 31) & 0x7FFFFFFF)).view(np.float32)
+        for place in range(len(own)):
+            own[place] = max(own[place] - top, np.float32(-30))
+
+
+@compiled()
+def add_by_owner(values: NDArray, weights: NDArray, owners: NDArray, totals: NDArray) -> None:
+    """Add each weighted row of `values` to its owner's row of the `totals`."""
+    for row in range(len(values)):
+        total = totals[owners[row]]
+        weight = np.float64(weights[row])
+        for column in range(len(total)):
+            total[column] += weight * values[row, column]
+
+
 @compiled()
 def pool_features(
     scaled: NDArray,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ...stats.kernels import pieces, row_by_row
+from ...stats.kernels import pieces
 from ..kinds.bag_table import BagTable, Prototypes
 from ..ragged import Ragged, bag_totals, batches_of
 from .bag_model import BagModel
@@ -60,7 +60,8 @@ class Predictor:
     def expectations(self, bags: Ragged) -> NDArray:
         """Of shape (bags, labels). A label's expectation is its probability."""
         expectations = np.empty((len(bags), len(self.thresholds)))
-        for batch in batches_of(bags, np.arange(len(bags))):
+        # The models of whole bags cost much for each call, so the batches are large.
+        for batch in batches_of(bags, np.arange(len(bags)), scale=4):
             some = bags.take(batch)
             totals = bag_totals(some, self.terms, len(self.thresholds))
             expectations[batch] = self.combine(some, self.prototypes.table(some)[0], totals)
@@ -82,7 +83,7 @@ def gates(instances: NDArray, prototypes: Prototypes, used: NDArray) -> NDArray:
 
     An instance is silenced as far as it clearly belongs to prototypes that the row ignores.
     """
-    shares = row_by_row(prototypes.memberships(prototypes.distances(instances)), used.T.astype(np.float32))
+    shares = prototypes.memberships(instances, used)
     return _BENEFIT_OF_DOUBT * shares / ((_BENEFIT_OF_DOUBT - 1) * shares + 1)
 
 

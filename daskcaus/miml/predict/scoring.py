@@ -51,11 +51,11 @@ def noisy_or_gradients(tuned: TunedModel, bags: Ragged, codes: NDArray) -> NDArr
         logits = row_by_row(kernel, weights) + biases
         return kernel, odds_of(logits.reshape(-1, len(model.bias)), model.exclusive)
 
-    hazards = np.zeros(labels.shape, np.float32)
+    hazards = np.zeros(labels.shape)
     for rows in pieces(len(bags.instances)):
         kernel, odds = kernel_and_odds(rows.start, rows.stop)
         add_to_bags(hazards, bags, rows, np.log(1 + odds).reshape(len(kernel), -1))
-    pulls = bag_losses(hazards, labels)[1]
+    pulls = bag_losses(hazards.astype(np.float32), labels)[1]
     sums = np.zeros((len(weights) + 2, len(biases)))
     for rows in pieces(len(bags.instances)):
         kernel, odds = kernel_and_odds(rows.start, rows.stop)
