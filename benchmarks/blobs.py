@@ -7,16 +7,16 @@ from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from daskcaus.bags import Bags, BagWriter
 
-NOISE = 0.02
 _BATCH_NUMBERS = 2**22
 
 
 @dataclass(frozen=True)
 class Blobs:
-    """Instances come from Gaussian blobs, and label j means that blob j is present, but for 2% of noise.
+    """Instances come from Gaussian blobs, and label j means that blob j is present, but for some `noise`.
 
     With `causal_share`, a causal blob is in half of the bags and fills that share of them. With `n_factors`,
     the features are noisy mixtures of that many factors, as an encoder's are. The first `n_merged` bags
@@ -31,6 +31,7 @@ class Blobs:
     dtype: str = "float32"
     n_blobs: int = 40
     n_merged: int = 1
+    noise: float = 0.02
 
     @property
     def causes(self):
@@ -60,6 +61,13 @@ class Blobs:
             kinds[(rng.random((n_bags, 1)) < 0.5) & (rng.random(kinds.shape) < self.causal_share)] = label
         return kinds
 
+    @property
+    def _frequencies(self):
+        if self.causal_share is None:
+            return np.ones(self.n_blobs)
+        others = (1 - self.n_labels * self.causal_share / 2) / (self.n_blobs - self.n_labels)
+        return np.where(np.arange(self.n_blobs) < self.n_labels, self.causal_share / 2, others)
+
     def write(self, path, n_bags, seed):
         rng, present = np.random.default_rng([1, seed]), []
         batch = max(1, _BATCH_NUMBERS // (self.bag_size * self.n_features))
@@ -70,7 +78,7 @@ class Blobs:
                 writer.append(self._instances(kinds.ravel(), rng))
             starts = np.r_[0, self.n_merged : n_bags]
             labels = np.logical_or.reduceat(np.concatenate(present), starts)
-            labels ^= rng.random(labels.shape) < NOISE
+            labels ^= rng.random(labels.shape) < self.noise
             sizes = self.bag_size * np.diff(starts, append=n_bags)
             return Bags(writer.finish(sizes, labels=pd.DataFrame(labels.astype(np.int8))))
 
@@ -80,13 +88,42 @@ class Blobs:
         A kind counts as the blob that gives it most of its instances, among new ones.
         """
         rng, counts = np.random.default_rng(2), np.zeros((len(model.kinds_), self.n_blobs))
-        for blob, frequency in enumerate(np.bincount(self._kinds(1_000, rng).ravel())):
+        for blob, frequency in enumerate(self._frequencies):
             kinds = model.assign([self._instances(np.full(300, blob), rng)])["kind"]
             counts[:, blob] = frequency * np.bincount(kinds, minlength=len(counts))
         causes = model.effects_.query("verdict == 'cause'")
         labels = pd.Index(model.label_names_).get_indexer(causes["label"])
         right = counts.argmax(axis=1)[causes["kind"]] == self.causes[labels]
         return len(set(labels[right])), int(np.sum(~right))
+
+
+@dataclass(frozen=True)
+class FaintDirection:
+    """Standard normal instances. A bag's log-odds follow its mean along one direction, with this `spread`."""
+
+    bag_size: int = 4
+    n_features: int = 128
+    spread: float = 0.25
+
+    def chances(self, means):
+        direction = np.random.default_rng(0).standard_normal(self.n_features)
+        return expit(means @ direction * self.spread * np.sqrt(self.bag_size) / np.linalg.norm(direction))
+
+    def means(self, bags):
+        instances = bags.instances.rechunk((self.bag_size * 10_000, -1))
+        return instances.reshape(-1, self.bag_size, self.n_features).mean(axis=1, dtype=np.float32).compute()
+
+    def write(self, path, n_bags, seed):
+        rng = np.random.default_rng([1, seed])
+        labels = []
+        with BagWriter(path) as writer:
+            for start in range(0, n_bags, 10_000):
+                shape = (min(10_000, n_bags - start), self.bag_size, self.n_features)
+                instances = rng.standard_normal(shape, np.float32)
+                labels.append(rng.random(len(instances)) < self.chances(instances.mean(axis=1)))
+                writer.append(instances.reshape(-1, self.n_features).astype(np.float16))
+            table = pd.DataFrame({"y": np.concatenate(labels).astype(np.int8)})
+            return Bags(writer.finish(np.full(n_bags, self.bag_size), labels=table))
 
 
 SLIDES = Blobs(1_000, 1024, 1, causal_share=0.01, n_factors=48, dtype="float16")

@@ -9,16 +9,18 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import SGDClassifier
 
 import daskcaus as dc
 
 from . import public_sets
-from .blobs import SLIDES, Blobs, collection
+from .blobs import SLIDES, Blobs, FaintDirection, collection
 
 _CHECKOUT = Path(__file__).parents[1]
 
@@ -113,6 +115,57 @@ def faint(options):
     )
 
 
+def hard(options):
+    """Too faint for the sample. Accuracy is the expected one on new bags, whose chances are known."""
+    problem = FaintDirection()
+    new = dc.open_bags(collection(options.scratch, problem, 50_000, seed=options.seed + 1))
+    new_means = problem.means(new)
+    chances = problem.chances(new_means)
+    saved = options.scratch / "model"
+    rows = {}
+    for n_bags in options.bags or (20_000, 200_000, 2_000_000):
+        path = collection(options.scratch, problem, n_bags, options.seed)
+        figures = timed(path, "--save", saved, "--workers", options.workers)
+        bags = dc.open_bags(path)
+        sgd = SGDClassifier("log_loss", learning_rate="constant", eta0=1e-3, average=True, random_state=0)
+        sgd.set_params(max_iter=5, tol=None).fit(problem.means(bags), bags.labels["y"])
+        decisions = {
+            "ours": dc.load(saved).predict(new)["y"],
+            "SGD": sgd.predict(new_means),
+            "best": chances > 0.5,
+        }
+        right = {f"% right, {name}": np.where(own, chances, 1 - chances) for name, own in decisions.items()}
+        rows[n_bags] = figures | {name: 100 * own.mean() for name, own in right.items()}
+    show(rows)
+
+
+def rare(options):
+    """A cause that is 1 instance in 50,000. Noise gives the label to a hundred times as many other bags."""
+    (n_bags,) = options.bags or (2_000_000,)
+    flags = ("--prototypes", 64, "--workers", options.workers)
+    shapes = {f"noise {noise:g}": Blobs(n_labels=1, causal_share=4e-5, noise=noise) for noise in (0, 0.02)}
+    show({name: timed_blobs(options, blobs, n_bags, *flags) for name, blobs in shapes.items()})
+
+
+def start(options):
+    """`daskcaus fit` on 60 bags, from start to end. Each package's first run fills Numba's cache."""
+    files = ["data/table/instances.csv", "--labels", "data/table/labels.csv"]
+    packages = {"now": _CHECKOUT}
+    if options.release:
+        packages["release"] = unpacked(options.release, options.scratch)
+
+    def seconds(package):
+        environment = os.environ | {"PYTHONPATH": str(package.resolve())}
+        command = [sys.executable, "-P", "-m", "daskcaus", "fit", *files]
+        before = time.perf_counter(), sum(os.times()[2:4])
+        subprocess.run(command, env=environment, cwd=_CHECKOUT, check=True, capture_output=True)
+        return {"s": time.perf_counter() - before[0], "CPU s": sum(os.times()[2:4]) - before[1]}
+
+    runs = [{name: seconds(package) for name, package in packages.items()} for _ in range(4)][1:]
+    medians = {name: pd.DataFrame(run[name] for run in runs).median() for name in packages}
+    show(medians, options.release and ("now", "release"))
+
+
 def workers(options):
     """Two workers against one, by the median of three pairs of runs."""
     path, flags = collection(options.scratch, Blobs(), 1_000_000), ("--prototypes", 64, "--then", "transform")
@@ -162,15 +215,31 @@ def limits(options):
 
 
 def main():
-    benchmarks = {
-        each.__name__: each
-        for each in (million, five_million, faint, workers, slides, labels, digits, birdsong, limits)
-    }
+    everything = (
+        million,
+        five_million,
+        faint,
+        hard,
+        rare,
+        start,
+        workers,
+        slides,
+        labels,
+        digits,
+        birdsong,
+        limits,
+    )
+    benchmarks = {each.__name__: each for each in everything}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmarks", nargs="+", choices=benchmarks)
     parser.add_argument("--scratch", type=Path, required=True, help="keeps the collections, 15 GB in all")
-    parser.add_argument("--release", help="a commit to run beside this checkout, for million and birdsong")
+    parser.add_argument(
+        "--release", help="a commit to run beside this checkout, for million, start and birdsong"
+    )
     parser.add_argument("--data", type=Path, help="the folder of public sets, for birdsong")
+    parser.add_argument("--bags", type=int, nargs="+", help="other numbers of bags, for hard and rare")
+    parser.add_argument("--workers", type=int, default=2, help="for hard and rare")
+    parser.add_argument("--seed", type=int, default=0, help="of the bags, for hard")
     options = parser.parse_args()
     options.scratch.mkdir(parents=True, exist_ok=True)
     for name in options.benchmarks:
