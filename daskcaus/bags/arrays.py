@@ -71,6 +71,11 @@ class BagArrays:
         """The per-instance column of kinds, where the bags were a table of counts."""
         return self.attributes.get("kinds")
 
+    @property
+    def image_column(self) -> str | None:
+        """The per-instance column of the paths of pictures."""
+        return next(iter(self.reading.get("image_column", ())), None)
+
     @cached_property
     def weights(self) -> NDArray | None:
         """How many instances each row stands for, unless each is one."""

@@ -35,7 +35,7 @@ from .recipe import Recipe
 from .space.arrangements import Niches
 from .space.contacts import plain_ratios
 from .space.fitting import FITS
-from .space.tissue import Tissue
+from .space.tissue import Tissue, positions_digest
 from .stability import refits_of, stability_of
 from .wild_values import Bounds
 
@@ -794,6 +794,7 @@ def _learn(
         outcome.observed,
         outcome.coding,
         cohort.given,
+        bool(checkpoint) and recipe.spatial and positions_digest(cohort.bags),
     )
     key = checkpoint and [view_of(cohort.bags).fingerprint, asdict(recipe), digest(*asked)]
     with single_threaded():

@@ -38,17 +38,13 @@ class Thumbnail:
         return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def image_column_of(bags: Bags | None) -> str | None:
-    return None if bags is None else next(iter(view_of(bags).source.reading.get("image_column", ())), None)
-
-
 def bag_positions(bags: Bags, ids: pd.Series) -> pd.Series:
     return pd.Series(np.arange(len(bags)), bags.ids)[~bags.ids.duplicated()].loc[ids]
 
 
 def thumbnails_at(bags: Bags | None, places: pd.DataFrame) -> list[Thumbnail]:
     """Of the instances that a frame names by bag and position. Bags with no `image_column` have none."""
-    column = image_column_of(bags)
+    column = None if bags is None else view_of(bags).source.image_column
     if bags is None or column is None:
         return []
     view = view_of(bags)

@@ -1,6 +1,5 @@
 """What each kind of instance is like, for the report."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from daskcaus.validation import shorten
 
 from .instance_plots import Draw, draw_tiles, instances_at
 from .parts import Table, cell, picture
-from .pictures import image_column_of, thumbnails_at
+from .pictures import thumbnails_at
 from .style import axes_or_new
 from .vocabulary import nouns_of
 
@@ -37,7 +36,6 @@ def portraits(
     description = None
     if bags is not None and len(found):
         description = description_of(model, bags, found["kind"], _N_EXEMPLARS)
-        description = _without_paths(description, image_column_of(bags))
     kinds: dict[int, dict[str, Any]] = {}
     for place, row in enumerate(found.itertuples()):
         nearest = model.exemplars_[model.exemplars_["prototype"] == row.group].drop(columns="prototype")
@@ -60,13 +58,6 @@ def _contact_portrait(model: MIMLModel, row: Any) -> dict[str, Any]:
         ["gist", "mark", "traits", "phrases", "shares", "nearest", "strip", "thumbnail"], ""
     )
     return nothing | {"pictures": [], "contact": model.contacts_.loc[row.kind].to_dict()}
-
-
-def _without_paths(description: Description, column: str | None) -> Description:
-    """The words in pictures' paths say nothing of a kind."""
-    text_column = None if description.text_column == column else description.text_column
-    words = description.words[description.words["column"] != column]
-    return replace(description, words=words, text_column=text_column)
 
 
 def _portrait(

@@ -119,10 +119,9 @@ def describe_kinds(
     """`names` is indexed by the kinds to describe. With a `kinds_column`, the source has the kinds."""
     view = view_of(source.bags)
     no_rows = view.instance_columns([], [])
+    untelling = (OBS_NAME, kinds_column, view.source.image_column)
     texts = [
-        name
-        for name in no_rows
-        if name not in (OBS_NAME, kinds_column) and not pd.api.types.is_numeric_dtype(no_rows[name])
+        name for name in no_rows if name not in untelling and not pd.api.types.is_numeric_dtype(no_rows[name])
     ]
     n_drawn = min(_MOST_DRAWN_OF_A_KIND, _MOST_DRAWN // len(kinds)) if texts else 0
     census = take_census(source, predictor, kinds, _SPARE_EXAMPLES * top, n_drawn)

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...bags import Bags, view_of
-from ...bags.blocks import Runs, offsets_of
+from ...bags.blocks import MAX_BLOCK_ROWS, Runs, offsets_of
 from ...bags.positions import PositionRows, Positions, positions_of
 from ...cluster import fan_out_iter
 from ...errors import InputError
+from ...storage import digest
 from ..kinds.given import kind_numbers_of, plain_bags, with_kinds
 
 
@@ -64,6 +65,17 @@ def check_positions(bags: Bags) -> Positions:
             "weights. Read a table of single instances, or leave out spatial."
         )
     return positions_of(plain)
+
+
+def positions_digest(bags: Bags) -> str:
+    """For a checkpoint's key, since the bags' fingerprint leaves out their per-instance values."""
+    places = check_positions(bags)
+    jobs = [(places.rows(runs),) for runs in view_of(bags).row_runs(MAX_BLOCK_ROWS)]
+    return digest(*fan_out_iter(_digest_of, jobs, stage="neighbours"))
+
+
+def _digest_of(places: PositionRows) -> str:
+    return digest(*places.read())
 
 
 @dataclass(frozen=True)

@@ -205,6 +205,16 @@ def test_what_can_t_be_analysed_is_refused(small, edit, options, message):
         )
 
 
+def test_a_checkpoint_is_not_taken_for_the_same_cells_in_other_places(small, tmp_path):
+    cells, labels = small
+    moved = read(cells.assign(x=cells["x"].to_numpy()[::-1]), labels)
+    model = dc.MIMLCausal(kinds="cell_type", spatial="contacts")
+    before = model.fit(read(cells, labels), checkpoint=tmp_path).effects_
+    after = model.fit(moved, checkpoint=tmp_path).effects_
+    assert not after.equals(before)
+    pd.testing.assert_frame_equal(after, model.fit(moved).effects_)
+
+
 def test_counts_have_no_positions():
     counts = pd.DataFrame(np.random.default_rng(0).poisson(9, (8, 2)), columns=["a", "b"])
     with pytest.raises(InputError, match="a row for each instance"):
