@@ -4,7 +4,6 @@ A pass adds up the exact gradient over the chunks, and the sample lends the info
 2011). docs/model.md states the step.
 """
 
-import math
 from dataclasses import replace
 from functools import lru_cache
 
@@ -35,15 +34,15 @@ _LABELS_PER_TASK = 4
 _STEP_LENGTHS = np.array([0, 1 / 64, 1 / 8, 1 / 4, 1 / 2, 1], np.float32)
 
 
-def noisy_or_gradients(tuned: TunedModel, bags: Ragged, codes: NDArray) -> NDArray:
-    """For each training set and label: the gradient in the landmarks' weights and bias, then the known bags.
+def noisy_or_gradients(models: list[InstanceModel], bags: Ragged, codes: NDArray) -> NDArray:
+    """For each model and label: the gradient in the landmarks' weights and bias, and then the known bags.
 
-    `codes` is (bags, training sets, labels). The sets' models share the kernel, which is most of the work.
+    The models are those of the last training sets in `codes` (bags, sets, labels). They share their kernel.
     """
-    model = tuned.model
-    labels = as_labels(codes).reshape(len(bags), math.prod(codes.shape[1:]))
-    weights = np.hstack([*tuned.fold_weights, model.weights])
-    biases = np.concatenate([*tuned.fold_biases, model.bias])
+    model = models[-1]
+    weights = np.hstack([own.weights for own in models])
+    biases = np.concatenate([own.bias for own in models])
+    labels = as_labels(codes[:, -len(models) :]).reshape(len(bags), len(biases))
 
     @lru_cache(_PIECES_KEPT)
     def kernel_and_odds(start: int, stop: int) -> tuple[NDArray, NDArray]:
@@ -64,7 +63,7 @@ def noisy_or_gradients(tuned: TunedModel, bags: Ragged, codes: NDArray) -> NDArr
         sums[:-2] += kernel.T @ slopes
         sums[-2] += np.ones(len(slopes), np.float32) @ slopes
     sums[-1] = np.isfinite(labels).sum(axis=0)
-    return sums.reshape(len(sums), *codes.shape[1:]).swapaxes(0, 1)
+    return sums.reshape(len(sums), len(models), -1).swapaxes(0, 1)
 
 
 def information_of(batches: list[FoldBatch], known: NDArray, odds: list[NDArray], label: int) -> NDArray:
@@ -98,11 +97,11 @@ def _bends(
 def _stepped(
     embedding: Embedding, parts: list[list[FoldBatch]], labels: NDArray, tuned: TunedModel, sums: NDArray
 ) -> list[InstanceModel]:
-    """The next model of each training set, from its `sums` of `noisy_or_gradients`."""
+    """Each training set's next model. The last few take a step, by their `sums` of `noisy_or_gradients`."""
     batches = [batch for part in parts for batch in part]
     exclusive = tuned.settings.exclusive
     known = np.isfinite(labels)
-    fits = np.stack([embedding.parameters(model) for model in tuned.models])
+    fits = np.stack([embedding.parameters(model) for model in tuned.models[-len(sums) :]])
     gradients = np.stack([embedding.gradient(own[:-1]) for own in sums])
     shares = known.sum(axis=0) / np.maximum(sums[:, -1], 1)
     penalty = np.append(np.full(fits.shape[1] - 1, tuned.settings.penalty), LEAST_HAZARD)
@@ -119,7 +118,7 @@ def _stepped(
     changes = np.outer(_STEP_LENGTHS, slopes) + np.outer(_STEP_LENGTHS**2 / 2, penalty @ steps[-1] ** 2)
     changes += _bends(batches, labels, logits, steps[-1], exclusive)
     fits = (fits + _STEP_LENGTHS[changes.argmin(axis=0)] * steps).astype(np.float32)
-    return [embedding.model(fit[:-1], fit[-1], exclusive) for fit in fits]
+    return tuned.models[: -len(sums)] + [embedding.model(fit[:-1], fit[-1], exclusive) for fit in fits]
 
 
 def learned_from_all(sample: BagSample, codes: NDArray, tuned: TunedModel, seed: int) -> TunedModel:
@@ -134,8 +133,11 @@ def learned_from_all(sample: BagSample, codes: NDArray, tuned: TunedModel, seed:
     )
     tuned = TunedModel.of(tuned.settings, [[replace(own, bias=own.bias + shifts)] for own in tuned.models])
     groups = label_groups(codes.shape[1], tuned.settings, _LABELS_PER_TASK)
-    for read in sample.collection.rounds:
-        sums = sample.collection.sums(noisy_or_gradients, read, codes, tuned)
+    rounds = sample.collection.rounds
+    for read in rounds:
+        # The folds' models serve only the calibration, so they are spared the last of several rounds.
+        models = tuned.models[-1:] if read == rounds[-1] > rounds[0] else tuned.models
+        sums = sample.collection.sums(noisy_or_gradients, read, codes, models)
         jobs = [
             (*embedded, targets.labels[:, group], tuned.take(group), sums[..., group]) for group in groups
         ]
