@@ -6,13 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import approx_fprime
+from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 import daskcaus as dc
+from benchmarks.blobs import Blobs
 from daskcaus.bags import blocks as stored_blocks
 from daskcaus.miml.blocks import blocks_of
 from daskcaus.miml.kinds import prototype_steps
 from daskcaus.miml.kinds.scaling import fit_scaler
+from daskcaus.miml.kinds.strangers import strangest_bags
 from daskcaus.miml.model import fitted_of
 from daskcaus.miml.predict import scoring
 from daskcaus.miml.predict.instance_model import fit_embedding, odds_of
@@ -163,3 +166,20 @@ def test_numbers_beyond_the_sample_improve_the_predictions():
     errors = [np.mean((np.ravel(model.predict(new)) - new_along.sum(axis=1)) ** 2) for model in fits]
     floor = 7 * 9 / 400
     assert errors[1] - floor < (errors[0] - floor) / 2
+
+
+def test_the_strangest_bags_hold_the_instances_farthest_from_every_centre(monkeypatch):
+    rng = np.random.default_rng(0)
+    arrays = [rng.normal(size=(size, 3)) for size in [0, 500, *rng.integers(9, size=60)]]
+    scaler = fit_scaler(np.vstack(arrays), "standard")
+    centres = rng.standard_normal((4, 3), np.float32)
+    farthest = [cdist(scaler(bag), centres).min(axis=1).max(initial=0) for bag in arrays]
+    found = strangest_bags(in_small_blocks(arrays, monkeypatch), scaler, centres, 7)
+    assert set(found) == set(np.argsort(farthest)[-7:])
+
+
+@pytest.mark.slow
+def test_a_cause_of_which_a_random_sample_holds_four_instances_is_found():
+    blobs = Blobs(n_labels=1, causal_share=8e-4, n_blobs=12)
+    model = dc.MIMLCausal(32, sample_instances=10_000).fit(blobs.write(None, 25_000, 3))
+    assert blobs.named(model) == (1, 0)

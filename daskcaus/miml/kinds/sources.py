@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...bags import Bags, view_of
-from ...cluster import Shared, fan_out, keep, together
+from ...cluster import Shared, fan_out
 from ...stats.prevalence import as_labels, prevalence_of
 from ...storage import Checkpoint, staged
 from ..blocks import Alignment, ModelBlock, blocks_of
@@ -32,10 +32,13 @@ from .kinds import Kinds
 from .paper_tuning import tuned_start
 from .prototype_steps import centres_in_collection, centres_in_pilot
 from .scaling import Scaler, constant_features, likely_scaling
-from .tree import Branches, ResponseScan, Scan, cut_branches, fine_cells
+from .strangers import strangest_bags
+from .tree import Branches, ResponseScan, Scan, cut_branches
 
 _PILOT_SHARE = 0.25
 _FEWEST_PILOT_INSTANCES = 20_000
+# Of the bags in which branches are sought. The rest are drawn at random, and show what is usual.
+_STRANGE_SHARE = 0.1
 # Ranks bend the space, so they must show this many times more clouds to be preferred.
 _RANK_MARGIN = 1.25
 
@@ -161,10 +164,12 @@ class _ClusteredKinds(KindSource):
             return centres
         return centres_in_collection(self.blocks, self.bags.n_features, scaler, centres)
 
-    def _plan(self, room: int) -> SamplePlan:
-        """It favours no label, and one with less room has some of the same bags."""
+    def _plan(self, room: int, favoured: NDArray | None = None) -> SamplePlan:
+        """It uses no label, and one with less room has some of the same bags."""
         sizes = self.bags.sizes
         keys = self.recipe.rng(1).random(len(sizes)) - self.choosing + 2 * (sizes == 0)
+        if favoured is not None:
+            keys[favoured] -= 1
         return plan_sample(sizes, np.zeros((len(sizes), 0)), self.recipe.max_bags, room, np.argsort(keys))
 
 
@@ -193,15 +198,18 @@ class LearnedKinds(_ClusteredKinds):
         scalings = [options.scaling] if options.scaling else [scaling, "rank"]
         surveys = fan_out(survey, [(pilot, each) for each in scalings], stage="metric")
         first = surveys[-1] if surveys[-1].n_clouds > _RANK_MARGIN * surveys[0].n_clouds else surveys[0]
-        (fine,), ((metric, clouds),) = together(
-            lambda: keep(fine_cells, [(scanned, first.scaler)], stage="tree"),
-            lambda: fan_out(find_clouds, [(pilot, first)], stage="clouds"),
-        )
+        ((metric, clouds),) = fan_out(find_clouds, [(pilot, first)], stage="clouds")
+        if len(plan.positions) < len(self.bags):
+            count = int(_STRANGE_SHARE * len(plan.positions))
+            plan = self._plan(
+                recipe.max_instances, strangest_bags(self.blocks, metric, clouds.centres, count)
+            )
+            scanned = draw_pilot(self.blocks, plan, recipe.seed)
 
         # Each kind needs a prototype, which limits the branches.
         most = options.n_prototypes or MAX_PROTOTYPES
         n_clouds = clouds.numbers.max() + 1
-        job = (scanned, first.scaler, fine, metric, clouds, self._scan(plan.positions, most - n_clouds))
+        job = (scanned, first.scaler, metric, clouds, self._scan(plan.positions, most - n_clouds))
         ((branches, means),) = fan_out(cut_branches, [job], stage="tree")
 
         usual = max(usual_count(n_instances, len(view_of(self.bags).label_names)), n_clouds)

@@ -204,19 +204,15 @@ class ResponseScan(Scan):
         return np.where(in_divided_cloud, 1, found)
 
 
-def fine_cells(bags: Ragged, scaler: Scaler) -> tuple[NDArray, NDArray]:
-    """Their centres, and each instance's cell. There are about as many cells as each has instances.
-
-    They are in the plain space of `scaler`, since the metric shrinks whatever varies within a cloud.
-    """
-    return cells_of(scaler(bags.instances), isqrt(len(bags.instances)), _LLOYD_STEPS)
-
-
 def cut_branches(
-    bags: Ragged, scaler: Scaler, fine: tuple[NDArray, NDArray], metric: Scaler, clouds: Clouds, scan: Scan
+    bags: Ragged, scaler: Scaler, metric: Scaler, clouds: Clouds, scan: Scan
 ) -> tuple[Branches | None, NDArray]:
-    """The branches of the `fine_cells`, if any, and their means in the `metric`."""
-    centres, cells = fine
+    """The branches, if any, and their means in the `metric`.
+
+    There are about as many cells as each has instances. They are in the plain space of `scaler`, since the
+    metric shrinks whatever varies within a cloud.
+    """
+    centres, cells = cells_of(scaler(bags.instances), isqrt(len(bags.instances)), _LLOYD_STEPS)
     of_instance = clouds.of_instances(bags.instances, metric)
     hosts = _table(of_instance, cells, bags.weights, (of_instance.max() + 1, len(centres))).argmax(axis=0)
     trees = [nodes_of(centres), _nodes_by_profile(bags, of_instance, cells, hosts)]

@@ -81,11 +81,12 @@ def information_of(batches: list[FoldBatch], known: NDArray, odds: list[NDArray]
 
 
 def _bends(
-    batches: list[FoldBatch], labels: NDArray, logits: list[NDArray], step: NDArray, exclusive: bool
+    batches: list[FoldBatch], labels: NDArray, fit: NDArray, step: NDArray, exclusive: bool
 ) -> NDArray:
     """How far each label's loss in the sample lies above its tangent, at each of the step's lengths."""
     losses = np.zeros((len(_STEP_LENGTHS), labels.shape[1]))
-    for batch, start in zip(batches, logits, strict=True):
+    for batch in batches:
+        start = batch.logits(fit)
         change = batch.logits(step)
         for total, length in zip(losses, _STEP_LENGTHS, strict=True):
             hazards = batch.summing @ np.log(1 + odds_of(start + length * change, exclusive))
@@ -105,8 +106,7 @@ def _stepped(
     gradients = np.stack([embedding.gradient(own[:-1]) for own in sums])
     shares = known.sum(axis=0) / np.maximum(sums[:, -1], 1)
     penalty = np.append(np.full(fits.shape[1] - 1, tuned.settings.penalty), LEAST_HAZARD)
-    logits = [batch.logits(fits[-1]) for batch in batches]
-    odds = [odds_of(own, exclusive) for own in logits]
+    odds = [odds_of(batch.logits(fits[-1]), exclusive) for batch in batches]
     steps = np.empty(fits.shape)
     for label in range(labels.shape[1]):
         information = information_of(batches, known, odds, label)
@@ -116,7 +116,7 @@ def _stepped(
     # The loss is not quadratic, so the step is cut short where it bends up too soon.
     slopes = np.sum(shares[-1] * (gradients[-1] + penalty[:, None] * fits[-1]) * steps[-1], axis=0)
     changes = np.outer(_STEP_LENGTHS, slopes) + np.outer(_STEP_LENGTHS**2 / 2, penalty @ steps[-1] ** 2)
-    changes += _bends(batches, labels, logits, steps[-1], exclusive)
+    changes += _bends(batches, labels, fits[-1], steps[-1], exclusive)
     fits = (fits + _STEP_LENGTHS[changes.argmin(axis=0)] * steps).astype(np.float32)
     return tuned.models[: -len(sums)] + [embedding.model(fit[:-1], fit[-1], exclusive) for fit in fits]
 
