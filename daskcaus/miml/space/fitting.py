@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ...storage import Checkpoint, staged
 from .. import pipeline
-from ..findings import CAUSE, RESPONDS, UNDECIDED, Discovery, DoseResponses, Effects, Interactions
+from ..findings import BYSTANDER, CAUSE, RESPONDS, UNDECIDED, Discovery, DoseResponses, Effects, Interactions
 from ..kinds.kinds import Kinds
 from ..kinds.sources import BuiltPrototypes, GivenKinds, SmallStudyKinds
 from ..passes import AlignedBags
@@ -112,13 +112,14 @@ def _worth_marking(effects: Effects, n_kinds: int) -> NDArray:
 
 
 def _joined(kinds: Effects, both: Effects, alpha: float) -> Effects:
-    """A kind keeps its own row, unless it is a cause only while contacts that matter are ignored."""
+    """A kind keeps its own row, unless it is a cause only while the arrangement is ignored."""
     n_kinds = len(kinds.halved)
-    has_contact = (both.q_value[:, n_kinds:] <= alpha).any(axis=1, keepdims=True)
-    stands = ~has_contact | (kinds.verdict != CAUSE) | (both.p_value[:, :n_kinds] <= alpha / n_kinds)
+    falls = (kinds.verdict == CAUSE) & (both.p_value[:, :n_kinds] > alpha / n_kinds)
     columns = {name: np.copy(values) for name, values in vars(both).items()}
     for name in columns.keys() - {"halved"}:
-        columns[name][:, :n_kinds][stands] = getattr(kinds, name)[stands]
+        stays = ~falls | name.startswith("marginal")
+        columns[name][:, :n_kinds][stays] = getattr(kinds, name)[stays]
+    columns["verdict"][:, :n_kinds][falls & (both.verdict[:, :n_kinds] != BYSTANDER)] = UNDECIDED
     for name in ("q_value", "marginal_q_value"):
         columns[name] = np.minimum(2 * columns[name], 1)
     return Effects(**columns)
