@@ -1,8 +1,8 @@
 """The stages of a fit, in order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,8 @@ from .recipe import Recipe
 from .sample.bags import BagSample
 from .table import Evidence
 
+T = TypeVar("T")
+
 _N_EXEMPLARS = 3
 
 
@@ -46,6 +48,16 @@ def _exemplars(bags: Ragged, prototypes: Prototypes) -> Exemplars:
     return Exemplars(of, bags.owners[chosen], bags.places[chosen], lengths)
 
 
+class _Once(Generic[T]):
+    """A `cached_property` with no lock. In Python 3.11 all instances share that, so fits would take turns."""
+
+    def __init__(self, stage: Callable[[Any], T]) -> None:
+        self._stage = stage
+
+    def __get__(self, stages: Any, owner: type) -> T:
+        return vars(stages).setdefault(self._stage.__name__, self._stage(stages))
+
+
 @dataclass(frozen=True)
 class Stages:
     """From the instances to the analysis. Each stage runs once, when it is first needed."""
@@ -53,19 +65,19 @@ class Stages:
     source: KindSource
     checkpoint: Checkpoint
 
-    @cached_property
+    @_Once
     def built(self) -> BuiltPrototypes:
         return self.source.prototypes(self.checkpoint)
 
-    @cached_property
+    @_Once
     def sample(self) -> BagSample:
         return self.source.sample(self.built.prototypes)
 
-    @cached_property
+    @_Once
     def tuned(self) -> TunedModel | None:
         return self.source.classifier(self.sample, self.checkpoint)
 
-    @cached_property
+    @_Once
     def kinds(self) -> Kinds:
         return self.source.kinds(self.sample, self.built, self.tuned if self.source.may_claim else None)
 
@@ -74,7 +86,7 @@ class Stages:
         """The classifier, if the kinds depend on it."""
         return self.tuned if self.kinds.guided else None
 
-    @cached_property
+    @_Once
     def counted(self) -> tuple[Evidence, KindTotals]:
         source = self.source
         models = (self.kinds, self.built.prototypes, self.claiming)
@@ -84,7 +96,7 @@ class Stages:
     def evidence(self) -> Evidence:
         return self.counted[0]
 
-    @cached_property
+    @_Once
     def trainer(self) -> Trainer:
         """It has learned all that needs no verdict."""
         source = self.source
