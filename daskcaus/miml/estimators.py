@@ -221,7 +221,7 @@ class MIMLCausalRegressor(RegressorMixin, MIMLModel):
 
     Parameters
     ----------
-    n_prototypes, predictors, random_state, kinds, scaling, similarity, width : optional
+    n_prototypes, predictors, random_state, kinds, spatial, scaling, similarity, width : optional
         As in `MIMLCausal`.
     method : {"default"}
         The paper has no method for numbers.
@@ -311,7 +311,7 @@ class MIMLCausalSurvival(MIMLModel):
 
     Parameters
     ----------
-    n_prototypes, random_state, kinds, scaling, similarity, width : optional
+    n_prototypes, random_state, kinds, spatial, scaling, similarity, width : optional
         As in `MIMLCausal`.
     predictors : {"all", "causes"}
         As there, but all by default: a cohort seldom has the events to find every cause.

@@ -1,5 +1,6 @@
 import io
 import itertools
+from functools import cache
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -38,9 +39,25 @@ def assert_legible(ax):
     assert [(a, b) for (a, one), (b, other) in itertools.combinations(boxes, 2) if one.overlaps(other)] == []
 
 
+@pytest.fixture(scope="module")
+def tissue():
+    cells, clinical = dc.datasets.tissue_images(12)
+    cells = cells.replace({"cell_type": {"Tumour": MATHS}})
+    return dc.read_bags(cells, id_column="image", labels=clinical, groups="none")
+
+
+@pytest.fixture(scope="module")
+def spatial(tissue):
+    return cache(lambda sort: dc.MIMLCausal(kinds="cell_type", spatial=sort).fit(tissue))
+
+
 @pytest.fixture
-def plots(model, bags, crosscat, survival, tumours):
+def plots(model, bags, crosscat, survival, tumours, tissue, spatial):
     return {
+        "contact_map": lambda **more: dc.plot.contact_map(spatial("contacts"), tissue, 0, **more),
+        "contacts": lambda **more: dc.plot.contacts(spatial("contacts"), **more),
+        "kind_map": lambda **more: dc.plot.kind_map(spatial("niches"), tissue, 0, **more),
+        "niches": lambda **more: dc.plot.niches(spatial("niches"), **more),
         "causes": lambda **more: dc.plot.causes(model, **more),
         "dose_response": lambda **more: dc.plot.dose_response(survival, None, "Treg", **more),
         "survival": lambda **more: dc.plot.survival(survival, tumours, "Treg", **more),

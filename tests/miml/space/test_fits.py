@@ -210,7 +210,8 @@ def test_a_checkpoint_is_not_taken_for_the_same_cells_in_other_places(small, tmp
     moved = read(cells.assign(x=cells["x"].to_numpy()[::-1]), labels)
     model = dc.MIMLCausal(kinds="cell_type", spatial="contacts")
     before = model.fit(read(cells, labels), checkpoint=tmp_path).effects_
-    after = model.fit(moved, checkpoint=tmp_path).effects_
+    with pytest.warns(dc.DaskcausWarning, match="is from other data"):
+        after = model.fit(moved, checkpoint=tmp_path).effects_
     assert not after.equals(before)
     pd.testing.assert_frame_equal(after, model.fit(moved).effects_)
 
