@@ -95,9 +95,8 @@ class _MixedTests(_LinearTests):
         apart = np.flatnonzero(~(margins @ margins[kinds[0]])).tolist()
         random = [other for other in regression.beside(kinds[0], apart) if other not in given]
         model = self._model.given(self._columns(given))
-        # Were the kind left out, its own effect would pass for variance among the others, and hide it.
-        penalty = model.given(self._columns(kinds)).reml_penalty(random)
-        return model.given_random(random, penalty).take([*self._columns(kinds), -1])
+        # With the kind in the model, the variance would be too small where it stands in for the others.
+        return model.given_random(random, model.reml_penalty(random)).take([*self._columns(kinds), -1])
 
     def p_value(self, variable: int, given: list[int], parents: Sequence[int] = ()) -> float:
         return self._one_p_value(variable, [*given, *parents])

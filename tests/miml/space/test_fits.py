@@ -99,10 +99,18 @@ def test_a_kind_s_new_name_reaches_its_contacts(models, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("spatial", ["niches", "contacts"])
-def test_stability_finds_the_strongest_cause_again(halves, spatial):
-    model = dc.MIMLCausal(kinds="cell_type", spatial=spatial).fit(halves[0])
-    assert model.stability(halves[0], n_refits=4)["stability"].max() >= 0.5
+def test_stability_finds_the_contact_again(halves):
+    model = dc.MIMLCausal(kinds="cell_type", spatial="contacts").fit(halves[0])
+    assert model.stability(halves[0], n_refits=4).set_index("name").loc[CONTACT, "stability"] >= 0.5
+
+
+@pytest.mark.slow
+def test_stability_finds_a_niche_that_decides_the_label_every_time(models, halves):
+    follicle = models["niches"].niches_["B cell"].idxmax()
+    is_in_follicle = models["niches"].assign(halves[0])["kind"] == follicle
+    has_one = is_in_follicle.groupby("bag", sort=False).sum().to_numpy() > 5
+    model = dc.MIMLCausal(kinds="cell_type", spatial="niches").fit(halves[0], has_one)
+    assert model.stability(halves[0], has_one, n_refits=4).set_index("kind").loc[follicle, "stability"] == 1
 
 
 @pytest.fixture(scope="module")
@@ -138,6 +146,7 @@ def test_a_contact_responds_to_a_treatment(planted):
     assert all(" near " in name for name in named(model, "responds"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spatial", ["niches", "contacts"])
 def test_kinds_can_be_learned_from_features(tables, tmp_path, spatial):
     cells, clinical = tables
