@@ -9,6 +9,7 @@ import argparse
 import resource
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from pathlib import Path
 
@@ -158,9 +159,18 @@ def replanted(arguments):
 
 def slides(arguments):
     """Of 12 kinds, on two workers of 2 GB. Five small slides go with a single large one."""
-    rng = np.random.default_rng(arguments.seed)
     sizes = [arguments.cells] * arguments.slides + [1000] * 5 * (arguments.slides == 1)
     folder = arguments.scratch / f"slides-{arguments.slides}-{arguments.cells}"
+    store = Path(f"{folder}.bags")
+    if not store.exists():
+        # In a process of its own, so that the peak here is that of the fits.
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(write_slides, folder, store, sizes, arguments.seed).result()
+    fit_slides(dc.open_bags(store))
+
+
+def write_slides(folder, store, sizes, seed):
+    rng = np.random.default_rng(seed)
     folder.mkdir(parents=True)
     names = pd.Index([f"k{kind}" for kind in range(12)])
     for number, size in enumerate(sizes):
@@ -170,7 +180,10 @@ def slides(arguments):
     labels = pd.DataFrame(
         {"bag": [f"s{number}" for number in range(len(sizes))], "label": np.arange(len(sizes)) % 2}
     )
-    bags = dc.read_bags(folder, labels=labels, store=f"{folder}.bags")
+    dc.read_bags(folder, labels=labels, store=store)
+
+
+def fit_slides(bags):
     with dc.connect(workers=2, memory_limit="2GB") as client:
         for spatial in ("niches", "contacts"):
             start = time.perf_counter()

@@ -195,6 +195,12 @@ class Block:
         """Bag ``i`` of the block is its rows from ``offsets[i]`` up to ``offsets[i + 1]``."""
         return offsets_of(self._sizes)
 
+    def without_rows(self) -> "Block":
+        """The same bags and sizes, from which no row can be read."""
+        nothing = np.zeros(0, np.int64)
+        rows = InstanceRows(MemoryRows(self.read(0, 0)), Runs(nothing, nothing))
+        return Block(self.positions, self._sizes, rows)
+
     def read(self, start: int = 0, stop: int | None = None) -> NDArray:
         """Some or all of its rows, dense and in their stored type. The result may be read-only."""
         return self._rows.read(start, stop)

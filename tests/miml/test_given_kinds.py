@@ -1,11 +1,15 @@
 """The user's own kinds, from a per-instance column."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import daskcaus as dc
 from daskcaus.errors import InputError
+from daskcaus.miml.kinds.sources import kind_source
+from daskcaus.miml.model import check_fit
 
 from .counted import following, held
 from .planted import typed
@@ -93,3 +97,10 @@ def test_a_column_of_ids_is_refused():
     bags = typed(np.eye(600, dtype=int), np.arange(600) % 2, names=[f"cell {n}" for n in range(600)])
     with pytest.raises(InputError, match="over 512 different values"):
         dc.MIMLCausal(kinds="type").fit(bags)
+
+
+def test_a_task_carries_little_more_than_the_numbers_of_given_kinds():
+    kinds = np.random.default_rng(0).choice(list("abc"), (4, 20_000))
+    bags = dc.Bags.from_arrays(np.zeros((4, 20_000, 0)), instance_columns={"type": list(kinds)})
+    (block,) = kind_source(*check_fit(dc.MIMLCausal(kinds="type"), bags, np.arange(4) % 2)).blocks
+    assert len(pickle.dumps(block)) < 2.1 * kinds.size

@@ -135,7 +135,8 @@ class GivenKinds(KindSource):
     def blocks(self) -> list[ModelBlock]:
         unbounded = Bounds(np.inf, np.zeros(self.bags.n_features))
         blocks = blocks_of(self.bags, unbounded, per_instance=kind_numbers_of(self.bags))
-        return [replace(block, tallied=True) for block in blocks]
+        # A worker holds a task's arguments for as long as its result, and a tally needs only the numbers.
+        return [replace(block, stored=block.stored.without_rows(), tallied=True) for block in blocks]
 
     def prototypes(self, checkpoint: Checkpoint) -> BuiltPrototypes:
         return BuiltPrototypes(prototypes_of_kinds(self.bags.n_features), None, np.zeros(0, np.intp))
