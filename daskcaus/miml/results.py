@@ -12,7 +12,8 @@ from .space.arrangements import contact_names
 _CANDIDATE_VERDICTS = ["cause", "undecided", "bystander", "pruned"]
 
 
-def _tuples(masks: NDArray) -> pd.Series:
+def as_tuples(masks: NDArray) -> pd.Series:
+    """The positions that each row of a mask has."""
     return pd.Series([tuple(np.flatnonzero(row).tolist()) for row in masks], dtype=object)
 
 
@@ -32,7 +33,7 @@ def default_names(results: KindResults, labels: list[str]) -> list[str]:
 def kinds_frame(results: KindResults, labels: list[str]) -> pd.DataFrame:
     columns = {
         "name": default_names(results, labels) if results.names is None else results.names.tolist(),
-        "prototypes": _tuples(results.kinds.members()),
+        "prototypes": as_tuples(results.kinds.members()),
         "instance_share": results.instance_shares,
         "bag_share": results.bag_shares,
     }
@@ -143,7 +144,7 @@ def candidates_frame(
         "effect_error": findings.effect_error,
         "insertion_effect": findings.insertion_effect,
         "companion": _companions(findings.companion),
-        "members": _tuples(findings.members),
+        "members": as_tuples(findings.members),
         "kind": kind,
         "name": term_names(results, labels).array[kind],
         "contrast": _contrasts(results, analysis)[kind],

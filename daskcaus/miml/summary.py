@@ -14,7 +14,7 @@ from ..validation import listed, number_text
 from .findings import BYSTANDER, CAUSE, RESPONDS, UNDECIDED, VERDICTS
 from .fit import KindResults, MIMLFit
 from .persistence import Provenance
-from .results import effects_frame, interactions_frame, term_names
+from .results import as_tuples, effects_frame, interactions_frame, term_names
 
 _MOST_SHOWN = 3
 _HEADINGS = (
@@ -86,11 +86,10 @@ def judged_kinds(fitted: MIMLFit, provenance: Provenance) -> pd.DataFrame:
     """
     labels = provenance.label_names
     analysis = provenance.analysis
-    members = pd.Series([tuple(np.flatnonzero(row).tolist()) for row in fitted.results.members()])
     effects = effects_frame(fitted.results, labels, analysis)
     effects = effects.assign(
         group=fitted.results.leading()[effects["kind"]],
-        members=effects["kind"].map(members),
+        members=effects["kind"].map(as_tuples(fitted.results.members())),
         companion=effects["companion"].map(term_names(fitted.results, labels)),
         is_probability=analysis.largest_effect(provenance.outcome) == 1,
         is_contact=effects["kind"] >= len(fitted.results.kinds),

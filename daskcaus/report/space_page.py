@@ -5,7 +5,6 @@ from typing import Any
 import pandas as pd
 
 from daskcaus.bags import Bags
-from daskcaus.bags.positions import has_positions
 from daskcaus.miml.model import MIMLModel, provenance_of
 
 from . import space_plots
@@ -34,7 +33,7 @@ def tissue_contents(
         contents["evidence"] = [
             picture(space_plots.contacts(model, each)) for each in labels if is_measured[each]
         ]
-    if spatial is None or bags is None or keys is None or not has_positions(bags):
+    if spatial is None or bags is None or keys is None:
         return contents
     expectation = provenance_of(model).outcome.words.expectation
     for label in labels:
