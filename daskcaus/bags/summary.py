@@ -67,13 +67,19 @@ def column_roles(bags: BagView, on_command_line: bool = False) -> dict[str, str]
     return {role: text + hint(settings) for role, (text, settings) in roles.items() if text}
 
 
+def label_counts(bags: BagView) -> pd.DataFrame:
+    """For each label, the numbers of bags in which it is yes, no and unknown."""
+    codes = {"yes": 1, "no": 0, "unknown": UNKNOWN}
+    counts = {word: (bags.label_codes == code).sum(axis=0) for word, code in codes.items()}
+    return pd.DataFrame(counts, index=bags.label_names)
+
+
 def as_block(title: str, rows: dict[str, str]) -> str:
     return "\n".join([title, *(f"  {name:<14}{text}" for name, text in rows.items())])
 
 
 def as_html(bags: BagView) -> str:
     sizes = bags.totals
-    codes = bags.label_codes
     facts = []
     if len(sizes):
         facts.append(f"Bag sizes: {sizes.min():,} to {sizes.max():,}, median {np.median(sizes):,.0f}")
@@ -81,10 +87,7 @@ def as_html(bags: BagView) -> str:
         facts.append(f"Empty bags: {listed(bags.ids[sizes == 0])}")
     roles = column_roles(bags)
     facts += [f"{role.capitalize()}: {text}" for role, text in roles.items() if role != "labels"]
-    counts = pd.DataFrame(
-        {name: (codes == code).sum(axis=0) for name, code in [("yes", 1), ("no", 0), ("unknown", UNKNOWN)]},
-        index=bags.label_names,
-    ).rename_axis(columns="label")
+    counts = label_counts(bags).rename_axis(columns="label")
     # The classes keep MathJax from typesetting a name that holds dollar signs.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p><strong>Bags</strong>: {escape(one_line(bags))}</p>'

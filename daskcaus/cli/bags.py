@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import warnings
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
@@ -10,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import DaskcausWarning, InputError
-from .options import Cluster, compute_options
-from .outputs import printable
+from .options import Cluster, Option, compute_options
+from .outputs import echo_json, printable
 from .reading import DataOpener, reading_options
 
 if TYPE_CHECKING:
@@ -20,9 +19,9 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("source")
-@click.option("-o", "--output", required=True, metavar="STORE", help="A new folder or s3:// address.")
-@click.option("--overwrite", is_flag=True, help="Replace a store of bags that is already there.")
-@click.option("--append", is_flag=True, help="Add to the bags that are already there.")
+@Option("-o --output STORE", "A new folder or s3:// address.", required=True)
+@Option("--overwrite", "Replace a store of bags that is already there.")
+@Option("--append", "Add to the bags that are already there.")
 @reading_options
 @compute_options
 def ingest(
@@ -55,7 +54,7 @@ def ingest(
 
 @click.command()
 @click.argument("data")
-@click.option("--json", "as_json", is_flag=True, help="Print the facts and the warnings as JSON.")
+@Option("--json", "Print the facts and the warnings as JSON.", name="as_json")
 @reading_options
 def info(data: str, as_json: bool, open_data: DataOpener) -> None:
     """Describe DATA, a store or any readable file: sizes, label counts, and what looks wrong.
@@ -76,7 +75,7 @@ def info(data: str, as_json: bool, open_data: DataOpener) -> None:
     raised = [str(warning.message) for warning in caught if warning.category is DaskcausWarning]
     found = list(dict.fromkeys([*raised, *reading_warnings(bags), *label_warnings(bags)]))
     if as_json:
-        click.echo(json.dumps(_facts(bags) | {"warnings": found}, indent=2))
+        echo_json(_facts(bags) | {"warnings": found})
         return
     click.echo(_as_text(data, bags))
     if found:
@@ -101,6 +100,7 @@ def _facts(bags: Bags) -> dict[str, Any]:
     import numpy as np
 
     from ..bags import view_of
+    from ..bags.summary import label_counts
 
     view = view_of(bags)
     sizes, groups = bags.sizes if len(bags) else np.zeros(1, int), bags.groups
@@ -117,12 +117,7 @@ def _facts(bags: Bags) -> dict[str, Any]:
         "groups": None if view.source.groups is None else view.source.groups.name,
         "set_aside": view.source.reading.get("set_aside", {}),
         "cofactor": view.source.transform.get("cofactor"),
-        "labels": {
-            name: {
-                word: int((codes == code).sum()) for word, code in [("yes", 1), ("no", 0), ("unknown", -1)]
-            }
-            for name, codes in zip(view.label_names, view.label_codes.T, strict=True)
-        },
+        "labels": label_counts(view).to_dict("index"),
     }
 
 

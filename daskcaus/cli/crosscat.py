@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
@@ -11,31 +10,30 @@ import click
 
 from ..errors import InputError
 from .crosscat_source import (
-    ModelInput,
+    ModelSource,
     column_options,
     column_settings,
-    comma_separated,
-    new_rows,
+    listing,
+    read_rows,
     row_labels,
     source_options,
     type_options,
 )
-from .options import Cluster, compute_options
-from .outputs import aligned, check_checkpoint_apart
+from .options import Cluster, Option, compute_options
+from .outputs import aligned, check_checkpoint_apart, echo_json, plain, printable
 from .reading import table_options
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from ..crosscat.estimator import CrossCat
-    from ..crosscat.posterior.groups import Grouping
 
 _LEVELS_SHOWN = 6
 
 
 @click.command()
 @click.argument("path", metavar="TABLE")
-@click.option("--json", "as_json", is_flag=True, help="Print them as JSON, with all levels.")
+@Option("--json", "Print them as JSON, with all levels.", name="as_json")
 @table_options
 @column_options
 def types(path: str, as_json: bool, given: dict[str, Any], table_settings: dict[str, Any]) -> None:
@@ -52,55 +50,27 @@ def table_preview(title: str, table: pd.DataFrame, as_json: bool, **settings: An
 
     found = column_types(table, **settings)
     if as_json:
-        return json.dumps(
-            {"n_rows": len(table), "columns": json.loads(found.to_json(orient="index"))}, indent=2
-        )
-    found["about"] = [
-        "; ".join(filter(None, [reason, quoted(levels, _LEVELS_SHOWN), notes]))
-        for reason, levels, notes in zip(
-            found["reason"].fillna(""), found["levels"], found["notes"], strict=True
-        )
-    ]
-    listing = aligned(found[["type", "missing", "about"]].reset_index())
-    return f"{title}: {len(table):,} rows and {table.shape[1]:,} columns\n\n{listing}"
-
-
-def _printable(text: str) -> str:
-    """A name from a file must not be able to send control codes to the terminal."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
-
-
-def _findings(model: CrossCat, grouping: Grouping) -> dict[str, Any]:
-    # Through pandas, which writes an undefined figure as null; JSON has no NaN.
-    return {
-        "groups": json.loads(grouping.group_table.to_json(orient="records")),
-        "columns": json.loads(grouping.column_table.to_json(orient="index")),
-        "dependence": json.loads(model.dependence_.round(3).to_json()),
-        "settled": model.settled_,
-        "converged": model.converged_,
-        "diagnostics": json.loads(model.diagnostics_.to_json()),
-    }
+        return json.dumps({"n_rows": len(table), "columns": plain(found, "index")}, indent=2)
+    levels = [quoted(each, _LEVELS_SHOWN) for each in found["levels"]]
+    about = zip(found["reason"].fillna(""), levels, found["notes"], strict=True)
+    found["about"] = ["; ".join(filter(None, words)) for words in about]
+    shown = aligned(found[["type", "missing", "about"]].reset_index())
+    return f"{title}: {len(table):,} rows and {table.shape[1]:,} columns\n\n{shown}"
 
 
 @click.command()
 @click.argument("path", metavar="TABLE")
-@click.option(
-    "-o", "--output", metavar="MODEL", help="Save the model, which holds the table, to this folder."
-)
-@click.option("--overwrite", is_flag=True, help="Replace a model that is already there.")
-@click.option(
-    "--threshold",
+@Option("-o --output MODEL", "Save the model, which holds the table, to this folder.")
+@Option("--overwrite", "Replace a model that is already there.")
+@Option(
+    "--threshold P",
+    "In a group, every pair of columns shares a view with a higher probability.",
     type=click.FloatRange(0, 1, max_open=True),
     default=0.75,
-    show_default=True,
-    metavar="P",
-    help="In a group, every pair of columns shares a view with a higher probability.",
 )
-@click.option(
-    "--check", is_flag=True, help="Fit again with cells hidden, and print how well each column is predicted."
-)
-@click.option("--describe", is_flag=True, help="Print each group's categories of rows.")
-@click.option("--json", "as_json", is_flag=True, help="Print the groups, columns and diagnostics as JSON.")
+@Option("--check", "Fit again with cells hidden, and print how well each column is predicted.")
+@Option("--describe", "Print each group's categories of rows.")
+@Option("--json", "Print the groups, columns and diagnostics as JSON.", name="as_json")
 @source_options
 def crosscat(
     path: str,
@@ -110,8 +80,7 @@ def crosscat(
     check: bool,
     describe: bool,
     as_json: bool,
-    open_source: Callable[[str], ModelInput],
-    cluster: Cluster,
+    source: ModelSource,
 ) -> None:
     """Print which columns of TABLE, a CSV, Parquet or Excel file, share a cause.
 
@@ -121,14 +90,13 @@ def crosscat(
 
     if output is not None:
         click.get_current_context().with_resource(reserved(output, overwrite, kind="crosscat"))
-    source = open_source(path)
+    model, table = source.open(path)
     check_checkpoint_apart(source.run.get("checkpoint"), output)
-    model = source.model
     # A saved model is checked or described as it is, unless an option asks for more sweeps.
-    only_reads = source.table is None and source.run.get("sweeps") == 0
-    with nullcontext() if only_reads and not check else cluster():
+    only_reads = table is None and source.run.get("sweeps") == 0
+    with nullcontext() if only_reads and not check else source.cluster():
         if not only_reads:
-            source.sampled(resume=not (check or describe))
+            source.sample(model, table, resume=not (check or describe))
         if output is not None:
             model.save(output, overwrite)
         checked = model.check() if check else None
@@ -140,39 +108,45 @@ def crosscat(
     grouping = Grouping(grouping_of(model).posterior, model.refine, threshold)
     categories = [grouping.describe(group) for group in grouping.groups] if describe else []
     if as_json:
-        findings = _findings(model, grouping)
-        for group, each in zip(findings["groups"], categories, strict=False):
-            group["categories"] = json.loads(each.to_json(orient="split", index=False, date_format="iso"))
-        findings["rules"] = model.rules_.to_dict("records")
-        if checked is not None:
-            findings["check"] = json.loads(checked.to_json(orient="index"))
-        click.echo(json.dumps(findings, indent=2))
+        groups = plain(grouping.group_table, "records")
+        for group, each in zip(groups, categories, strict=False):
+            group["categories"] = plain(each, "split", index=False, date_format="iso")
+        findings = {
+            "groups": groups,
+            "columns": plain(grouping.column_table, "index"),
+            "dependence": plain(model.dependence_.round(3)),
+            "settled": model.settled_,
+            "converged": model.converged_,
+            "diagnostics": plain(model.diagnostics_),
+            "rules": model.rules_.to_dict("records"),
+        }
+        echo_json(findings if checked is None else findings | {"check": plain(checked, "index")})
         return
     click.echo(f"{title(grouping)}\n")
     for heading, text in headed_lines(grouping):
-        click.echo(click.wrap_text(_printable(f"{heading}: {text}"), 100, subsequent_indent="    "))
+        click.echo(click.wrap_text(printable(f"{heading}: {text}"), 100, subsequent_indent="    "))
     if rules := rule_lines(grouping):
-        click.echo("\nIn every row\n" + "\n".join(_printable(f"  {rule}") for rule in rules))
+        click.echo("\nIn every row\n" + "\n".join(printable(f"  {rule}") for rule in rules))
     for number, each in zip(grouping.numbers, categories, strict=False):
         click.echo(f"\nThe categories of group {number}")
         for category, n_rows, share, *_, summary in each.itertuples():
-            click.echo(_printable(f"  {category}: {n_rows:,} rows ({share:.0%}); {summary}"))
+            click.echo(printable(f"  {category}: {n_rows:,} rows ({share:.0%}); {summary}"))
     if checked is not None:
         click.echo(f"\n{aligned(checked.reset_index())}")
-    click.echo(f"\n{_printable(grouping.posterior.verdict)}")
+    click.echo(f"\n{printable(grouping.posterior.verdict)}")
     if output is not None:
         click.echo(f"Wrote {output}")
 
 
 @click.command()
 @click.argument("path", metavar="MODEL")
-@click.option("--append-rows", metavar="FILE", help="A table of new rows.")
-@click.option("--append-columns", metavar="FILE", help="A table of new columns.")
-@click.option("--edit-cells", metavar="FILE", help="A table of new values for some rows and columns.")
-@click.option("--skip-blanks", is_flag=True, help="A blank among the edits leaves its cell as it is.")
-@click.option("--remove-rows", type=comma_separated, multiple=True, metavar="A,B", help="May be repeated.")
-@click.option("-o", "--output", metavar="MODEL", help="Save the updated model here.  [default: over MODEL]")
-@click.option("--overwrite", is_flag=True, help="Replace a model that is already there, such as MODEL.")
+@Option("--append-rows FILE", "A table of new rows.")
+@Option("--append-columns FILE", "A table of new columns.")
+@Option("--edit-cells FILE", "A table of new values for some rows and columns.")
+@Option("--skip-blanks", "A blank among the edits leaves its cell as it is.")
+@listing("--remove-rows A,B", "May be repeated.")
+@Option("-o --output MODEL", "Save the updated model here.  [default: over MODEL]")
+@Option("--overwrite", "Replace a model that is already there, such as MODEL.")
 @type_options
 @table_options
 @compute_options
@@ -182,7 +156,7 @@ def update(
     append_columns: str | None,
     edit_cells: str | None,
     skip_blanks: bool,
-    remove_rows: tuple[list[str], ...],
+    remove_rows: tuple[str, ...],
     output: str | None,
     overwrite: bool,
     given: dict[str, Any],
@@ -204,7 +178,7 @@ def update(
     if given and not append_columns:
         raise click.UsageError(f"--{next(iter(given))} is for the columns of --append-columns.")
     rows, columns, edits = (
-        new_rows(each, table_settings) for each in (append_rows, append_columns, edit_cells)
+        read_rows(each, table_settings) for each in (append_rows, append_columns, edit_cells)
     )
 
     from ..crosscat.estimator import load_model  # It takes seconds, which others need not wait for.
@@ -213,8 +187,7 @@ def update(
     model, changes = load_model(path), []
     with cluster():
         if remove_rows:
-            labels = row_labels(model, [name for names in remove_rows for name in names])
-            changes.append(model.remove_rows(labels).changes_)
+            changes.append(model.remove_rows(row_labels(model, remove_rows)).changes_)
         if columns is not None:
             declared = column_settings(given, columns)["column_types"]
             changes.append(model.append_columns(_by_row(model, columns), column_types=declared).changes_)
@@ -224,7 +197,7 @@ def update(
             changes.append(model.edit_cells(_by_row(model, edits), skip_blanks=skip_blanks).changes_)
     model.save(output or path, overwrite)
     for what, name, change in (row for each in changes for row in each.itertuples(index=False)):
-        click.echo(_printable(f"{what}{'' if name is None else f' {name}'}: {change}"))
+        click.echo(printable(f"{what}{'' if name is None else f' {name}'}: {change}"))
     click.echo(f"Wrote {output or path}")
 
 

@@ -4,13 +4,25 @@ from __future__ import annotations
 
 import csv
 import functools
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..errors import InputError
-from .options import Command, auto_or, compute_options, option_group
+from .options import (
+    COUNT,
+    SECONDS,
+    Cluster,
+    Command,
+    Option,
+    auto_or,
+    compute_options,
+    option_group,
+    repeatable,
+)
 from .reading import table_options
 
 if TYPE_CHECKING:
@@ -51,145 +63,105 @@ def _rule(text: str) -> tuple[str, str, list[str]]:
     return name, other, comma_separated(values)
 
 
-_RUN: dict[str, dict[str, Any]] = {
-    "sweeps": {
-        "type": auto_or(int),
-        "metavar": "N",
-        "help": "Per chain.  [default: until the answers stop changing]",
-    },
-    "max_time": {"type": click.FloatRange(0, min_open=True), "metavar": "SECONDS", "help": "For sampling."},
-    "checkpoint": {
-        "metavar": "FOLDER",
-        "help": "Keep the chains' progress, so that the same command resumes.",
-    },
-}
-_COLUMNS: dict[str, dict[str, Any]] = {
-    "type": {
-        "type": lambda text: _split(text, "NAME=TYPE", at_last=True),
-        "multiple": True,
-        "metavar": "NAME=TYPE",
-        "help": "continuous, binary, categorical, ordinal, count, date, id, text or ignore. May be repeated.",
-    },
-    "levels": {
-        "type": named_values,
-        "multiple": True,
-        "metavar": "NAME=A,B,C",
-        "help": "All of a column's levels, seen or not. May be repeated.",
-    },
-    "grades": {
-        "type": named_values,
-        "multiple": True,
-        "metavar": "NAME=A,B,C",
-        "help": "An ordinal column's levels, from least to most. May be repeated.",
-    },
-    "missing": {
-        "multiple": True,
-        "metavar": "CODE",
-        "help": "Such as --missing=-99, or 'not -999' to keep that number. May be repeated.",
-    },
-    "not_applicable": {
-        "type": _rule,
-        "multiple": True,
-        "metavar": "NAME:OTHER=A,B",
-        "help": "NAME does not apply where OTHER is A or B. May be repeated.",
-    },
-    "blank_means_none": {
-        "type": comma_separated,
-        "multiple": True,
-        "metavar": "A,B",
-        "help": "In these columns a blank is the level 'none', or zero.",
-    },
-    "informative_blanks": {
-        "type": comma_separated,
-        "multiple": True,
-        "metavar": "A,B",
-        "help": "Model where these columns are blank, too; 'all' for every column.",
-    },
-    "bounds": {
-        "type": named_range,
-        "multiple": True,
-        "metavar": "NAME=LOW..HIGH",
-        "help": "The range that a column can hold. May be repeated.",
-    },
-}
-_MODEL: dict[str, dict[str, Any]] = {
-    "chains": {"type": click.IntRange(min=1), "metavar": "N", "help": "Independent chains.  [default: 16]"},
-    **_COLUMNS,
-    "together": {
-        "type": comma_separated,
-        "multiple": True,
-        "metavar": "A,B",
-        "help": "Columns that must share a view. May be repeated.",
-    },
-    "apart": {
-        "type": comma_separated,
-        "multiple": True,
-        "metavar": "A,B",
-        "help": "Columns that must not. May be repeated.",
-    },
-}
-_ANSWERS: dict[str, dict[str, Any]] = {
-    "answers": {
-        "type": click.Choice(["refined", "plain"]),
-        "help": "Plain answers are the posterior's own.  [default: refined, or as the model was saved]",
-    },
-}
+def _flattened(context: click.Context, option: click.Parameter, lists: list[list[str]]) -> tuple[str, ...]:
+    return tuple(name for names in lists for name in names)
+
+
+def listing(usage: str, help: str) -> Option:
+    """An option whose command receives one tuple of all the names, however often it is given."""
+    return Option(usage, help, type=comma_separated, multiple=True, callback=_flattened)
+
+
+_RUN = [
+    Option("--sweeps N", "Per chain.  [default: until the answers stop changing]", type=auto_or(int)),
+    Option("--max-time SECONDS", "For sampling.", type=SECONDS),
+    Option("--checkpoint FOLDER", "Keep the chains' progress, so that the same command resumes."),
+]
+_TYPES = [
+    repeatable(
+        "--type NAME=TYPE",
+        "continuous, binary, categorical, ordinal, count, date, id, text or ignore.",
+        type=lambda text: _split(text, "NAME=TYPE", at_last=True),
+    ),
+    repeatable("--levels NAME=A,B,C", "All of a column's levels, seen or not.", type=named_values),
+    repeatable("--grades NAME=A,B,C", "An ordinal column's levels, from least to most.", type=named_values),
+]
+_COLUMNS = [
+    *_TYPES,
+    repeatable("--missing CODE", "Such as --missing=-99, or 'not -999' to keep that number."),
+    repeatable("--not-applicable NAME:OTHER=A,B", "NAME does not apply where OTHER is A or B.", type=_rule),
+    listing("--blank-means-none A,B", "In these columns a blank is the level 'none', or zero."),
+    listing("--informative-blanks A,B", "Model where these columns are blank, too; 'all' for every column."),
+    repeatable("--bounds NAME=LOW..HIGH", "The range that a column can hold.", type=named_range),
+]
+_MODEL = [
+    Option("--chains N", "Independent chains.  [default: 16]", type=COUNT),
+    *_COLUMNS,
+    repeatable("--together A,B", "Columns that must share a view.", type=comma_separated),
+    repeatable("--apart A,B", "Columns that must not.", type=comma_separated),
+]
+_ANSWERS = Option(
+    "--answers",
+    "Plain answers are the posterior's own.  [default: refined, or as the model was saved]",
+    type=click.Choice(["refined", "plain"]),
+)
 
 
 @dataclass(frozen=True)
-class ModelInput:
-    """A saved model, or a table and the model that is yet to be fitted to it."""
+class ModelSource:
+    """The options with which to open a saved model, or to read a table and fit a model to it."""
 
-    model: CrossCat
-    table: pd.DataFrame | None
+    settings: dict[str, Any]
+    answers: str | None
     run: dict[str, Any]
     seed: int
     table_settings: dict[str, Any]
+    cluster: Cluster
 
-    def sampled(self, resume: bool = False) -> CrossCat:
+    def open(self, path: str, *, draws: bool = False) -> tuple[CrossCat, pd.DataFrame | None]:
+        """The model, and the table if it is yet to be fitted. Whatever `draws` has a use for a new seed."""
+        from ..crosscat.schema.encoding import check_size
+        from ..storage import stored_kind
+
+        table = None if stored_kind(path) else read_rows(path, self.table_settings)
+
+        from ..crosscat.estimator import CrossCat, load_model  # It takes seconds, so bad files go first.
+
+        if table is None:
+            model = load_model(path)
+            is_reseeded = not draws and self.seed not in (0, model.random_state)
+            if fixed := [*self.settings, *["seed"] * is_reseeded]:
+                raise InputError(
+                    f"{path} is a saved model, so --{fixed[0].replace('_', '-')} is settled. "
+                    "To change it, fit the table again."
+                )
+        else:
+            check_size(*table.shape)
+            model = CrossCat(
+                n_chains=self.settings.get("chains", CrossCat().n_chains),
+                random_state=self.seed,
+                together=list(self.settings.get("together", ())) or None,
+                apart=list(self.settings.get("apart", ())) or None,
+                **column_settings(self.settings, table),
+            )
+        return model.set_params(refine=self.answers == "refined") if self.answers else model, table
+
+    def sample(self, model: CrossCat, table: pd.DataFrame | None, *, resume: bool = False) -> None:
         """Fit the table. A saved model makes more sweeps if `resume` is set or an option asks for them."""
         sweeps = self.run.get("sweeps", "auto")
         max_time, checkpoint = self.run.get("max_time"), self.run.get("checkpoint")
-        if self.table is not None:
-            self.model.set_params(n_iter=sweeps, max_time=max_time)
-            return self.model.fit(self.table, checkpoint=checkpoint)
-        return (
-            self.model.resume(sweeps, max_time, checkpoint=checkpoint) if resume or self.run else self.model
-        )
+        if table is not None:
+            model.set_params(n_iter=sweeps, max_time=max_time).fit(table, checkpoint=checkpoint)
+        elif resume or self.run:
+            model.resume(sweeps, max_time, checkpoint=checkpoint)
 
-
-def _open(
-    given: dict[str, Any], seed: int, table_settings: dict[str, Any], path: str, draws: bool = False
-) -> ModelInput:
-    """A command that `draws` has a use for a seed even with a saved model."""
-    from ..crosscat.schema.encoding import check_size, read_for_model
-    from ..storage import stored_kind
-
-    run = {name: given[name] for name in _RUN if name in given}
-    answers = {"refine": given["answers"] == "refined"} if "answers" in given else {}
-    table = None if stored_kind(path) else read_for_model(path, **table_settings)
-
-    from ..crosscat.estimator import CrossCat, load_model  # It takes seconds, so bad files are refused first.
-
-    if table is None:
-        model = load_model(path)
-        if fixed := [name for name in _MODEL if name in given] + ["seed"] * (
-            not draws and seed not in (0, model.random_state)
-        ):
-            raise InputError(
-                f"{path} is a saved model, so --{fixed[0].replace('_', '-')} is settled. "
-                "To change it, fit the table again."
-            )
-        return ModelInput(model.set_params(**answers), None, run, seed, table_settings)
-    check_size(*table.shape)
-    model = CrossCat(
-        n_chains=given.get("chains", CrossCat().n_chains),
-        random_state=seed,
-        together=list(given.get("together", ())) or None,
-        apart=list(given.get("apart", ())) or None,
-        **column_settings(given, table),
-    )
-    return ModelInput(model.set_params(**answers), table, run, seed, table_settings)
+    @contextmanager
+    def fitted(self, path: str, *, draws: bool = False) -> Iterator[CrossCat]:
+        """The model, ready for queries, which run on the cluster until the context is left."""
+        model, table = self.open(path, draws=draws)
+        with self.cluster():
+            self.sample(model, table)
+            yield model
 
 
 def column_settings(given: dict[str, Any], table: pd.DataFrame) -> dict[str, Any]:
@@ -198,42 +170,44 @@ def column_settings(given: dict[str, Any], table: pd.DataFrame) -> dict[str, Any
     for name, other, values in given.get("not_applicable", ()):
         rules.setdefault(name, {}).setdefault(other, []).extend(values)
     grades = {name: {"ordinal": levels} for name, levels in given.get("grades", ())}
-    nones, informative = (
-        [name for names in given.get(option, ()) for name in names]
-        for option in ("blank_means_none", "informative_blanks")
-    )
+    informative = list(given.get("informative_blanks", ()))
     return {
         "column_types": dict(given.get("type", ()) + given.get("levels", ())) | grades or None,
         "missing_values": list(given.get("missing", ())) or None,
         "not_applicable": rules or None,
         "informative_blanks": (informative == ["all"] and "all" not in table) or informative or None,
-        "blank_means_none": nones or None,
+        "blank_means_none": list(given.get("blank_means_none", ())) or None,
         "bounds": dict(given.get("bounds", ())) or None,
     }
 
 
-column_options = option_group(_COLUMNS, "given")
-type_options = option_group({name: _COLUMNS[name] for name in ("type", "levels", "grades")}, "given")
+column_options = option_group("given", _COLUMNS)
+type_options = option_group("given", _TYPES)
 
 
 def source_options(command: Command) -> Command:
-    """Add the options of a table and its fit to a command, which receives ``open_source`` and ``cluster``."""
+    """Add the options of a table and its fit to a command, which receives them as ``source``."""
 
+    @table_options
+    @compute_options
+    @option_group("settings", _MODEL)
+    @_ANSWERS
+    @option_group("run", _RUN)
     @functools.wraps(command)
-    def with_source(seed: int, given: dict[str, Any], table_settings: dict[str, Any], **others: Any) -> None:
-        command(open_source=functools.partial(_open, given, seed, table_settings), **others)
+    def with_source(**arguments: Any) -> None:
+        source = ModelSource(*(arguments.pop(field.name) for field in fields(ModelSource)))
+        command(source=source, **arguments)
 
-    fit_options = option_group(_MODEL | _ANSWERS | _RUN, "given")
-    return table_options(compute_options(fit_options(with_source)))
+    return with_source
 
 
-def new_rows(path: str | None, table_settings: dict[str, Any]) -> pd.DataFrame | None:
+def read_rows(path: str | None, table_settings: dict[str, Any]) -> pd.DataFrame | None:
     from ..crosscat.schema.encoding import read_for_model
 
     return None if path is None else read_for_model(path, **table_settings)
 
 
-def row_labels(model: CrossCat, names: list[str]) -> pd.Index:
+def row_labels(model: CrossCat, names: Sequence[Any]) -> pd.Index:
     """The fitted rows that a user named: values of the id column, or else the rows' numbers."""
     import pandas as pd
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .options import Cluster, compute_options, values_in
+from .options import Cluster, Option, compute_options, values_in
 from .outputs import aligned
 
 if TYPE_CHECKING:
@@ -58,10 +58,8 @@ def _comparison(model: MIMLCausal) -> pd.DataFrame:
 
 
 @click.command()
-@click.option(
-    "-o", "--output", metavar="FOLDER", help="For the bags, model and report.  [default: a new one]"
-)
-@click.option("--overwrite", is_flag=True, help="Replace an earlier demo in that folder.")
+@Option("-o --output FOLDER", "For the bags, model and report.  [default: a new one]")
+@Option("--overwrite", "Replace an earlier demo in that folder.")
 @compute_options
 def demo(output: str | None, overwrite: bool, seed: int, cluster: Cluster) -> None:
     """Find the causes in bags of digit images, and set them beside the truth.

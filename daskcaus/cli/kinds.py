@@ -1,25 +1,19 @@
 """The commands describe, name-kinds and assign."""
 
-from __future__ import annotations
-
-import json
-
 import click
 
 from ..errors import InputError
-from .options import Cluster, compute_options, values_in
-from .outputs import aligned, check_table_destination
+from .options import COUNT, Cluster, Option, compute_options, repeatable, values_in
+from .outputs import TableOutput, aligned, echo_json, output_options, plain
 from .reading import DataOpener, reading_options
 
 
 @click.command()
 @click.argument("model_path", metavar="MODEL")
 @click.argument("data")
-@click.option("--kind", "kinds", multiple=True, metavar="KIND", help="A number or a name. May be repeated.")
-@click.option("--top", type=click.IntRange(min=1), default=8, show_default=True, help="Features and words.")
-@click.option(
-    "--json", "as_json", is_flag=True, help="Print the kinds, features, words and examples as JSON."
-)
+@repeatable("--kind KIND", "A number or a name.", name="kinds")
+@Option("--top", "Features and words.", type=COUNT, default=8)
+@Option("--json", "Print the kinds, features, words and examples as JSON.", name="as_json")
 @reading_options
 @compute_options
 def describe(
@@ -50,9 +44,7 @@ def describe(
         return
     tables = {"kinds": found.kinds.reset_index(), "features": found.features, "words": found.words}
     tables["examples"] = found.examples
-    # Through pandas, which writes NaN as null.
-    records = {name: json.loads(table.to_json(orient="records")) for name, table in tables.items()}
-    click.echo(json.dumps(records, indent=2))
+    echo_json({name: plain(table, "records") for name, table in tables.items()})
 
 
 @click.command("name-kinds")
@@ -81,18 +73,11 @@ def name_kinds(model_path: str, names: tuple[str, ...]) -> None:
 @click.command()
 @click.argument("model_path", metavar="MODEL")
 @click.argument("data")
-@click.option("-o", "--output", required=True, metavar="FILE", help="A .csv, .tsv or .parquet.")
-@click.option("--overwrite", is_flag=True, help="Replace a file that is already there.")
+@output_options(None)
 @reading_options
 @compute_options
 def assign(
-    model_path: str,
-    data: str,
-    output: str,
-    overwrite: bool,
-    open_data: DataOpener,
-    seed: int,
-    cluster: Cluster,
+    model_path: str, data: str, destination: TableOutput, open_data: DataOpener, seed: int, cluster: Cluster
 ) -> None:
     """Write a row for each instance of DATA: its bag, position, kind, scores and own columns.
 
@@ -102,13 +87,11 @@ def assign(
     from ..miml.estimators import load_model
     from ..miml.frames import annotations
     from ..miml.model import align, fitted_of, kind_results
-    from ..tables.writing import write_table
 
-    check_table_destination(output, overwrite, model_path, data, *open_data.table_paths)
+    destination.check(model_path, data, *open_data.table_paths)
     model = load_model(model_path)
     kinds, names = kind_results(model, "assign").kinds, model.kinds_["name"]
     bags = open_data(data, labels_needed=False)
     frames = annotations(align(model, bags), fitted_of(model).predictor, kinds, names, model.label_names_)
     with cluster(values_in(bags)):
-        write_table(frames, output, overwrite=overwrite)
-    click.echo(f"Wrote the kinds of {view_of(bags).n_instances:,} instances to {output}")
+        destination.write(frames, f"the kinds of {view_of(bags).n_instances:,} instances")

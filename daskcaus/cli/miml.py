@@ -7,9 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..errors import InputError
-from .options import Cluster, Command, auto_or, compute_options, option_group, values_in
-from .outputs import aligned, check_checkpoint_apart, check_spares_inputs, check_table_destination
+from .options import (
+    COUNT,
+    SECONDS,
+    Cluster,
+    Command,
+    Option,
+    auto_or,
+    compute_options,
+    option_group,
+    repeatable,
+    values_in,
+)
+from .outputs import TableOutput, aligned, check_apart, check_checkpoint_apart, output_options
 from .reading import DataOpener, reading_options
 
 if TYPE_CHECKING:
@@ -31,74 +41,47 @@ def _with_legend(table: pd.DataFrame, model: MIMLModel) -> str:
     return "\n".join([aligned(table), "", *lines]).rstrip()
 
 
-_MODEL: dict[str, dict[str, Any]] = {
-    "n_prototypes": {"type": auto_or(int), "metavar": "N", "help": "k-means centres.  [default: auto]"},
-    "predictors": {
-        "type": click.Choice(["causes", "all"]),
-        "help": "What to predict from.  [default: causes]",
-    },
-    "kinds": {
-        "metavar": "NAME",
-        "help": "A per-instance column, such as a cell type, that has your own kinds.",
-    },
-    "spatial": {
-        "type": click.Choice(["niches", "contacts"]),
-        "help": "Use positions: take recurring neighbourhoods as the kinds, or test which kinds touch.",
-    },
-    "method": {"type": click.Choice(["default", "paper"]), "help": "'paper' is the method as published."},
-    "scaling": {"type": click.Choice(["auto", "none", "standard", "rank"]), "help": "Of the features."},
-    "similarity": {"type": click.Choice(["auto", "relative", "paper"]), "help": "To a prototype."},
-    "width": {"type": auto_or(float), "metavar": "RADII", "help": "Of the similarity.  [default: auto]"},
-    "alpha": {"type": float, "help": "The chance of any false cause for a label.  [default: 0.05]"},
-    "min_effect": {
-        "type": float,
-        "help": "The size of effect that a cause's 95% interval must lie beyond.  [default: 0]",
-    },
-    "adjust_for_size": {
-        "type": click.Choice(["auto", "yes", "no"]),
-        "callback": lambda context, option, word: {"yes": True, "no": False}.get(word, word),
-        "help": "'yes' if bags are samples, whose shares matter and whose size is held fixed; 'no' if they "
+_MODEL = [
+    Option("--n-prototypes N", "k-means centres.  [default: auto]", type=auto_or(int)),
+    Option("--predictors", "What to predict from.  [default: causes]", type=click.Choice(["causes", "all"])),
+    Option("--kinds NAME", "A per-instance column, such as a cell type, that has your own kinds."),
+    Option(
+        "--spatial",
+        "Use positions: take recurring neighbourhoods as the kinds, or test which kinds touch.",
+        type=click.Choice(["niches", "contacts"]),
+    ),
+    Option("--method", "'paper' is the method as published.", type=click.Choice(["default", "paper"])),
+    Option("--scaling", "Of the features.", type=click.Choice(["auto", "none", "standard", "rank"])),
+    Option("--similarity", "To a prototype.", type=click.Choice(["auto", "relative", "paper"])),
+    Option("--width RADII", "Of the similarity.  [default: auto]", type=auto_or(float)),
+    Option("--alpha", "The chance of any false cause for a label.  [default: 0.05]", type=float),
+    Option(
+        "--min-effect",
+        "The size of effect that a cause's 95% interval must lie beyond.  [default: 0]",
+        type=float,
+    ),
+    Option(
+        "--adjust-for-size",
+        "'yes' if bags are samples, whose shares matter and whose size is held fixed; 'no' if they "
         "are wholes, whose counts matter.  [default: auto]",
-    },
-    "sample_instances": {"type": int, "metavar": "N", "help": "Cap on the sample.  [default: 200000]"},
-    "sample_bytes": {"metavar": "SIZE", "help": "Cap on the sample.  [default: 256MB]"},
-}
-
-
+        type=click.Choice(["auto", "yes", "no"]),
+        callback=lambda context, option, word: {"yes": True, "no": False}.get(word, word),
+    ),
+    Option("--sample-instances N", "Cap on the sample.  [default: 200000]", type=int),
+    Option("--sample-bytes SIZE", "Cap on the sample.  [default: 256MB]"),
+]
 # The arguments of `fit` that say how the study was made.
-_DESIGN: dict[str, dict[str, Any]] = {
-    "outcome": {
-        "multiple": True,
-        "metavar": "NAME",
-        "help": "A metadata column of numbers to explain, in place of labels. May be repeated.",
-    },
-    "adjust_for": {
-        "multiple": True,
-        "metavar": "NAME",
-        "help": "A metadata column, such as a site, that tests and effects hold fixed. May be repeated.",
-    },
-    "paired_by": {
-        "metavar": "NAME",
-        "help": "A metadata column, such as a donor, within which bags are compared.",
-    },
-    "label_is_treatment": {
-        "is_flag": True,
-        "help": "The label acts on the instances: say which kinds respond.",
-    },
-    "reference": {"metavar": "LEVEL", "help": "The class, such as placebo, that each other is set against."},
-    "time": {"metavar": "NAME", "help": "A metadata column of follow-up times, for a survival model."},
-    "event": {"metavar": "NAME", "help": "The column that says whether each time ended in the event."},
-    "event_values": {
-        "multiple": True,
-        "metavar": "VALUE",
-        "help": "A value of --event that is an event, if that isn't plain. May be repeated.",
-    },
-    "horizon": {
-        "type": float,
-        "metavar": "TIME",
-        "help": "Effects are on the risk by then.  [default: auto]",
-    },
-}
+_DESIGN = [
+    repeatable("--outcome NAME", "A metadata column of numbers to explain, in place of labels."),
+    repeatable("--adjust-for NAME", "A metadata column, such as a site, that tests and effects hold fixed."),
+    Option("--paired-by NAME", "A metadata column, such as a donor, within which bags are compared."),
+    Option("--label-is-treatment", "The label acts on the instances: say which kinds respond.", default=None),
+    Option("--reference LEVEL", "The class, such as placebo, that each other is set against."),
+    Option("--time NAME", "A metadata column of follow-up times, for a survival model."),
+    Option("--event NAME", "The column that says whether each time ended in the event."),
+    repeatable("--event-values VALUE", "A value of --event that is an event, if that isn't plain."),
+    Option("--horizon TIME", "Effects are on the risk by then.  [default: auto]", type=float),
+]
 _SURVIVAL = ("time", "event", "event_values", "horizon")
 
 
@@ -127,22 +110,19 @@ def model_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def with_model(seed: int, given: dict[str, Any], design: dict[str, Any], **arguments: Any) -> None:
-        design = {name: value for name, value in design.items() if value is not False}
         model = _estimator({"random_state": seed, **given}, design)
         command(model=model, design=design, **arguments)
 
-    return option_group(_DESIGN, "design")(option_group(_MODEL, "given")(with_model))
+    return option_group("design", _DESIGN)(option_group("given", _MODEL)(with_model))
 
 
 @click.command()
 @click.argument("data")
-@click.option("-o", "--output", metavar="MODEL", help="Save the model to this new folder or s3:// address.")
-@click.option("--effects", metavar="FILE", help="Write the effects of all kinds to a .csv, .tsv or .parquet.")
-@click.option("--overwrite", is_flag=True, help="Replace a model or table that is already there.")
-@click.option(
-    "--checkpoint", metavar="FOLDER", help="Keep finished stages, so that the same command resumes."
-)
-@click.option("--stability", type=click.IntRange(min=1), metavar="N", help="Also refit on N random halves.")
+@Option("-o --output MODEL", "Save the model to this new folder or s3:// address.")
+@Option("--effects FILE", "Write the effects of all kinds to a .csv, .tsv or .parquet.")
+@Option("--overwrite", "Replace a model or table that is already there.")
+@Option("--checkpoint FOLDER", "Keep finished stages, so that the same command resumes.")
+@Option("--stability N", "Also refit on N random halves.", type=COUNT)
 @reading_options
 @compute_options
 @model_options
@@ -167,13 +147,10 @@ def fit(
     from ..miml.model import check_fit, fitted_of, provenance_of, types_for
     from ..miml.persistence import KIND
     from ..storage import check_writable
-    from ..storage.location import Location
     from ..tables.writing import write_table
 
-    if effects is not None:
-        check_table_destination(effects, overwrite, data, *open_data.table_paths)
-        if output is not None and Location(output).url == Location(effects).url:
-            raise InputError(f"--output and --effects both name {output}. Give each a name of its own.")
+    TableOutput(effects, overwrite).check(data, *open_data.table_paths)
+    check_apart(output, effects, "--effects")
     check_checkpoint_apart(checkpoint, output)
     if output is not None:
         check_writable(output, overwrite, kind=KIND)
@@ -204,9 +181,8 @@ def fit(
 
 @click.command()
 @click.argument("model_path", metavar="MODEL")
-@click.option("-o", "--output", metavar="FILE", help="A .csv, .tsv or .parquet.  [default: print it]")
-@click.option("--overwrite", is_flag=True, help="Replace a file that is already there.")
-def effects(model_path: str, output: str | None, overwrite: bool) -> None:
+@output_options("print it")
+def effects(model_path: str, destination: TableOutput) -> None:
     """Print or write the effect, tests and verdict of every kind for every label of MODEL.
 
     The printed table is rounded, with each label's causes first. The file has all the columns of the model's
@@ -215,24 +191,17 @@ def effects(model_path: str, output: str | None, overwrite: bool) -> None:
     from ..miml import summary
     from ..miml.estimators import load_model
     from ..miml.model import fitted_of, provenance_of
-    from ..tables.writing import write_table
 
-    check_spares_inputs(output, model_path)
+    destination.check(model_path)
     model = load_model(model_path)
-    table = model.effects_  # A model that lacks them refuses here, whether to print or to write.
-    if output is None:
-        rows = summary.every_effect(fitted_of(model), provenance_of(model))
-        click.echo(_with_legend(rows, model))
-    else:
-        write_table(table, output, overwrite=overwrite)
-        click.echo(f"Wrote {len(table):,} effects to {output}")
+    results = fitted_of(model), provenance_of(model)
+    destination.put(model.effects_, "effects", lambda: _with_legend(summary.every_effect(*results), model))
 
 
 @click.command()
 @click.argument("model_path", metavar="MODEL")
-@click.option("-o", "--output", metavar="FILE", help="A .csv, .tsv or .parquet.  [default: print it]")
-@click.option("--overwrite", is_flag=True, help="Replace a file that is already there.")
-def interactions(model_path: str, output: str | None, overwrite: bool) -> None:
+@output_options("print it")
+def interactions(model_path: str, destination: TableOutput) -> None:
     """Print or write the pairs of kinds that act together in MODEL.
 
     A pair's effect is how much of the one kind's effect is lost under the other's contrast.
@@ -240,47 +209,36 @@ def interactions(model_path: str, output: str | None, overwrite: bool) -> None:
     from ..miml import summary
     from ..miml.estimators import load_model
     from ..miml.model import fitted_of, provenance_of
-    from ..tables.writing import write_table
 
-    check_spares_inputs(output, model_path)
+    destination.check(model_path)
     model = load_model(model_path)
-    table = model.interactions_
-    if output is not None:
-        write_table(table, output, overwrite=overwrite)
-        click.echo(f"Wrote {len(table):,} interactions to {output}")
-    elif len(table):
-        click.echo(aligned(summary.interaction_table(fitted_of(model), provenance_of(model))))
-    else:
-        click.echo("No two kinds were shown to act together.")
+
+    def shown() -> str:
+        pairs = summary.interaction_table(fitted_of(model), provenance_of(model))
+        return aligned(pairs) if len(pairs) else "No two kinds were shown to act together."
+
+    destination.put(model.interactions_, "interactions", shown)
 
 
 @click.command("dose-response")
 @click.argument("model_path", metavar="MODEL")
 @click.argument("kind")
-@click.option("--label", metavar="NAME", help="Which label, if the model has several.")
-@click.option("-o", "--output", metavar="FILE", help="A .csv, .tsv or .parquet.  [default: print it]")
-@click.option("--overwrite", is_flag=True, help="Replace a file that is already there.")
-def dose_response(model_path: str, kind: str, label: str | None, output: str | None, overwrite: bool) -> None:
+@Option("--label NAME", "Which label, if the model has several.")
+@output_options("print it")
+def dose_response(model_path: str, kind: str, label: str | None, destination: TableOutput) -> None:
     """Print or write the mean outcome had every bag each of some amounts of KIND, with its 95% interval."""
     from ..miml.estimators import load_model
-    from ..tables.writing import write_table
 
-    check_spares_inputs(output, model_path)
+    destination.check(model_path)
     curve = load_model(model_path).dose_response(label, kind)
-    if output is None:
-        click.echo(aligned(curve))
-    else:
-        write_table(curve, output, overwrite=overwrite)
-        click.echo(f"Wrote {len(curve):,} doses to {output}")
+    destination.put(curve, "doses", lambda: aligned(curve))
 
 
 @click.command("second-opinion")
 @click.argument("model_path", metavar="MODEL")
 @click.argument("data")
-@click.option("--chains", type=click.IntRange(min=1), default=16, show_default=True, metavar="N")
-@click.option(
-    "--max-time", type=click.FloatRange(min=0, min_open=True), metavar="SECONDS", help="For sampling."
-)
+@Option("--chains N", type=COUNT, default=16)
+@Option("--max-time SECONDS", "For sampling.", type=SECONDS)
 @reading_options
 @compute_options
 def second_opinion(

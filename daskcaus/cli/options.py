@@ -1,8 +1,8 @@
-"""The options that every command that computes shares."""
+"""How options are declared and grouped, and those of every command that computes."""
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -13,9 +13,60 @@ if TYPE_CHECKING:
     from ..bags import Bags
 
 Command = Callable[..., None]
+COUNT = click.IntRange(min=1)
+SECONDS = click.FloatRange(min=0, min_open=True)
 
 # A fit of fewer values takes seconds, and so does each worker to start and import what it needs.
 _FEWEST_VALUES_FOR_WORKERS = 1_000_000
+
+
+class Option:
+    """A decorator that adds an option, which is written as --help shows it: ``-o --output FILE``.
+
+    One that has neither a word for its value nor a type is a flag.
+    """
+
+    def __init__(
+        self, usage: str, help: str | None = None, *, name: str | None = None, **details: Any
+    ) -> None:
+        flags = [word for word in usage.split() if word.startswith("-")]
+        self.name = name or flags[-1].partition("/")[0].removeprefix("--").replace("-", "_")
+        if not usage.endswith(flags[-1]):
+            details["metavar"] = usage.split()[-1]
+        elif "type" not in details:
+            details["is_flag"] = True
+        show_default = details.get("default") is not None
+        self._add = click.option(*flags, self.name, help=help, show_default=show_default, **details)
+
+    def __call__(self, command: Command) -> Command:
+        return self._add(command)
+
+
+def repeatable(usage: str, help: str, **details: Any) -> Option:
+    return Option(usage, f"{help} May be repeated.", multiple=True, **details)
+
+
+def option_group(
+    name: str, options: Sequence[Option], pack: Callable[..., Any] = dict
+) -> Callable[[Command], Command]:
+    """A decorator for a command, which receives ``pack(**the options given)`` as its argument `name`."""
+
+    def add_options(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_settings(**arguments: Any) -> None:
+            values = {option.name: arguments.pop(option.name) for option in options}
+            given = {key: value for key, value in values.items() if value not in (None, ())}
+            command(**arguments, **{name: pack(**given)})
+
+        for option in reversed(options):
+            option(with_settings)
+        return with_settings
+
+    return add_options
+
+
+def auto_or(number: Callable[[str], Any]) -> Callable[[str], Any]:
+    return lambda text: text if text == "auto" else number(text)
 
 
 def values_in(bags: "Bags") -> int:
@@ -51,33 +102,30 @@ class Cluster:
             yield
 
 
-_SEED = click.option(
-    "--seed",
+_SEED = Option(
+    "--seed N",
+    "One seed gives one answer, whatever the workers.",
     type=click.IntRange(0, 2**32 - 1),
     default=0,
-    show_default=True,
-    metavar="N",
-    help="One seed gives one answer, whatever the workers.",
 )
-_CLUSTER: dict[str, dict[str, Any]] = {
-    "scheduler": {"metavar": "ADDRESS", "help": "Join this Dask scheduler instead of starting workers."},
-    "workers": {
-        "type": click.IntRange(min=0),
-        "metavar": "N",
-        "help": "Local worker processes; 0 computes on this process's threads.  "
+_CLUSTER = [
+    Option("--scheduler ADDRESS", "Join this Dask scheduler instead of starting workers."),
+    Option(
+        "--workers N",
+        "Local worker processes; 0 computes on this process's threads.  "
         "[default: one per core, or 0 for a few bags]",
-    },
-    "memory_limit": {"metavar": "SIZE", "help": "Per local worker, such as 4GB.  [default: an equal share]"},
-    "timeout": {
-        "type": click.FloatRange(min=0, min_open=True),
-        "metavar": "SECONDS",
-        "help": "How long to wait for the scheduler, and for a first worker.  [default: 10 and 300]",
-    },
-    "progress/--no-progress": {
-        "default": None,
-        "help": "Progress bars on standard error.  [default: on a terminal]",
-    },
-}
+        type=click.IntRange(min=0),
+    ),
+    Option("--memory-limit SIZE", "Per local worker, such as 4GB.  [default: an equal share]"),
+    Option(
+        "--timeout SECONDS",
+        "How long to wait for the scheduler, and for a first worker.  [default: 10 and 300]",
+        type=SECONDS,
+    ),
+    Option(
+        "--progress/--no-progress", "Progress bars on standard error.  [default: on a terminal]", default=None
+    ),
+]
 
 
 def compute_options(command: Command) -> Command:
@@ -98,27 +146,4 @@ def compute_options(command: Command) -> Command:
         with dask.config.set({} if progress is None else {"daskcaus.progress": progress}):
             command(cluster=Cluster(**where), **arguments)
 
-    return _SEED(option_group(_CLUSTER, "where")(with_cluster))
-
-
-def option_group(
-    options: dict[str, dict[str, Any]], name: str, pack: Callable[..., Any] = dict
-) -> Callable[[Command], Command]:
-    """A decorator for a command, which receives ``pack(the options given)`` as its argument `name`."""
-
-    def add_options(command: Command) -> Command:
-        @functools.wraps(command)
-        def with_settings(**arguments: Any) -> None:
-            values = {key: arguments.pop(key) for key in (spec.partition("/")[0] for spec in options)}
-            given = {key: value for key, value in values.items() if value not in (None, ())}
-            command(**arguments, **{name: pack(given)})
-
-        for spec, details in reversed(options.items()):
-            with_settings = click.option(f"--{spec.replace('_', '-')}", **details)(with_settings)
-        return with_settings
-
-    return add_options
-
-
-def auto_or(number: Callable[[str], Any]) -> Callable[[str], Any]:
-    return lambda text: text if text == "auto" else number(text)
+    return _SEED(option_group("where", _CLUSTER)(with_cluster))

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from .crosscat_queries import predict_column
-from .crosscat_source import new_rows
+from .crosscat_source import read_rows
 from .miml import model_options, needs_labels
-from .options import Cluster, compute_options, values_in
-from .outputs import aligned, check_table_destination
+from .options import Cluster, Option, compute_options, repeatable, values_in
+from .outputs import TableOutput, aligned, echo_json, output_options, plain
 from .reading import DataOpener, cell_options, reading_options
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from ..bags import Bags
+    from ..crosscat.estimator import CrossCat
     from ..miml.model import MIMLModel
 
 _FOR_CROSSCAT = ("target", "coverage", "rows", "day_first", "text_columns")
@@ -43,6 +42,26 @@ def _is_crosscat(path: str, open_data: DataOpener) -> bool:
     return is_crosscat
 
 
+def _column_predictions(
+    model: CrossCat, frame: pd.DataFrame | None, target: str, coverage: float
+) -> pd.DataFrame:
+    from ..crosscat.estimator import grouping_of
+
+    fitted = grouping_of(model).posterior
+    if fitted.schema.modelled[fitted.schema.position(target, "--target")].has_levels:
+        chances = model.predict_proba(target, frame)
+        found = chances.add_prefix("probability ")
+        found.insert(0, "prediction", chances.idxmax(axis=1).array)
+    else:
+        found = model.predict_interval(target, frame, coverage).rename(columns={"median": "prediction"})
+    asked, id_column = fitted.frame if frame is None else frame, fitted.schema.id_column
+    if id_column in asked:
+        found.insert(0, id_column, asked[id_column].array, allow_duplicates=True)
+    else:
+        found.insert(0, "row", found.index.to_flat_index())
+    return found
+
+
 def _predictions(
     model: MIMLModel, bags: Bags, by_group: bool, times: tuple[float, ...]
 ) -> Iterable[pd.DataFrame]:
@@ -64,23 +83,16 @@ def _predictions(
 @click.command()
 @click.argument("model_path", metavar="MODEL")
 @click.argument("data", required=False)
-@click.option("--target", metavar="NAME", help="With a CrossCat model, the column to predict.")
-@click.option(
-    "--coverage",
+@Option("--target NAME", "With a CrossCat model, the column to predict.")
+@Option(
+    "--coverage P",
+    "Of that column's intervals.",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     default=0.9,
-    show_default=True,
-    metavar="P",
-    help="Of that column's intervals.",
 )
-@click.option(
-    "--by-group", is_flag=True, help="A row for each group, such as a patient, from its bags' mean."
-)
-@click.option(
-    "--times", type=float, multiple=True, metavar="TIME", help="Give the survival by then. May be repeated."
-)
-@click.option("-o", "--output", metavar="FILE", help="A .csv, .tsv or .parquet.  [default: standard output]")
-@click.option("--overwrite", is_flag=True, help="Replace a file that is already there.")
+@Option("--by-group", "A row for each group, such as a patient, from its bags' mean.")
+@repeatable("--times TIME", "Give the survival by then.", type=float)
+@output_options("standard output")
 @reading_options
 @cell_options
 @compute_options
@@ -91,8 +103,7 @@ def predict(
     coverage: float,
     by_group: bool,
     times: tuple[float, ...],
-    output: str | None,
-    overwrite: bool,
+    destination: TableOutput,
     open_data: DataOpener,
     cell_settings: dict[str, Any],
     seed: int,
@@ -108,34 +119,36 @@ def predict(
     and interval, for each row of the table DATA. With no DATA, the rows are the fitted ones.
     """
     if _is_crosscat(model_path, open_data):
-        settings = open_data.layout | cell_settings
-        predict_column(model_path, data, target, coverage, output, overwrite, settings, cluster)
+        from ..crosscat.estimator import load_model as load_crosscat
+
+        if target is None:
+            raise click.UsageError(
+                f"{model_path} is a CrossCat model, so name the column to predict with --target."
+            )
+        destination.check(model_path, data)
+        crosscat = load_crosscat(model_path)
+        frame = read_rows(data, open_data.layout | cell_settings)
+        with cluster():
+            destination.put(_column_predictions(crosscat, frame, target, coverage), "rows")
         return
     if data is None:
         raise click.UsageError("Missing argument 'DATA'.")
 
     from ..miml.estimators import load_model
-    from ..tables.writing import csv_text, write_table
 
-    check_table_destination(output, overwrite, model_path, data, *open_data.table_paths)
+    destination.check(model_path, data, *open_data.table_paths)
     model = load_model(model_path)
     bags = open_data(data, labels_needed=False)
     with cluster(values_in(bags)):
-        frames = _predictions(model, bags, by_group, times)
-        if output is None:
-            for number, frame in enumerate(frames):
-                click.echo(csv_text(frame, header=number == 0), nl=False)
-        else:
-            write_table(frames, output, overwrite=overwrite)
-            click.echo(f"Wrote predictions for {len(bags):,} bags to {output}")
+        destination.write(_predictions(model, bags, by_group, times), f"predictions for {len(bags):,} bags")
 
 
 @click.command()
 @click.argument("data")
 @click.argument("rows", required=False)
-@click.option("--target", metavar="NAME", help="With a CrossCat model, score only this column.")
-@click.option("--folds", type=click.IntRange(min=2), default=10, show_default=True, metavar="N")
-@click.option("--json", "as_json", is_flag=True, help="Print each metric's mean and std as JSON.")
+@Option("--target NAME", "With a CrossCat model, score only this column.")
+@Option("--folds N", type=click.IntRange(min=2), default=10)
+@Option("--json", "Print each metric's mean and std as JSON.", name="as_json")
 @reading_options
 @cell_options
 @compute_options
@@ -161,7 +174,7 @@ def evaluate(
         from ..crosscat.estimator import load_model
 
         crosscat = load_model(data)
-        frame = new_rows(rows, open_data.layout | cell_settings)
+        frame = read_rows(rows, open_data.layout | cell_settings)
         with cluster():
             scores = crosscat.check(frame, columns=target)
         tables = [scores]
@@ -179,7 +192,6 @@ def evaluate(
             click.echo(f"Each of the {len(result.group_predictions):,} groups of bags is scored once.\n")
         tables = [evaluation.beside_baseline(result), result.per_label]
     if as_json:
-        # Through pandas, which writes an undefined metric as null; JSON has no NaN.
-        click.echo(json.dumps(json.loads(scores.to_json(orient="index")), indent=2))
+        echo_json(plain(scores, "index"))
     else:
         click.echo("\n\n".join(aligned(table.reset_index()) for table in tables))

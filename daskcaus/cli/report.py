@@ -7,7 +7,7 @@ import click
 
 from ..errors import InputError
 from .miml import needs_labels
-from .options import Cluster, compute_options
+from .options import Cluster, Option, compute_options
 from .outputs import check_spares_inputs
 from .reading import DataOpener, reading_options
 
@@ -21,19 +21,12 @@ def _design_of(model: Any) -> dict[str, Any]:
 
 @click.command()
 @click.argument("model_path", metavar="MODEL")
-@click.option(
-    "-o", "--output", default="report.html", show_default=True, metavar="FILE", help="Where to write."
-)
-@click.option("--data", metavar="BAGS", help="A store or file of bags, for typical and key instances.")
-@click.option(
-    "--folds",
-    type=click.IntRange(min=2),
-    metavar="N",
-    help="Add scores cross-validated on --data (N more fits).",
-)
-@click.option("--check", is_flag=True, help="For a CrossCat, add how well it predicts hidden cells.")
-@click.option("--title", metavar="TEXT", help="The page's heading.")
-@click.option("--overwrite", is_flag=True, help="Replace the output if it exists.")
+@Option("-o --output FILE", "Where to write.", default="report.html")
+@Option("--data BAGS", "A store or file of bags, for typical and key instances.")
+@Option("--folds N", "Add scores cross-validated on --data (N more fits).", type=click.IntRange(min=2))
+@Option("--check", "For a CrossCat, add how well it predicts hidden cells.")
+@Option("--title TEXT", "The page's heading.")
+@Option("--overwrite", "Replace the output if it exists.")
 @reading_options
 @compute_options
 def report(
