@@ -182,10 +182,14 @@ class Recorder:
         self.clock = time.process_time()
         starts = [cluster.now for cluster in self.clusters]
         one = first()
+        self.charge_client()
+        self.clock = time.process_time()
         ends = [cluster.now for cluster in self.clusters]
         for cluster, start in zip(self.clusters, starts, strict=True):
             cluster.advance("(overlap)", start)
         other = second()
+        self.charge_client()
+        self.clock = time.process_time()
         for cluster, end in zip(self.clusters, ends, strict=True):
             cluster.advance("(overlap)", max(end, cluster.now))
         return one, other

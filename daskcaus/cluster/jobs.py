@@ -19,10 +19,12 @@ U = TypeVar("U")
 class Job(Generic[T]):
     """A call running in the background. Made by `submit`."""
 
-    def __init__(self, name: str, call: Callable[[], T]) -> None:
+    def __init__(self, name: str, call: Callable[[], T], caller: Watcher | None = None) -> None:
         self._name = name
         self._client = current_client()
-        self._watcher = Watcher(Progress("starting", 0, None, "cluster" if self._client else "threads"))
+        self._watcher = Watcher(
+            Progress("starting", 0, None, "cluster" if self._client else "threads"), caller
+        )
         self._outcome: Future[T] = Future()
         context = contextvars.copy_context()
         threading.Thread(target=context.run, args=(self._run, call), name=name, daemon=True).start()
@@ -120,14 +122,16 @@ def submit(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Job[T]:
 def together(first: Callable[[], T], second: Callable[[], U]) -> tuple[T, U]:
     """Make two calls that don't depend on each other. On a cluster, their tasks run at the same time.
 
-    The progress that shows is that of the `first`. If it fails or is cancelled, so is the `second`.
+    The bars of the `second` show once the `first` has ended. If that fails or is cancelled, so is the other.
     """
     if current_client() is None:
         return _in_turn(first, second)
-    job = Job("together", second)
+    caller = watcher.get()
+    job = Job("together", second, caller)
     try:
         result = first()
         while not job.done():
+            job._watcher.draws = caller is None or caller.draws
             stop_if_cancelled()
             with suppress(TimeoutError):
                 job.result(POLL_SECONDS)

@@ -4,7 +4,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -31,9 +31,12 @@ class Progress:
 
 @dataclass
 class Watcher:
-    """What a background job and its handle share."""
+    """What a background job and its handle share. A job that serves a call also reports to that call's."""
 
     latest: Progress
+    caller: "Watcher | None" = None
+    # A job of the user's would draw into whichever notebook cell happens to be running.
+    draws: bool = False
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 
@@ -61,21 +64,26 @@ def reporting(stage: str, total: int | None, on: str, *, quiet: bool = False) ->
     stop_if_cancelled()
     watching = watcher.get()
     progress = Progress(stage, 0, total, on)
-    # A background job would draw into whichever notebook cell happens to be running.
+    is_wanted = not quiet and _bars_wanted()
     bar = None
-    if not quiet and watching is None and _bars_wanted():
-        title = f"{stage} ({on})"
-        bar = tqdm(desc=title, total=total, unit="", leave=False, miniters=0, delay=_SECONDS_BEFORE_A_BAR)
 
     def advance(steps: int = 1) -> None:
-        nonlocal progress
+        nonlocal progress, bar
         progress = replace(progress, done=progress.done + steps)
-        if watching:
-            watching.latest = progress
+        listener = watching
+        while listener:
+            listener.latest = progress
+            listener = listener.caller
+        if is_wanted and bar is None and (watching is None or watching.draws):
+            title = f"{stage} ({on})"
+            bar = tqdm(desc=title, total=total, unit="", leave=False, miniters=0, delay=_SECONDS_BEFORE_A_BAR)
         if bar is not None:
-            bar.update(steps)
+            bar.update(progress.done - bar.n)
         stop_if_cancelled()
 
-    with nullcontext() if bar is None else bar:
+    try:
         advance(0)
         yield advance
+    finally:
+        if bar is not None:
+            bar.close()

@@ -24,7 +24,7 @@ from .predict.tuning import TunedModel
 from .question import Cohort
 from .ragged import Ragged
 from .recipe import Recipe
-from .sample.bags import BagSample
+from .sample.bags import BagSample, draw_pilot, draw_sample
 from .table import Evidence
 
 T = TypeVar("T")
@@ -71,11 +71,19 @@ class Stages:
 
     @_Once
     def sample(self) -> BagSample:
-        return self.source.sample(self.built.prototypes)
+        return draw_sample(*self.source.roles, self.built.prototypes)
 
     @_Once
     def tuned(self) -> TunedModel | None:
-        return self.source.classifier(self.sample, self.checkpoint)
+        source = self.source
+
+        def classify() -> TunedModel:
+            plan, targets, _ = source.roles
+            if source.classifies_apart:
+                return source.classifier(draw_pilot(source.blocks, plan, source.recipe.seed), targets)
+            return source.classifier(self.sample.bags, targets)
+
+        return staged(self.checkpoint, "classifier", TunedModel, classify) if source.has_classifier else None
 
     @_Once
     def kinds(self) -> Kinds:
@@ -119,6 +127,8 @@ class Fitted(NamedTuple):
 
 def fit(cohort: Cohort, recipe: Recipe, checkpoint: Checkpoint) -> Fitted:
     stages = Stages(kind_source(cohort, recipe).with_batches(), checkpoint)
+    if stages.source.classifies_apart:
+        together(lambda: stages.built, lambda: stages.tuned)
     _: object = stages.kinds  # This makes all that the two calls share, or both would.
     found, _ = together(
         lambda: staged(checkpoint, "selection", Discovery, stages.analyse), lambda: stages.trainer

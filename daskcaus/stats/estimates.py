@@ -78,7 +78,7 @@ class Sums(Additive):
             null_freedom=freedom_with(between, mean.null_variance, mean.null_freedom),
         )
 
-    def take(self, places: slice | int) -> Self:
+    def take(self, places: NDArray | slice | int) -> Self:
         return type(self)(*(values[places] for values in vars(self).values()))
 
     def put(self, places: Sequence[int] | int, part: Self) -> None:
@@ -125,11 +125,16 @@ def score_p_values(scores: NDArray, skews: NDArray, n_left: NDArray | int, freed
     return np.where(np.greater(freedom, 0), 2 * stdtr(np.maximum(freedom, 1e-9), -students), 1.0)
 
 
-def column_sums(first: NDArray, second: NDArray) -> NDArray:
-    """Of the products with `second` (rows, columns), to which `first` broadcasts."""
-    if first.shape == (len(second), 1):
-        return first[:, 0] @ second
-    return np.einsum("ij,ij->j", np.broadcast_to(first, second.shape), second)
+def column_sums(*factors: NDArray) -> NDArray:
+    """Of the product of up to four tables (rows, columns), which broadcast. No product is ever stored."""
+    from .numba_kernels import sum_products
+
+    n_rows = max(map(len, factors))
+    if not all(factor.size for factor in factors):
+        return np.zeros(np.broadcast_shapes(*(factor.shape for factor in factors))[1])
+    columns = [each.T if len(each) == n_rows else each.T.repeat(n_rows, axis=1) for each in factors]
+    ones = [np.ones((1, n_rows))] * (4 - len(factors))
+    return sum_products(*(np.ascontiguousarray(each, float) for each in columns), *ones)
 
 
 def sandwich(
@@ -142,16 +147,15 @@ def sandwich(
     scaled so that normal weights leave about all of them.
     """
     n_units, n_rows = units.shape
-    squares = weights**2
-    by_rows = column_sums(residuals**2, squares)
+    by_rows = column_sums(weights, weights, residuals, residuals)
     clustering = np.ones(len(by_rows))
     if n_units < n_rows:
-        squares = units @ squares
         correction = n_units / max(n_units - 1, 1) * (n_rows - 1) / n_rows
         clustering = np.maximum(
             correction * np.sum((units @ (weights * residuals)) ** 2, axis=0) / (by_rows + 1e-300), 1
         )
-    n_effective = squares.sum(axis=0) ** 2 / (column_sums(squares, squares) + 1e-300)
+        weights = np.sqrt(units @ weights**2)
+    n_effective = column_sums(weights, weights) ** 2 / (column_sums(*[weights] * 4) + 1e-300)
     return by_rows, clustering, np.clip(3 * (n_effective - 1), 0, n_units - 1)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from .estimates import column_sums
 from .logistic import logistic_coefficients
 
 # A weakly informative prior, which keeps a fit finite where a predictor separates the outcomes: a standard
@@ -32,7 +33,7 @@ class Family(ABC):
 
         `by_rows` are those that the rows' own variances give. Lest those be wrong, equal ones count too.
         """
-        return np.maximum(np.einsum("ij,ij->j", weights, weights), by_rows)
+        return np.maximum(column_sums(weights, weights), by_rows)
 
     @abstractmethod
     def fit(self, basis: NDArray, outcome: NDArray) -> NDArray:
@@ -108,7 +109,7 @@ class Gaussian(Family):
         return residual_variance
 
     def cumulants(self, mean: NDArray, residuals: NDArray) -> tuple[NDArray, NDArray]:
-        return residuals**2, np.mean(residuals**2 * residuals, axis=0, keepdims=True)
+        return residuals**2, column_sums(residuals, residuals, residuals)[None] / len(residuals)
 
     def freedom(self, sandwich_freedom: NDArray) -> NDArray:
         return sandwich_freedom

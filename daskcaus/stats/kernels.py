@@ -165,17 +165,24 @@ def reach_of(points: NDArray) -> float:
     return float(2 * np.concatenate([[], *variances]).sum()) or 1.0
 
 
+def raised_distances(
+    points: NDArray, centres: NDArray, by: float, product: _Product, scales: NDArray | float = 1.0
+) -> NDArray:
+    """``(distance² + by) * scales``, from one product in which the norms are two more columns."""
+    left = np.empty((len(points), points.shape[1] + 2), np.result_type(points, centres))
+    left[:, :-2], left[:, -2], left[:, -1] = points, np.einsum("ij,ij->i", points, points), 1
+    right = np.empty((left.shape[1], len(centres)), left.dtype)
+    right[:-2], right[-2] = -2 * centres.T, 1
+    right[-1] = np.einsum("ij,ij->i", centres, centres) + by
+    right *= scales
+    return product(left, right)
+
+
 def cauchy(points: NDArray, landmarks: NDArray, reach: float, product: _Product = np.matmul) -> NDArray:
     """``1 / (1 + distance² / reach)``: a mixture of Gaussian kernels of all widths, so it needs no tuning."""
     from .numba_kernels import invert_above
 
-    # With the norms as two more columns, one product gives all of the denominator.
-    left = np.empty((len(points), points.shape[1] + 2), np.result_type(points, landmarks))
-    left[:, :-2], left[:, -2], left[:, -1] = points, np.einsum("ij,ij->i", points, points), 1
-    right = np.empty((len(landmarks), left.shape[1]), left.dtype)
-    right[:, :-2], right[:, -2] = -2 * landmarks, 1
-    right[:, -1] = np.einsum("ij,ij->i", landmarks, landmarks) + reach
-    kernel = product(left, right.T)
+    kernel = raised_distances(points, landmarks, reach, product)
     invert_above(kernel.ravel(order="K"), kernel.dtype.type(reach))
     return kernel
 

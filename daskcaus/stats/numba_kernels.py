@@ -1,4 +1,4 @@
-"""A product of matrices that sums every entry in one order, and the running sums of Cox's model."""
+"""A product of matrices that sums every entry in one order, sums of products, and those of Cox's model."""
 
 from functools import partial
 from typing import Any
@@ -68,7 +68,14 @@ def _emit_tile(n_columns: int, context: Any, builder: ir.IRBuilder, signature: A
     rows = [builder.select(builder.icmp_signed("<", row, last), row, last) for row in rows]
     sums = [cgutils.alloca_once_value(builder, floats(None)) for _ in rows]
     lane = ir.IntType(32)
+    # The processor doesn't foresee a dozen interleaved rows, so the next tile's are fetched meanwhile.
+    height = first.type(len(rows))
+    ahead = builder.gep(left.data, [builder.mul(builder.add(first, height), depth)])
+    hint = ir.FunctionType(ir.VoidType(), [ahead.type, lane, lane, lane])
+    prefetch = builder.module.declare_intrinsic("llvm.prefetch", [ahead.type], hint)
     with cgutils.for_range(builder, depth) as loop:
+        wanted = builder.gep(ahead, [builder.mul(loop.index, height)])
+        builder.call(prefetch, [wanted, lane(0), lane(3), lane(1)])
         values = builder.load(vector(1, panel, loop.index, first.type(0)), align=4)
         for row, total in zip(rows, sums, strict=True):
             one = builder.insert_element(floats(None), builder.load(address(0, row, loop.index)), lane(0))
@@ -96,6 +103,20 @@ def invert_above(values: NDArray, floor: float) -> None:
     """``floor / max(values, floor)`` of a flat array, in place and in one sweep."""
     for place in range(len(values)):
         values[place] = floor / (values[place] if values[place] > floor else floor)
+
+
+@compiled(fastmath=True)
+def sum_products(first: NDArray, second: NDArray, third: NDArray, fourth: NDArray) -> NDArray:
+    """Along each row of the product of four arrays. One that has a single row gives it to all."""
+    totals = np.empty(max(len(first), len(second), len(third), len(fourth)))
+    for row in range(len(totals)):
+        a, b = first[row % len(first)], second[row % len(second)]
+        c, d = third[row % len(third)], fourth[row % len(fourth)]
+        total = 0.0
+        for place in range(len(a)):
+            total += a[place] * b[place] * c[place] * d[place]
+        totals[row] = total
+    return totals
 
 
 @compiled()

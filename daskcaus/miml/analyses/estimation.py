@@ -159,14 +159,17 @@ class Estimation:
         plain = _slope(model.given(range(1, len(columns) - 1)), regression.family)
         return plain, _calibrated(model, self.noise_scale * regression.errors(kind, held), plain)
 
-    def _tested(self, slopes: list[_Slope], null: list[int], residuals: NDArray) -> Sums:
+    def _tested(self, slopes: list[_Slope], null: list[int], residuals: NDArray, lines: bool = False) -> Sums:
         """Score tests against the generalised linear model on the `null` columns.
 
-        The `residuals` (rows, slopes or 1) show how the noise varies, so they are free of the kind's effect.
+        The `residuals` (rows, 1) show how the noise varies, so they must be free of the kind's effect. With
+        `lines`, each slope is first taken out of them.
         """
         regression = self.regression
         coefficients, weight, spread, noise, n_left = map(np.array, zip(*slopes, strict=True))
         weights = (coefficients @ regression.table.T).T
+        if lines:
+            residuals = residuals - weights * (regression.outcome @ weights / np.where(weight, weight, 1))
         mean = regression.mean(null)
         noise = regression.family.noise(noise, mean)
         # Only the null model's curvature is taken off, for the weights have dealt with its straight part.
@@ -175,18 +178,18 @@ class Estimation:
         curvature = mean - basis @ (inverse_of(basis.T @ basis)[0] @ (mean @ basis))
         total = (regression.outcome - curvature) @ weights
 
-        squares = weights**2
-        length = squares.sum(axis=0)
+        length = column_sums(weights, weights)
         variances, thirds = regression.family.cumulants(mean[:, None], residuals)
-        modelled = column_sums(variances, squares) + 1e-300
+        modelled = column_sums(variances, weights, weights) + 1e-300
         by_rows, clustering, freedom = sandwich(weights, residuals, regression.comparison.units)
         random = np.maximum(spread - length, 0)
         uneven = modelled / (variances.mean(axis=0) + 1e-300)
         null_spread = clustering * regression.family.spreads(weights, basis, mean, uneven) + random
-        robust_spread = clustering * by_rows / (np.mean(residuals**2, axis=0) + 1e-300) + random
+        mean_squares = column_sums(residuals, residuals) / len(mean)
+        robust_spread = clustering * by_rows / (mean_squares + 1e-300) + random
         # A score's variance is that of the null model, in which the kind's share of the outcome is noise.
         null_variance = (noise * null_spread * np.maximum(n_left - 1, 0) + total**2) / np.maximum(n_left, 1)
-        skew = column_sums(thirds, squares * weights) / np.maximum(modelled, 1e-100) ** 1.5
+        skew = column_sums(thirds, weights, weights, weights) / np.maximum(modelled, 1e-100) ** 1.5
         most = np.clip(n_left - 1, 0, regression.comparison.n_units - 1)
         return Sums(
             total,
@@ -202,9 +205,7 @@ class Estimation:
     def _marginal(self) -> Sums:
         regression = self.regression
         slopes = [_slope(regression.adjusted, regression.family, kind) for kind in regression.kinds]
-        with_outcome = regression.outcome @ regression.table
-        lines = [own * (own @ with_outcome) / (weight or 1) for own, weight, *_ in slopes]
-        return self._tested(slopes, [], (self._residuals([]) - np.array(lines) @ regression.table.T).T)
+        return self._tested(slopes, [], self._residuals([])[:, None], lines=True)
 
     def _retested(self, sums: Sums, slopes: dict[int, _Slope]) -> Sums:
         """The sums, with these kinds' slopes in place of their own."""

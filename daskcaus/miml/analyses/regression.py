@@ -120,13 +120,11 @@ class Regression:
         errors = np.zeros((self.table.shape[1], len(held)))
         trends = [column for column in held if column < len(self.kinds)]
         errors[: len(self.kinds), : len(trends)] = self.specification.errors[:, trends]
-        is_weak_contact = self.specification.margins[trends].any(axis=1) & ~np.isin(
-            trends, self.structure.strong
-        )
-        errors[:, np.flatnonzero(is_weak_contact)] = 0
-        if kind not in self.own_kinds:
-            for place in np.flatnonzero(np.isin(held, self.own_kinds)):
-                errors[held[place], place] = 1
+        for place, column in enumerate(trends):
+            if column not in self.structure.strong and self.specification.margins[column].any():
+                errors[:, place] = 0
+            if column in self.own_kinds and kind not in self.own_kinds:
+                errors[column, place] = 1
         return errors
 
     def coefficients(self, columns: list[int]) -> NDArray:

@@ -121,9 +121,7 @@ def _slopes(comparison: Comparison, ratios: NDArray, covariates: NDArray) -> NDA
     doses = table @ adjusted.weights[:, [-1]]
     residuals = table @ fitted.weights[:, :n_kinds]
     squares = np.sum(residuals**2, axis=0)
-    by_rows, clustering, freedom = sandwich(
-        np.broadcast_to(doses, residuals.shape), residuals, comparison.units
-    )
+    by_rows, clustering, freedom = sandwich(doses, residuals, comparison.units)
     robust = clustering * by_rows * len(table) / max(fitted.freedom, 1)
     weight = adjusted.products[-1, -1] * len(adjusted.estimable([-1]))
     total = adjusted.products[-1, :n_kinds]

@@ -34,8 +34,7 @@ def _products(regression: Regression) -> tuple[Residuals, NDArray]:
     )
     model = Residuals.of(table).given(range(2 * n_kinds, table.shape[1] - 1))
     table -= table.mean(axis=0)
-    squares = table**2
-    skews = column_sums(squares, table) / (squares.sum(axis=0) + ALIASED) ** 1.5
+    skews = column_sums(table, table, table) / (column_sums(table, table) + ALIASED) ** 1.5
     return model, skews * skews[-1] * np.sqrt(len(table))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ...stats.estimates import Sums, sandwich
+from ...stats.estimates import Sums, column_sums, sandwich
 from ...stats.families import PRIOR_PRECISION
 from ...stats.mixed import side_by_side
 from .regression import Regression
@@ -66,13 +66,14 @@ class Standardisation:
         """`more_weights` (rows, 1) are those of an estimate that is a part of every total already."""
         regression = self._regression
         steps = np.linalg.solve(self._information, totals[1:][self._used])
-        weights = self._basis @ steps
+        weights = (steps.T @ self._basis.T).T
         total = totals[0] + (regression.outcome - self._mean) @ weights
         weights += more_weights
         model = self._model
         dispersion = regression.family.dispersion(model.products[-1, -1] / max(model.freedom, 1))
         by_rows, clustering, freedom = sandwich(weights, self._residuals, regression.comparison.units)
-        variance = clustering * np.maximum(by_rows, dispersion * self._curvatures @ weights**2)
+        modelled = column_sums(self._curvatures[:, None], weights, weights)
+        variance = clustering * np.maximum(by_rows, dispersion * modelled)
         variance += dispersion * self._precisions @ steps**2
         return Sums.of(total, np.array(weight), variance, np.minimum(freedom, model.freedom))
 
@@ -102,4 +103,4 @@ class Standardisation:
         changes = totals[:, 1:] - totals[:, :1]
         misses = comparison.values - self._regression.family.mean(self._predictor)
         changes[0] += totals[0, 0] + n_subjects * np.nanmean(misses)
-        return self._estimated(changes[:, places], n_subjects, comparison.mean_weights[:, None])
+        return self._estimated(changes, n_subjects, comparison.mean_weights[:, None]).take(places)

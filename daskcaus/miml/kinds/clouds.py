@@ -10,7 +10,7 @@ from sklearn.utils.extmath import randomized_svd
 from ...stats.kernels import evenly_spaced, finite_product, pieces, row_keys, squared_distances
 from ..ragged import Ragged
 from .gaps import SIGMAS, clouds_of
-from .mixture import StudentMixture, fit_mixture, log_densities, whitening_of
+from .mixture import StudentMixture, fit_mixture, likeliest, log_densities, responsibilities, whitening_of
 from .scaling import Scaler, fit_scaler
 
 # A shared covariance costs the square of this for each instance and step.
@@ -29,12 +29,15 @@ class Clouds:
     log_weights: NDArray
     numbers: NDArray
 
-    def log_densities(self, scaled: NDArray) -> NDArray:
-        """Of shape (instances, components), up to a constant."""
-        return log_densities(squared_distances(scaled, self.centres), self.log_weights, scaled.shape[1])
-
     def of(self, scaled: NDArray) -> NDArray:
-        return self.numbers[self.log_densities(scaled).argmax(axis=1)]
+        """The cloud of each instance's likeliest component."""
+        return self.numbers[likeliest(scaled, self.centres, self.log_weights)]
+
+    def drawn(self, scaled: NDArray, rng: np.random.Generator) -> NDArray:
+        """That of a component which is drawn by its chances."""
+        densities = log_densities(squared_distances(scaled, self.centres), self.log_weights, scaled.shape[1])
+        below = responsibilities(densities)[0][:, :-1].cumsum(axis=1)
+        return self.numbers[(below < rng.random((len(below), 1))).sum(axis=1)]
 
     def of_instances(self, instances: NDArray, scaler: Scaler) -> NDArray:
         return np.concatenate([self.of(scaler(instances[rows])) for rows in pieces(len(instances))])

@@ -9,7 +9,6 @@ from scipy.optimize import linear_sum_assignment
 from ...stats.kernels import pieces
 from .bag_table import Prototypes
 from .clouds import Clouds
-from .mixture import responsibilities
 from .tree import NO_BRANCH, Branches
 
 NO_KIND = -1
@@ -71,14 +70,10 @@ class Kinds:
             return self.of_prototype[prototypes.cells(instances)]
         kinds = np.empty(len(instances), np.intp)
         for rows in pieces(len(instances)):
-            densities = self.clouds.log_densities(prototypes.scaler(instances[rows]))
-            if rng is None:
-                components = densities.argmax(axis=1)
-            else:
-                below = responsibilities(densities)[0][:, :-1].cumsum(axis=1)
-                components = (below < rng.random((len(below), 1))).sum(axis=1)
+            scaled = prototypes.scaler(instances[rows])
+            clouds = self.clouds.of(scaled) if rng is None else self.clouds.drawn(scaled, rng)
             branches = NO_BRANCH if self.branches is None else self.branches.of(instances[rows])
-            kinds[rows] = np.where(branches == NO_BRANCH, self.clouds.numbers[components], branches)
+            kinds[rows] = np.where(branches == NO_BRANCH, clouds, branches)
         if hazards is None:
             return kinds
         claims = hazards * (hazards > self.claim_hazards)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...stats.kernels import finite_product, pieces, squared_distances
+from ...stats.kernels import finite_product, pieces, raised_distances, squared_distances
 from .cells import cells_of, means_by_cell
 
 # Degrees of freedom. Few enough that outliers don't drag a centre, and enough to leave normal clouds round.
@@ -48,6 +48,12 @@ def log_densities(distances: NDArray, log_weights: NDArray, n_dimensions: int) -
     densities *= -(_FREEDOM + n_dimensions) / 2
     densities += log_weights
     return densities
+
+
+def likeliest(points: NDArray, centres: NDArray, log_weights: NDArray) -> NDArray:
+    """Each point's component. The greatest density is the least of its powers that needs no logarithm."""
+    scales = np.exp(-2 * log_weights / (_FREEDOM + points.shape[1]))
+    return raised_distances(points, centres, _FREEDOM, finite_product, scales).argmin(axis=1)
 
 
 def responsibilities(densities: NDArray) -> tuple[NDArray, NDArray]:

@@ -59,10 +59,11 @@ def _standardised(instances: NDArray, centre: NDArray, factor: NDArray, columns:
 
 def _spreads(instances: NDArray) -> NDArray:
     """Standard deviations over all rows, since a rare kind may be all that varies in a feature."""
-    parts = (instances[:, columns] for columns in column_pieces(instances))
-    return np.concatenate(
-        [np.where(np.ptp(p, axis=0) > 0, p.std(axis=0, dtype=np.float64), 0) for p in parts]
-    )
+    centre = instances.mean(axis=0, dtype=np.float64)
+    squares = sum(np.square(instances[rows] - centre).sum(axis=0) for rows in column_pieces(instances.T))
+    spreads = np.sqrt(squares / len(instances))
+    spreads[constant_features(instances)] = 0
+    return spreads
 
 
 def constant_features(instances: NDArray) -> NDArray:

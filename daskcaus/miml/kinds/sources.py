@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...bags import Bags, view_of
-from ...cluster import Shared, fan_out
+from ...cluster import Shared, fan_out, together
 from ...stats.prevalence import as_labels, prevalence_of
 from ...storage import Checkpoint, staged
 from ..blocks import Alignment, ModelBlock, blocks_of
@@ -18,9 +18,9 @@ from ..predict.tuning import TunedModel, candidate_settings, choose_scaling, tun
 from ..question import Cohort
 from ..ragged import Ragged
 from ..recipe import Recipe
-from ..sample.bags import BagSample, draw_pilot, draw_sample, thinned_pilot
+from ..sample.bags import BagSample, draw_pilot, thinned_pilot
 from ..sample.collection import Collection, folds_of_all, rounds_for
-from ..sample.plan import SamplePlan, assign_roles, choosing_bags, plan_sample
+from ..sample.plan import SamplePlan, Targets, assign_roles, choosing_bags, plan_sample
 from ..wild_values import Bounds
 from .bag_table import MAX_PROTOTYPES, WIDTHS, Prototypes, cluster_radii, usual_count
 from .batches import Batches, find_batches
@@ -63,6 +63,7 @@ class KindSource(ABC):
 
     # Whether the kinds depend on the classifier.
     may_claim: ClassVar[bool] = False
+    has_classifier: ClassVar[bool] = True
 
     @property
     def bags(self) -> Bags:
@@ -72,6 +73,11 @@ class KindSource(ABC):
     def names(self) -> NDArray | None:
         """The kinds' names, if they come with any."""
         return None
+
+    @property
+    def classifies_apart(self) -> bool:
+        """Whether the classifier learns while the prototypes are built."""
+        return False
 
     @cached_property
     def blocks(self) -> list[ModelBlock]:
@@ -93,8 +99,9 @@ class KindSource(ABC):
     def prototypes(self, checkpoint: Checkpoint) -> BuiltPrototypes:
         """The centres among which the instances are divided."""
 
-    def sample(self, prototypes: Prototypes) -> BagSample:
-        """Sample the collection, and give each sampled bag its part in the fit."""
+    @cached_property
+    def roles(self) -> tuple[SamplePlan, Targets, Collection]:
+        """Which bags are sampled, each one's part in the fit, and that of all the others."""
         rng = self.recipe.rng(2)
         labels = view_of(self.bags).label_codes
         sizes = self.bags.sizes
@@ -104,20 +111,15 @@ class KindSource(ABC):
         groups = None if self.cohort.groups is None else self.cohort.groups[at]
         targets = assign_roles(plan, sizes[at], groups, ~self.choosing[at], prevalence_of(labels), rng)
         folds = folds_of_all(len(sizes), plan, targets.folds, self.cohort.groups)
-        collection = Collection(self.blocks, folds, rounds_for(sizes, plan), self.recipe.seed)
-        return draw_sample(collection, plan, targets, prototypes)
+        return plan, targets, Collection(self.blocks, folds, rounds_for(sizes, plan), self.recipe.seed)
 
-    def classifier(self, sample: BagSample, checkpoint: Checkpoint) -> TunedModel | None:
+    def classifier(self, bags: Shared[Ragged], targets: Targets) -> TunedModel:
         """The model of which instances set off each label."""
+        candidates = candidate_settings(self._classifier_scaling(bags, targets), targets.labels.shape[1])
+        return tune(bags, targets, candidates, self.recipe.seed)
 
-        def classify() -> TunedModel:
-            candidates = candidate_settings(self._classifier_scaling(sample), sample.targets.labels.shape[1])
-            return tune(sample.bags, sample.targets, candidates, self.recipe.seed)
-
-        return staged(checkpoint, "classifier", TunedModel, classify)
-
-    def _classifier_scaling(self, sample: BagSample) -> str:
-        return choose_scaling(sample.bags, sample.targets, self.bags.n_features, self.recipe.seed)
+    def _classifier_scaling(self, bags: Shared[Ragged], targets: Targets) -> str:
+        return choose_scaling(bags, targets, self.bags.n_features, self.recipe.seed)
 
     def kinds(self, sample: BagSample, built: BuiltPrototypes, tuned: TunedModel | None) -> Kinds:
         """Unless a variant knows better, each prototype is a kind."""
@@ -141,7 +143,7 @@ class GivenKinds(KindSource):
     def prototypes(self, checkpoint: Checkpoint) -> BuiltPrototypes:
         return BuiltPrototypes(prototypes_of_kinds(self.bags.n_features), None, np.zeros(0, np.intp))
 
-    def _classifier_scaling(self, sample: BagSample) -> str:
+    def _classifier_scaling(self, bags: Shared[Ragged], targets: Targets) -> str:
         return "none"
 
 
@@ -182,6 +184,11 @@ class LearnedKinds(_ClusteredKinds):
 
     may_claim = True
 
+    @property
+    def classifies_apart(self) -> bool:
+        """It needs them only to thin its bags, cell by cell."""
+        return bool(self.bags.sizes.max() <= self.roles[0].most_per_bag)
+
     def with_batches(self) -> Self:
         batches = find_batches(
             self.bags, self.cohort.adjust_for, self.recipe.max_instances, self.recipe.alpha
@@ -200,24 +207,30 @@ class LearnedKinds(_ClusteredKinds):
         surveys = fan_out(survey, [(pilot, each) for each in scalings], stage="metric")
         first = surveys[-1] if surveys[-1].n_clouds > _RANK_MARGIN * surveys[0].n_clouds else surveys[0]
         ((metric, clouds),) = fan_out(find_clouds, [(pilot, first)], stage="clouds")
-        if len(plan.positions) < len(self.bags):
-            count = int(_STRANGE_SHARE * len(plan.positions))
-            plan = self._plan(
-                recipe.max_instances, strangest_bags(self.blocks, metric, clouds.centres, count)
-            )
-            scanned = draw_pilot(self.blocks, plan, recipe.seed)
-
         # Each kind needs a prototype, which limits the branches.
         most = options.n_prototypes or MAX_PROTOTYPES
         n_clouds = clouds.numbers.max() + 1
-        job = (scanned, first.scaler, metric, clouds, self._scan(plan.positions, most - n_clouds))
-        ((branches, means),) = fan_out(cut_branches, [job], stage="tree")
-
         usual = max(usual_count(n_instances, len(view_of(self.bags).label_names)), n_clouds)
-        count = min(options.n_prototypes or usual, most - len(means))
-        (start,) = fan_out(_start_in_clouds, [(pilot, metric, clouds, count)], stage="clouds")
+
+        def grown(plan: SamplePlan, scanned: Shared[Ragged]) -> tuple[Branches | None, NDArray]:
+            if len(plan.positions) < len(self.bags):
+                count = int(_STRANGE_SHARE * len(plan.positions))
+                strangers = strangest_bags(self.blocks, metric, clouds.centres, count)
+                plan = self._plan(recipe.max_instances, strangers)
+                scanned = draw_pilot(self.blocks, plan, recipe.seed)
+            job = (scanned, first.scaler, metric, clouds, self._scan(plan.positions, most - n_clouds))
+            return fan_out(cut_branches, [job], stage="tree")[0]
+
+        def moved(count: int) -> NDArray:
+            (start,) = fan_out(_start_in_clouds, [(pilot, metric, clouds, count)], stage="clouds")
+            return self._centres(pilot, n_instances, metric, start)
+
+        count = min(options.n_prototypes or usual, most)
+        (branches, means), centres = together(lambda: grown(plan, scanned), lambda: moved(count))
+        if count + len(means) > most:
+            centres = moved(most - len(means))
         # The branches' means come last, since Lloyd's steps would draw them into their neighbours.
-        centres = np.vstack([self._centres(pilot, n_instances, metric, start), means])
+        centres = np.vstack([centres, means])
         similarity = options.similarity or "relative"
         width = options.width or WIDTHS[similarity][0]
         bare = Prototypes(metric, centres, np.ones(len(centres)), similarity, width)
@@ -269,6 +282,8 @@ def _start_in_clouds(pilot: Ragged, metric: Scaler, clouds: Clouds, count: int) 
 class PaperPrototypes(_ClusteredKinds):
     """Each prototype is a kind. Bags that are held aside choose the settings that the user has left open."""
 
+    has_classifier = False
+
     @cached_property
     def choosing(self) -> NDArray:
         if None not in vars(self.recipe.options).values():
@@ -285,9 +300,6 @@ class PaperPrototypes(_ClusteredKinds):
         moved = replace(start, centres=self._centres(pilot, n_instances, start.scaler, start.centres))
         (prototypes,) = fan_out(_with_radii, [(pilot, moved)], stage="prototypes")
         return BuiltPrototypes(prototypes, None, constant)
-
-    def classifier(self, sample: BagSample, checkpoint: Checkpoint) -> None:
-        return None
 
 
 def kind_source(cohort: Cohort, recipe: Recipe) -> KindSource:

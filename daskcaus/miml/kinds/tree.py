@@ -126,11 +126,14 @@ def _whitener(table: NDArray, n_fixed: int, model: Residuals) -> tuple[NDArray, 
     return axes, shares
 
 
-def p_values(scores: NDArray, comparison: Comparison, covariates: NDArray, amounts: NDArray) -> NDArray:
+def p_values(
+    scores: NDArray, comparison: Comparison, covariates: NDArray, amounts: NDArray, level: float = 1.0
+) -> NDArray:
     """Of the link between each column of `scores` and the outcome. All arrays have a row for each bag.
 
     The `covariates` are fixed effects, and the `amounts` a random one. The variance is the larger of the
     plain one and the sandwich. Where those agree and there are no amounts, this is a regression's t-test.
+    A column that fails the `level` with the plain variance is spared the sandwich.
     """
     table = side_by_side(comparison.rows(np.hstack([covariates, amounts])), comparison.outcome[:, None])
     model = Residuals.of(table).given(range(covariates.shape[1]))
@@ -140,17 +143,24 @@ def p_values(scores: NDArray, comparison: Comparison, covariates: NDArray, amoun
     taken = axes * shares
     residuals = comparison.outcome - taken @ (comparison.outcome @ axes)
     weighing = (comparison.units * residuals).tocsr()
-    standardised = np.empty(scores.shape[1])
-    for some in column_pieces(scores):
-        rows = comparison.rows(scores[:, some])
-        rows = rows - taken @ (axes.T @ rows)
-        by_unit = weighing @ rows
-        plain = column_sums(rows, rows) * (residuals @ residuals) / model.freedom
-        standardised[some] = by_unit.sum(axis=0) / np.sqrt(
-            np.maximum(plain, column_sums(by_unit, by_unit)) + 1e-30
-        )
     n_left = min(model.freedom, comparison.n_units)
-    return score_p_values(standardised, np.zeros(1), n_left, n_left - 1)
+
+    def tested(totals: NDArray, variances: NDArray) -> NDArray:
+        return score_p_values(totals / np.sqrt(variances + 1e-30), np.zeros(1), n_left, n_left - 1)
+
+    found = np.empty(scores.shape[1])
+    for some in column_pieces(scores):
+        rows = comparison.rows(scores[:, some]).astype(float)
+        along = axes.T @ rows
+        totals = residuals @ rows - residuals @ taken @ along
+        squares = column_sums(rows, rows)
+        left = np.maximum(squares - (shares * (2 - shares)) @ along**2, ALIASED * squares)
+        plain = left * (residuals @ residuals) / model.freedom
+        close = tested(totals, plain) <= level
+        robust = np.zeros(len(plain))
+        robust[close] = np.sum((weighing @ (rows[:, close] - taken @ along[:, close])) ** 2, axis=0)
+        found[some] = tested(totals, np.maximum(plain, robust))
+    return found
 
 
 @dataclass(frozen=True)
@@ -175,12 +185,13 @@ class Scan:
         numbers = np.full(len(nodes), NO_BRANCH)
         hosts = (_table(clouds, cells, bags.weights, (clouds.max() + 1, len(nodes))) @ nodes).argmax(axis=0)
         excess = Excess.of(bags, clouds, cells, nodes)
+        level = _SHARE_OF_ALPHA * self.alpha / (nodes.shape[1] * max(len(labels), 1))
         for label in labels:
             comparison = self.design.comparison(self.codes[:, label], self.groups, self.family)
             divided: list[int] = []
             while numbers.max() + 1 < self.most_branches and len(excess.nodes):
-                found = self._p_values(excess, comparison, np.isin(hosts[excess.nodes], divided))
-                if found.min() * nodes.shape[1] * len(labels) > _SHARE_OF_ALPHA * self.alpha:
+                found = self._p_values(excess, comparison, np.isin(hosts[excess.nodes], divided), level)
+                if found.min() > level:
                     break
                 node = excess.nodes[found.argmin()]
                 divided.append(hosts[node])
@@ -189,8 +200,8 @@ class Scan:
                 excess = Excess.of(bags, kinds, cells, nodes)
         return numbers
 
-    def _p_values(self, excess: Excess, comparison: Comparison, in_divided_cloud: NDArray) -> NDArray:
-        return p_values(excess.scores, comparison, self.covariates, excess.amounts)
+    def _p_values(self, excess: Excess, comparison: Comparison, is_divided: NDArray, level: float) -> NDArray:
+        return p_values(excess.scores, comparison, self.covariates, excess.amounts, level)
 
 
 class ResponseScan(Scan):
@@ -199,9 +210,9 @@ class ResponseScan(Scan):
     Every part of a shifted cloud is shifted too, so a cloud is divided only once.
     """
 
-    def _p_values(self, excess: Excess, comparison: Comparison, in_divided_cloud: NDArray) -> NDArray:
-        found = p_values(excess.scores, comparison, self.covariates, excess.amounts[:, :0])
-        return np.where(in_divided_cloud, 1, found)
+    def _p_values(self, excess: Excess, comparison: Comparison, is_divided: NDArray, level: float) -> NDArray:
+        found = p_values(excess.scores, comparison, self.covariates, excess.amounts[:, :0], level)
+        return np.where(is_divided, 1, found)
 
 
 def cut_branches(

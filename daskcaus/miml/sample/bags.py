@@ -83,7 +83,7 @@ def thinned_pilot(pilot: Shared[Ragged], plan: SamplePlan, smaller: SamplePlan, 
 
 
 def draw_sample(
-    collection: Collection, plan: SamplePlan, targets: Targets, prototypes: Prototypes
+    plan: SamplePlan, targets: Targets, collection: Collection, prototypes: Prototypes
 ) -> BagSample:
     """The planned bags, thinned cell by cell, and their exact table, from one pass."""
     job = _draw(collection.blocks, plan, prototypes, collection.seed, "bag-table")
