@@ -134,7 +134,25 @@ class SparseRows:
         return np.split(self.indptr.take(np.concatenate([starts, stops])), 2)
 
 
-RowArray = MemoryRows | ShardedRows | SparseRows
+@dataclass(frozen=True)
+class IndicatorRows:
+    """Rows of zeros, each with a 1 in the column that `numbers` gives it. A row of -1 has none."""
+
+    numbers: NDArray
+    n_features: int
+
+    @property
+    def rows_per_file(self) -> int:
+        return block_rows(self.n_features)
+
+    def read(self, start: int, stop: int) -> NDArray:
+        return self.take(slice(start, stop))
+
+    def take(self, rows: NDArray | slice) -> NDArray:
+        return np.eye(self.n_features + 1, self.n_features, dtype=np.float32)[self.numbers[rows]]
+
+
+RowArray = MemoryRows | ShardedRows | SparseRows | IndicatorRows
 
 
 @dataclass(frozen=True)
@@ -161,11 +179,17 @@ class InstanceRows:
             return self.array.take_sparse(self.runs.indices())
         return self.read()
 
+    def numbers(self) -> NDArray:
+        """Those of all these rows, which must be `IndicatorRows`."""
+        return InstanceRows(MemoryRows(cast(IndicatorRows, self.array).numbers), self.runs).read()
+
     def __reduce__(self) -> tuple[type, tuple[RowArray, Runs]]:
         """Travel with these rows alone, or with the checksums of their chunks alone."""
         whole = Runs(np.array([0]), np.array([len(self.runs)]))
         if isinstance(self.array, MemoryRows):
             return InstanceRows, (MemoryRows(self.read()), whole)
+        if isinstance(self.array, IndicatorRows):
+            return InstanceRows, (IndicatorRows(self.numbers(), self.array.n_features), whole)
         if isinstance(self.array, SparseRows) and isinstance(self.array.data, MemoryRows):
             own = self.array.take_sparse(self.runs.indices())
             data, indices, indptr = map(MemoryRows, (own.data, own.indices, own.indptr))
@@ -195,11 +219,9 @@ class Block:
         """Bag ``i`` of the block is its rows from ``offsets[i]`` up to ``offsets[i + 1]``."""
         return offsets_of(self._sizes)
 
-    def without_rows(self) -> "Block":
-        """The same bags and sizes, from which no row can be read."""
-        nothing = np.zeros(0, np.int64)
-        rows = InstanceRows(MemoryRows(self.read(0, 0)), Runs(nothing, nothing))
-        return Block(self.positions, self._sizes, rows)
+    def numbers(self) -> NDArray:
+        """Where each of its rows has its 1, if they are `IndicatorRows`."""
+        return self._rows.numbers()
 
     def read(self, start: int = 0, stop: int | None = None) -> NDArray:
         """Some or all of its rows, dense and in their stored type. The result may be read-only."""

@@ -81,8 +81,8 @@ class ModelBlock:
     """A block, and how a model reads it.
 
     `alignment` is for the block's bags, and `added` has the values of its `of_instances`. Those in
-    `per_instance` come last. If `tallied`, they are instead the numbers of given kinds, and a bag is read
-    as one weighted row for each kind that it holds. `weights` are those of the stored rows, if they have any.
+    `per_instance` come last. If `tallied`, the kinds are given, and a bag is read as one weighted row for
+    each kind that it holds. `weights` are those of the stored rows, if they have any.
     """
 
     stored: Block
@@ -165,8 +165,8 @@ def bags_of(block: ModelBlock, stretch: slice = slice(None), wild: set[int] | No
     offsets = edges[first : last + 1]
     n_features = block.stored.read(0, 0).shape[1]
     weights = None if block.weights is None else block.weights[offsets[0] : offsets[-1]]
-    if block.tallied and block.per_instance is not None:
-        kinds = block.per_instance[offsets[0] : offsets[-1]]
+    if block.tallied:
+        kinds = block.stored.numbers()[offsets[0] : offsets[-1]]
         return Ragged.tally(kinds, offsets - offsets[0], n_features, weights)
     window_rows = block_rows(n_features)
     if offsets[-1] - offsets[0] <= _MOST_WINDOWS_HELD * window_rows:

@@ -11,7 +11,8 @@ from scipy import sparse
 from ..bags.blocks import Runs, offsets_of
 from ..stats.kernels import pieces
 
-_BATCH_ROWS = 4096
+# A batch ends with a whole bag, so this leaves most of them within two `pieces`.
+_BATCH_ROWS = 4000
 
 
 def places_in(sizes: NDArray) -> NDArray:
@@ -111,7 +112,7 @@ def best_rows(owners: NDArray, scores: NDArray, top: int) -> tuple[NDArray, NDAr
 
 
 def batches_of(bags: Ragged, positions: NDArray, scale: int = 1) -> list[NDArray]:
-    """Cut the positions of some bags into runs of `scale` times 4,096 instances. No bag is divided."""
+    """Cut the positions of some bags into runs of `scale` times 4,000 instances. No bag is divided."""
     lengths = np.maximum(np.diff(bags.offsets)[positions], 1)
     numbers = (np.cumsum(lengths) - lengths) // (scale * _BATCH_ROWS)
     return np.split(positions, np.flatnonzero(np.diff(numbers)) + 1)

@@ -109,7 +109,7 @@ class Gaussian(Family):
         return residual_variance
 
     def cumulants(self, mean: NDArray, residuals: NDArray) -> tuple[NDArray, NDArray]:
-        return residuals**2, column_sums(residuals, residuals, residuals)[None] / len(residuals)
+        return residuals**2, np.mean(residuals**2 * residuals, axis=0, keepdims=True)
 
     def freedom(self, sandwich_freedom: NDArray) -> NDArray:
         return sandwich_freedom

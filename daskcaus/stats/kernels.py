@@ -15,8 +15,8 @@ from scipy.spatial.distance import pdist
 _ROUNDING = 1e-13
 # Added to the landmarks' eigenvalues, so that single precision survives their inverse root.
 _JITTER = 1e-3
-# Rows handled at once, so that their distances stay in the processor's cache.
-_PIECE = 1024
+# Rows handled at once. Fewer cost more in calls, and the distances of more would leave the processor's cache.
+_PIECE = 2048
 
 _Product = Callable[[NDArray, NDArray], NDArray]
 

@@ -82,6 +82,12 @@ def test_calls_that_are_made_together_overlap_on_a_cluster(client, tmp_path):
     assert met == ("first", "second")
 
 
+def test_a_job_reports_the_stages_of_its_second_call_too(client):
+    job = dc.submit(together, lambda: 1, lambda: fan_out(abs, [(-2,)], stage="second"))
+    assert job.result() == (1, [2])
+    assert str(job.progress()) == "second (cluster): 1 of 1"
+
+
 def test_a_failure_of_the_first_call_ends_the_second(client):
     def endless():
         while True:

@@ -106,6 +106,7 @@ def test_responsibilities_are_those_of_students_densities():
     densities = mixture.log_densities(squared_distances(points, centres), np.log(weights), 3)
     shares, _ = mixture.responsibilities(densities)
     np.testing.assert_allclose(shares, slow / slow.sum(axis=1, keepdims=True), atol=1e-5)
+    np.testing.assert_array_equal(mixture.likeliest(points, centres, np.log(weights)), slow.argmax(axis=1))
 
 
 @pytest.mark.parametrize("n_dimensions", [3, 38])

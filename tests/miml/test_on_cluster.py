@@ -52,9 +52,13 @@ def test_one_worker_agrees_with_threads(model, birds):
 @pytest.mark.slow
 def test_killed_workers_change_nothing(model, birds, tmp_path):
     with dc.connect(workers=2) as client:
+        client.get_task_stream()  # This starts the record.
         job = dc.submit(dc.MIMLCausal(12).fit, birds.to_zarr(tmp_path / "birds.zarr"))
-        for place, pid in enumerate(client.run(os.getpid).values()):
-            wait_until(lambda stage=["k-means", "classifier"][place]: stage in job.progress().stage)
+        for stage, pid in zip(["centers", "kind-table"], client.run(os.getpid).values(), strict=True):
+            wait_until(
+                lambda stage=stage: any(stage in str(task["key"]) for task in client.get_task_stream())
+            )
+            assert not job.done()
             os.kill(pid, signal.SIGKILL)
         assert_same_answer(job.result(), model, birds)
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.linalg import sqrtm
 from scipy.special import softmax
 from scipy.stats import binom, linregress, ttest_rel
 
@@ -13,7 +14,9 @@ from daskcaus.miml.kinds.cells import cells_of
 from daskcaus.miml.kinds.sources import kind_source
 from daskcaus.miml.model import check_fit
 from daskcaus.miml.ragged import Ragged
+from daskcaus.stats.estimates import score_p_values
 from daskcaus.stats.families import Differences
+from daskcaus.stats.mixed import Residuals
 from daskcaus.storage import Checkpoint
 
 CENTRES = 7 * np.eye(5, 6)
@@ -33,6 +36,26 @@ def test_the_test_is_the_t_test_of_bags_of_pairs_or_of_patients():
     np.testing.assert_allclose(p_values(scores, Paired("donor"), y, pairs), paired, rtol=0.02)
     copied = p_values(scores.repeat(3, axis=0), Grouped(), y.repeat(3), np.arange(24).repeat(3))
     np.testing.assert_allclose(copied, plain, rtol=0.02)
+
+
+def test_the_test_is_that_of_whitened_rows_wherever_it_could_pass_the_level():
+    rng = np.random.default_rng(0)
+    amounts = rng.normal(size=(200, 4))
+    y = amounts.sum(axis=1) + rng.normal(size=200)
+    scores = rng.normal(size=(200, 30)) * y[:, None] + amounts[:, :1] + np.outer(y, np.linspace(0, 0.5, 30))
+    table = np.column_stack([np.ones(200), amounts, y])
+    penalty = Residuals.of(table).given([0]).reml_penalty([1, 2, 3, 4])
+    centred = amounts - amounts.mean(axis=0)
+    whitener = np.linalg.inv(sqrtm(np.eye(200) + centred @ centred.T / penalty)) @ (np.eye(200) - 1 / 200)
+    rows = whitener @ scores
+    residuals = whitener @ y
+    variances = np.maximum(np.sum(rows**2, axis=0) * (residuals @ residuals) / 199, residuals**2 @ rows**2)
+    slow = score_p_values(residuals @ rows / np.sqrt(variances), np.zeros(1), 199, 198)
+    comparison = Independent().comparison(y - y.min(), None, Differences())
+    np.testing.assert_allclose(tree.p_values(scores, comparison, table[:, :1], amounts), slow, rtol=1e-6)
+    screened = tree.p_values(scores, comparison, table[:, :1], amounts, 0.05)
+    assert 0 < np.sum(slow <= 0.05) < 30
+    np.testing.assert_allclose(np.minimum(screened, 0.05), np.minimum(slow, 0.05), rtol=1e-6)
 
 
 def test_nodes_are_nested_or_apart():

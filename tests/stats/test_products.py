@@ -1,8 +1,11 @@
-"""The product whose rows don't depend on each other, beside NumPy's."""
+"""The compiled products, beside NumPy's."""
+
+import math
 
 import numpy as np
 import pytest
 
+from daskcaus.stats.estimates import column_sums
 from daskcaus.stats.kernels import row_by_row
 
 
@@ -30,3 +33,13 @@ def test_a_row_gives_the_same_digits_in_any_place_and_alone():
 def test_shapes_that_do_not_fit_are_refused():
     with pytest.raises(ValueError, match=r"\(2, 3\) and \(4, 5\)"):
         row_by_row(np.ones((2, 3)), np.ones((4, 5)))
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [[(37, 3)], [(37, 1), (37, 3)], [(1, 3), (37, 3), (37, 1), (37, 3)], [(0, 3)], [(37, 1), (37, 0)]],
+)
+def test_column_sums_are_those_of_the_broadcast_product(shapes):
+    rng = np.random.default_rng(0)
+    factors = [rng.integers(-9, 10, shape) for shape in shapes]
+    np.testing.assert_array_equal(column_sums(*factors), math.prod(factors).sum(axis=0) * 1.0, strict=True)

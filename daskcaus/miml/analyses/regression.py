@@ -80,7 +80,7 @@ class Regression:
         self.bags = side_by_side(*blocks)
         self.subjects = self.comparison.subjects(self.bags)
         self.table = side_by_side(self.comparison.rows(self.bags), self.outcome[:, None])
-        self._fits: dict[tuple[int, ...], NDArray] = {}
+        self._fits: dict[tuple[int, ...], tuple[NDArray, NDArray]] = {}
 
     def explaining(self, outcome: NDArray, family: Family) -> "Regression":
         """The same columns with another outcome, in a design whose rows are subjects."""
@@ -127,20 +127,23 @@ class Regression:
                 errors[column, place] = 1
         return errors
 
-    def coefficients(self, columns: list[int]) -> NDArray:
-        """Of the generalised linear model on the covariates and these columns. The others' are zero."""
+    def _fit(self, columns: list[int]) -> tuple[NDArray, NDArray]:
         if tuple(columns) not in self._fits:
             used = [*self.covariates, *columns]
-            own = self.family.fit(self.table[:, used], self.outcome)
+            basis = self.table[:, used]
+            own = self.family.fit(basis, self.outcome)
             fitted = np.zeros((self.subjects.shape[1], *own.shape[1:]))
             fitted[used] = own
-            self._fits[tuple(columns)] = fitted
+            self._fits[tuple(columns)] = fitted, self.family.mean(basis @ own)
         return self._fits[tuple(columns)]
+
+    def coefficients(self, columns: list[int]) -> NDArray:
+        """Of the generalised linear model on the covariates and these columns. The others' are zero."""
+        return self._fit(columns)[0]
 
     def mean(self, columns: list[int]) -> NDArray:
         """That model's mean in each row."""
-        used = [*self.covariates, *columns]
-        return self.family.mean(self.table[:, used] @ self.coefficients(columns)[used])
+        return self._fit(columns)[1]
 
     def propensity(self, kind: int) -> NDArray:
         """Each bag's trend, as the covariates and the other fixed effects predict it."""

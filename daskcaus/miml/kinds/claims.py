@@ -2,7 +2,8 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import norm
+from scipy.sparse import csr_array
+from scipy.special import ndtri
 
 from ...stats.prevalence import varying
 from ..predict.calibration import calibrate, log_losses, probabilities_of
@@ -31,7 +32,7 @@ def _held_out_losses(bags: Ragged, hazards: NDArray, targets: Targets) -> NDArra
 
 def _testable(bags: Ragged, clouds: NDArray, targets: Targets, alpha: float) -> NDArray:
     """Clouds by labels: whether a cloud would pass a test if every bag that holds it had the label."""
-    n_bags = np.bincount(np.unique(clouds * len(bags.sizes) + bags.owners) // len(bags.sizes))
+    n_bags = np.diff(csr_array((bags.weights, (clouds, bags.owners))).indptr)
     return targets.prevalence ** n_bags[:, None] <= alpha / np.count_nonzero(n_bags)
 
 
@@ -49,7 +50,7 @@ def clouds_are_too_coarse(
     means = totals / np.bincount(cells, bags.weights)[:, None]
     by_cloud = means[cells] * _testable(bags, clouds, targets, alpha)[clouds]
     gains = _held_out_losses(bags, by_cloud, targets) - _held_out_losses(bags, held_out_hazards, targets)
-    return bool(gains.sum() > norm.isf(alpha / 2) * np.sqrt(len(gains)) * gains.std())
+    return bool(gains.sum() > -ndtri(alpha / 2) * np.sqrt(len(gains)) * gains.std())
 
 
 def claim_hazards(hazards: NDArray, targets: Targets, mean_size: float) -> NDArray:

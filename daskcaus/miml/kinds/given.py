@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ...bags import Bags, view_of
 from ...bags.arrays import BagArrays
-from ...bags.blocks import MAX_BLOCK_ROWS, MemoryRows, Runs, SparseRows, offsets_of
+from ...bags.blocks import MAX_BLOCK_ROWS, IndicatorRows, Runs
 from ...errors import InputError
 from ...storage import digest
 from ...validation import listed
@@ -27,7 +27,7 @@ class _KindArrays(BagArrays):
         changes = {
             "n_features": len(names),
             "feature_names": names,
-            "sparse": True,
+            "sparse": False,
             "fingerprint": fingerprint,
             "reading": {"id_column": plain.reading.get("id_column")},
         }
@@ -38,11 +38,8 @@ class _KindArrays(BagArrays):
         self.plain = plain
 
     @cached_property
-    def instances(self) -> SparseRows:
-        known = self.numbers >= 0
-        ones = np.ones(np.count_nonzero(known), np.float32)
-        data, indices, indptr = map(MemoryRows, (ones, self.numbers[known], offsets_of(known)))
-        return SparseRows(data, indices, indptr, self.attributes["n_features"])
+    def instances(self) -> IndicatorRows:
+        return IndicatorRows(self.numbers, self.attributes["n_features"])
 
 
 def _texts(values: NDArray) -> list[str]:

@@ -27,7 +27,7 @@ from .batches import Batches, find_batches
 from .cells import divided, means_by_cell
 from .claims import choose_kinds
 from .clouds import Clouds, find_clouds, survey
-from .given import kind_numbers_of, prototypes_of_kinds
+from .given import prototypes_of_kinds
 from .kinds import Kinds
 from .paper_tuning import tuned_start
 from .prototype_steps import centres_in_collection, centres_in_pilot
@@ -136,9 +136,7 @@ class GivenKinds(KindSource):
     @cached_property
     def blocks(self) -> list[ModelBlock]:
         unbounded = Bounds(np.inf, np.zeros(self.bags.n_features))
-        blocks = blocks_of(self.bags, unbounded, per_instance=kind_numbers_of(self.bags))
-        # A worker holds a task's arguments for as long as its result, and a tally needs only the numbers.
-        return [replace(block, stored=block.stored.without_rows(), tallied=True) for block in blocks]
+        return [replace(block, tallied=True) for block in blocks_of(self.bags, unbounded)]
 
     def prototypes(self, checkpoint: Checkpoint) -> BuiltPrototypes:
         return BuiltPrototypes(prototypes_of_kinds(self.bags.n_features), None, np.zeros(0, np.intp))

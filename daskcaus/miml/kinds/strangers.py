@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...cluster import fan_out_iter, share
-from ...stats.kernels import pieces, squared_distances
+from ...stats.kernels import finite_product, pieces, raised_distances
 from ..blocks import ModelBlock, bags_of
 from .scaling import Scaler
 
@@ -16,7 +16,7 @@ def _farthest(block: ModelBlock, metric: Scaler, centres: NDArray) -> NDArray:
     bags = bags_of(block)
     farthest = np.zeros(len(bags), np.float32)
     for rows in pieces(len(bags.instances)):
-        distances = squared_distances(centres, metric(bags.instances[rows])).min(axis=0)
+        distances = raised_distances(centres, metric(bags.instances[rows]), 0, finite_product).min(axis=0)
         np.maximum.at(farthest, bags.owners[rows], distances)
     return farthest
 

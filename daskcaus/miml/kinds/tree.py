@@ -120,9 +120,11 @@ def _whitener(table: NDArray, n_fixed: int, model: Residuals) -> tuple[NDArray, 
     axes = orth(fixed, ALIASED) if fixed.size else fixed
     shares = np.ones(axes.shape[1])
     if random := model.estimable(range(n_fixed, table.shape[1] - 1)):
-        others, lengths, _ = np.linalg.svd(table @ model.weights[:, random], full_matrices=False)
-        axes = np.hstack([axes, others])
-        shares = np.r_[shares, 1 - (1 + lengths**2 / model.reml_penalty(random)) ** -0.5]
+        squares, directions = np.linalg.eigh(model.products[random][:, random])
+        kept = squares > ALIASED * squares[-1]
+        squares = squares[kept]
+        axes = np.hstack([axes, table @ (model.weights[:, random] @ directions[:, kept] / np.sqrt(squares))])
+        shares = np.r_[shares, 1 - (1 + squares / model.reml_penalty(random)) ** -0.5]
     return axes, shares
 
 

@@ -28,7 +28,7 @@ from .instance_model import (
 from .tuning import TunedModel, embedded_sample, label_groups
 
 # The kernel of a batch of ordinary bags is kept between its two uses. That of a huge bag is made twice.
-_PIECES_KEPT = 8
+_PIECES_KEPT = 4
 _LABELS_PER_TASK = 4
 # The first two give the loss's slope at the start.
 _STEP_LENGTHS = np.array([0, 1 / 64, 1 / 8, 1 / 4, 1 / 2, 1], np.float32)

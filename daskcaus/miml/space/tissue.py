@@ -15,7 +15,7 @@ from ...bags.positions import PositionRows, Positions, positions_of
 from ...cluster import fan_out_iter
 from ...errors import InputError
 from ...storage import digest
-from ..kinds.given import kind_numbers_of, plain_bags, with_kinds
+from ..kinds.given import plain_bags, with_kinds
 
 
 @dataclass(frozen=True)
@@ -88,15 +88,16 @@ class Tissue:
     def blocks(self) -> list[TissueBlock]:
         view = view_of(self.bags)
         places = check_positions(self.bags)
-        kinds = kind_numbers_of(self.bags)
         starts = view.starts
         sizes = view.sizes
         blocks = []
-        for at in (block.positions for block in view.blocks()):
+        for block in view.blocks():
+            at = block.positions
             runs = Runs(starts[at], sizes[at])
             ids = view.ids[at].to_numpy()
-            own = kinds[runs.indices()]
-            blocks.append(TissueBlock(at, ids, runs, own, self.bags.n_features, places.rows(runs)))
+            blocks.append(
+                TissueBlock(at, ids, runs, block.numbers(), self.bags.n_features, places.rows(runs))
+            )
         return blocks
 
     def sorted_into(self, names: list[str], sort: Callable[..., NDArray], *arguments: Any) -> Bags:
