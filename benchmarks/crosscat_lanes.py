@@ -24,7 +24,7 @@ from daskcaus.crosscat.sampler.sweep import Problem, sweep
 from daskcaus.crosscat.schema.table import BINARY, CONTINUOUS, COUNT
 
 KAPPA, MEAN, SCATTER, NU, GAMMA_RATIO, CURVATURE, OFFSET, FLOOR = range(8)
-MOST_CLUSTERS, FACTORS_PER_LOG = 64, 8
+MOST_CLUSTERS, FACTORS_PER_LOG = 64, 16
 # All of fast-math but the promise that there is no NaN, which marks a missing cell.
 plain = numba.njit(error_model="numpy", fastmath={"nsz", "arcp", "contract", "afn", "reassoc"}, _nrt=False)
 
@@ -85,24 +85,25 @@ def update(stats, layout, cells, k, sign):
 
 @plain
 def score(stats, layout, cells, k):
-    total, squares = 0.0, 1.0
+    total, chances, wholes = 0.0, 1.0, 1.0
     for j in range(len(layout)):
         if j and j % FACTORS_PER_LOG == 0:
-            total, squares = total + 0.5 * math.log(squares), 1.0
+            total, chances, wholes = total + math.log(chances / wholes), 1.0, 1.0
         x, kind, at = cells[layout[j, 0]], layout[j, 1], layout[j, 2]
         if x != x:
             continue
         if kind == CONTINUOUS:
             gap, curvature = x - stats[at + MEAN, k], stats[at + CURVATURE, k]
             total -= 0.5 * (stats[at + NU, k] + 1) * math.log(stats[at + OFFSET, k] + curvature * gap * gap)
-            squares *= stats[at + GAMMA_RATIO, k] * curvature / math.pi
+            chances *= math.sqrt(stats[at + GAMMA_RATIO, k] * curvature / math.pi)
         elif kind == COUNT:
             shape, rate = stats[at, k], stats[at + 1, k]
             total += math.lgamma(shape + x) - math.lgamma(shape)
             total += shape * math.log(rate) - (shape + x) * math.log(rate + 1)
         else:
-            squares *= (stats[at + 1 + int(x), k] / stats[at, k]) ** 2
-    return total + 0.5 * math.log(squares)
+            chances *= stats[at + 1 + int(x), k]
+            wholes *= stats[at, k]
+    return total + math.log(chances / wholes)
 
 
 @plain

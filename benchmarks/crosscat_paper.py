@@ -116,10 +116,10 @@ def noise(options):
         group = model.columns_["group"].astype(float)
         real = np.triu_indices((views >= 0).sum(), 1)
         found, true = (np.equal.outer(*[each[views >= 0].to_numpy()] * 2)[real] for each in (group, views))
-        problem = replace(Problem.of(grouping_of(model).posterior.table), one_view=True)
-        mixture = advance(
-            problem, grouping_of(model).posterior.plan, Chain(0), 200, np.inf, Countdown()
-        ).state.clusters
+        fitted = grouping_of(model).posterior
+        one_view = Problem.of(fitted.table, together=[range(fitted.table.n_columns)])
+        plan = replace(fitted.plan, init="together")
+        mixture = advance(one_view, plan, Chain(0), 200, np.inf, Countdown()).state.clusters
         print(
             f"pairs right {np.mean(found == true):.3f}, added columns grouped {group[views < 0].count()}; "
             f"row clusters' adjusted Rand index {_best_matches(planted, model.row_clusters_.T.to_numpy())}; "

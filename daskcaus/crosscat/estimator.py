@@ -1,8 +1,6 @@
-"""The `CrossCat` estimator: settings, checks and the public surface."""
+"""The `CrossCat` estimator: its settings, and the documented methods that hand on the work."""
 
-import numbers
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,12 +11,12 @@ from sklearn.utils import Tags
 
 from ..cluster import single_threaded
 from ..errors import InputError
-from ..storage import Checkpoint, Lineage, PathLike, reserved
+from ..storage import Lineage, PathLike, reserved
+from ..tables.names import warn
 from ..validation import whole_number
-from . import persistence
-from .arguments import check_time, constraint_places, probability, seed_of, sweeps_per_chain
-from .posterior import explanation, imputation, pooling, updating
-from .posterior.checks import check_hidden_cells, check_new_rows
+from . import arguments, persistence
+from .arguments import affordable, probability, real_number, seed_of
+from .posterior import checks, explanation, imputation, pooling, updating
 from .posterior.consensus import DEFAULT_THRESHOLD
 from .posterior.frames import FrameQueries
 from .posterior.groups import Grouping
@@ -27,20 +25,13 @@ from .posterior.samples import Posterior, Sample
 from .posterior.simulation import simulate
 from .posterior.surprises import surprises
 from .posterior.text import as_html
-from .run.chains import Chain, ChainPlan
-from .run.schedule import run_chains
-from .sampler.constraints import Constraints
-from .sampler.sweep import STARTS, Problem
+from .run.chains import Chain, ChainPlan, samples_per_chain
+from .sampler.sweep import STARTS
 from .schema import editing
-from .schema.declarations import declared_types, listed
-from .schema.encoding import Schema, table_frame, warn, warn_of_inapplicable
-from .schema.table import EncodedTable
+from .schema.declarations import declared_types
+from .schema.encoding import Schema, table_frame, warn_of_inapplicable
 
-# A long table keeps fewer samples, since each holds a byte per row and view.
-_ROWS_KEPT = 20_000_000
 _MOST_CHAINS = 10_000
-# A drawn cell is held as a number and as a cell, and copied as batches are joined.
-_BYTES_PER_DRAWN_CELL = 32
 
 
 class CrossCat(BaseEstimator):
@@ -165,15 +156,12 @@ class CrossCat(BaseEstimator):
         [['age', 'joined']]
         """
         n_chains = whole_number("n_chains", self.n_chains, 1, _MOST_CHAINS)
-        sweeps, n_samples = (
-            sweeps_per_chain(self.n_iter, n_chains),
-            whole_number("n_samples", self.n_samples, 1),
+        sweeps = arguments.sweeps_per_chain(self.n_iter, n_chains)
+        n_samples = whole_number("n_samples", self.n_samples, 1)
+        arguments.check_time(self.max_time)
+        burn_in = real_number(
+            "burn_in", self.burn_in, lambda x: 0 <= x < 1, "a share of the sweeps from 0 to below 1"
         )
-        check_time(self.max_time)
-        if not isinstance(self.burn_in, numbers.Real) or not 0 <= float(self.burn_in) < 1:
-            raise InputError(
-                f"burn_in is {self.burn_in!r}, but must be a share of the sweeps from 0 to below 1."
-            )
         if self.init not in STARTS:
             raise InputError(f"init is {self.init!r}, but must be one of {', '.join(map(repr, STARTS))}.")
         if not isinstance(self.refine, bool | np.bool_):
@@ -190,16 +178,11 @@ class CrossCat(BaseEstimator):
         )
         encoded = schema.table(frame)
         warn_of_inapplicable(schema, encoded.by_row)
-        per_chain = max(1, min(n_samples, _ROWS_KEPT // len(frame)) // n_chains)
-        plan = ChainPlan(
-            seed,
-            self.init,
-            float(self.burn_in),
-            per_chain,
-            *constraint_places(schema, self.together, self.apart),
-        )
+        per_chain = samples_per_chain(n_samples // n_chains, len(frame), n_chains)
+        together, apart = arguments.constraint_places(schema, self.together, self.apart)
+        plan = ChainPlan(seed, self.init, burn_in, per_chain, together, apart)
         unfitted = Posterior(schema, frame, encoded, plan, [Chain(number) for number in range(n_chains)])
-        self._run(unfitted, sweeps, self.max_time, checkpoint)
+        self._adopt(unfitted.advanced(sweeps, self.max_time, checkpoint))
         self._lineage = Lineage()
         return self
 
@@ -232,22 +215,9 @@ class CrossCat(BaseEstimator):
         >>> model.resume(5).n_iter_[0] - before
         5
         """
-        check_time(max_time)
-        return self._run(
-            self._posterior, sweeps_per_chain(n_iter, len(self._posterior.chains)), max_time, checkpoint
-        )
-
-    def _run(
-        self, before: Posterior, sweeps: list[int] | None, max_time: float | None, path: PathLike | None
-    ) -> Self:
-        table, checkpoint = before.table, None
-        if path is not None:
-            so_far = [chain.n_sweeps for chain in before.chains]
-            checkpoint = Checkpoint(
-                path, [table.by_row, table.layout, table.constants, asdict(before.plan), so_far, sweeps]
-            )
-        with single_threaded():
-            return self._adopt(_advanced(before, sweeps, max_time, checkpoint))
+        arguments.check_time(max_time)
+        sweeps = arguments.sweeps_per_chain(n_iter, len(self._posterior.chains))
+        return self._adopt(self._posterior.advanced(sweeps, max_time, checkpoint))
 
     def _adopt(self, posterior: Posterior) -> Self:
         """Called last, so that a call that fails leaves the model as it was."""
@@ -350,12 +320,11 @@ class CrossCat(BaseEstimator):
         return schema, self._posterior.frame.drop(columns=[column.name for column in schema.indicators])
 
     def _update(self, edit: editing.Edit, column_types: Any = None) -> Self:
-        names, n_chains = edit.frame.columns, len(self._posterior.chains)
+        names = edit.frame.columns
         declared = declared_types(self.column_types, names) | declared_types(column_types, names)
-        per_chain = max(1, _ROWS_KEPT // len(edit.frame) // n_chains)
         with single_threaded():
             settings = declared, self.informative_blanks, self.bounds
-            return self._adopt(updating.updated(grouping_of(self), edit, *settings, per_chain))
+            return self._adopt(updating.updated(grouping_of(self), edit, *settings))
 
     @property
     def changes_(self) -> pd.DataFrame:
@@ -373,8 +342,7 @@ class CrossCat(BaseEstimator):
     @property
     def n_features_in_(self) -> int:
         """The number of the table's columns, with those that were set aside."""
-        schema = self._posterior.schema
-        return len(schema.columns) - len(schema.indicators)
+        return len(self._posterior.schema.given_names)
 
     @property
     def _posterior(self) -> Posterior:
@@ -426,8 +394,7 @@ class CrossCat(BaseEstimator):
         >>> model.consensus_groups(0.9)[1]
         ['visits', 'basket', 'channel', 'coupons']
         """
-        if not isinstance(threshold, numbers.Real) or not 0 <= threshold < 1:
-            raise InputError(f"threshold is {threshold!r}, but must be a probability from 0 to below 1.")
+        real_number("threshold", threshold, lambda x: 0 <= x < 1, "a probability from 0 to below 1")
         return Grouping(self._posterior, bool(self.refine), threshold).names
 
     @property
@@ -459,19 +426,8 @@ class CrossCat(BaseEstimator):
         >>> len(model.describe("age"))
         3
         """
-        schema, groups = self._posterior.schema, grouping_of(self).by_number
-        if isinstance(group, int | np.integer):
-            if group not in groups:
-                raise InputError(f"There is no group {group}: the model has {len(groups)}. See its groups_.")
-            columns = groups[int(group)]
-        elif not pd.api.types.is_list_like(group):
-            place = schema.position(group, "group")
-            columns = next((each for each in groups.values() if place in each), np.array([place]))
-        elif len(group):
-            columns = np.array([schema.position(name, "group") for name in group])
-        else:
-            raise InputError("group is empty. Give a group's number, or the names of its columns.")
-        return grouping_of(self).describe(columns)
+        grouping = grouping_of(self)
+        return grouping.describe(grouping.places_of(group))
 
     @property
     def rules_(self) -> pd.DataFrame:
@@ -504,15 +460,7 @@ class CrossCat(BaseEstimator):
         chains; the largest coassignment_error; and the held_out_score, with its error and its recent rise.
         For `converged_`: the log score's r_hat and effective_sample_size, and the agreement on the views.
         """
-        found, steadiness = self._posterior.diagnosis, self._posterior.steadiness
-        figures = {"r_hat": found.r_hat, "effective_sample_size": found.effective_sample_size}
-        figures |= {"agreement": found.agreements.mean(), "least_agreement": found.agreements.min()}
-        figures |= {"n_chains": len(found.agreements), "n_sweeps": found.n_sweeps}
-        figures |= {name: getattr(steadiness, name) for name in ("group_agreement", "coassignment_error")}
-        figures |= {
-            name: getattr(found, name) for name in ("held_out_score", "held_out_error", "held_out_rise")
-        }
-        return pd.Series(figures)
+        return pd.Series(self._posterior.steadiness.figures)
 
     @property
     def converged_(self) -> bool:
@@ -549,20 +497,7 @@ class CrossCat(BaseEstimator):
         >>> model.check(dc.datasets.customer_table(random_state=1), columns="income")["verdict"].tolist()
         ['better']
         """
-        fitted = self._posterior
-        names = fitted.schema.names if columns is None else listed(columns)
-        places = np.array([fitted.schema.position(name, "columns") for name in names], int)
-
-        def refit(table: EncodedTable) -> FrameQueries:
-            unfitted = replace(fitted, table=table, chains=[Chain(chain.number) for chain in fitted.chains])
-            # An update makes too few sweeps for a start.
-            sweeps = None if fitted.plan.earlier_sweeps else self.n_iter_
-            return _advanced(unfitted, sweeps, None, None).queries(bool(self.refine))
-
-        with single_threaded():
-            if frame is None:
-                return check_hidden_cells(fitted, refit, places)
-            return check_new_rows(fitted, self._queries, frame, places)
+        return checks.check(self._posterior, bool(self.refine), frame, columns)
 
     def impute(
         self,
@@ -622,7 +557,7 @@ class CrossCat(BaseEstimator):
         >>> [int(each["age"].isna().sum()) for each in model.draw(2, table[:20])]
         [0, 0]
         """
-        n = _affordable(whole_number("n", n, 1), self._posterior.frame.size, "tables")
+        n = affordable(whole_number("n", n, 1), self._posterior.frame.size, "tables")
         return imputation.draw(self._queries, frame, n, self._rng(random_state))
 
     def pool(
@@ -657,9 +592,8 @@ class CrossCat(BaseEstimator):
         return pooling.pool(analysis, self.draw(whole_number("n", n, 2), random_state=random_state))
 
     def _rng(self, random_state: int | None) -> np.random.Generator:
-        return np.random.default_rng(
-            self._posterior.plan.seed if random_state is None else seed_of(random_state)
-        )
+        seed = self._posterior.plan.seed if random_state is None else seed_of(random_state)
+        return np.random.default_rng(seed)
 
     def explain(self, target: Any, row: Any, *, level: Any = None) -> pd.DataFrame:
         """Say which known cells of a row moved a prediction, and how far.
@@ -731,8 +665,7 @@ class CrossCat(BaseEstimator):
         >>> model.predict_interval("age", {"income": 16_000, "housing": "rents"})["median"].lt(30).tolist()
         [True]
         """
-        if not isinstance(coverage, numbers.Real) or not 0 < coverage < 1:
-            raise InputError(f"coverage is {coverage!r}, but must be between 0 and 1, such as 0.9.")
+        real_number("coverage", coverage, lambda x: 0 < x < 1, "between 0 and 1, such as 0.9")
         return self._queries.predict_interval(target, frame, coverage)
 
     def logpdf(self, frame: Any = None, *, per_cell: bool = False) -> pd.Series | pd.DataFrame:
@@ -783,8 +716,8 @@ class CrossCat(BaseEstimator):
         >>> model.surprises({"age": 240, "visits": 3}, top=None)["reason"].tolist()
         ['above every fitted value']
         """
-        top, rate = None if top is None else whole_number("top", top, 1), probability("rate", rate)
-        return surprises(self._queries, self._posterior.dependence, frame, top, rate)
+        top = None if top is None else whole_number("top", top, 1)
+        return surprises(self._queries, self._posterior.dependence, frame, top, probability("rate", rate))
 
     def simulate(
         self,
@@ -817,7 +750,7 @@ class CrossCat(BaseEstimator):
         >>> print(model.simulate(100, {"age": (60, None)})["age"].min() >= 60)
         True
         """
-        n = _affordable(whole_number("n", n, 0), self._posterior.table.n_columns, "rows")
+        n = affordable(whole_number("n", n, 0), self._posterior.table.n_columns, "rows")
         return simulate(self._queries, n, given, blanks, self._rng(random_state))
 
     def nearness(self, frame: Any) -> pd.Series:
@@ -935,24 +868,3 @@ def load_model(path: PathLike) -> CrossCat:
     model._lineage = lineage
     model._grouping = Grouping(posterior, model.refine)
     return model
-
-
-def _affordable(n: int, cells_each: int, what: str) -> int:
-    from distributed.system import MEMORY_LIMIT
-
-    most = max(1, MEMORY_LIMIT // (_BYTES_PER_DRAWN_CELL * cells_each))
-    if n > most:
-        raise InputError(
-            f"n is {n:,}, but this machine's memory holds about {most:,} such {what}. Draw them in several "
-            "calls, each with its own random_state."
-        )
-    return n
-
-
-def _advanced(
-    before: Posterior, sweeps: list[int] | None, max_time: float | None, checkpoint: Checkpoint | None
-) -> Posterior:
-    problem = Problem.of(before.table, Constraints.of(before.plan.together, before.plan.apart))
-    return replace(
-        before, chains=run_chains(problem, before.plan, before.chains, sweeps, max_time, checkpoint)
-    )

@@ -78,7 +78,7 @@ def test_auto_stops_once_chains_agree_and_stuck_chains_are_not_converged():
     one = fitted.chains[0]
     fused = replace(one.state, views=0 * one.state.views)
     stuck = replace(one, state=fused, views=dict.fromkeys(one.views, fused.views))
-    assert not Diagnosis.of([stuck, *fitted.chains[1:]], fitted.plan, fitted.table).converged
+    assert not Diagnosis([stuck, *fitted.chains[1:]], fitted.plan, fitted.table).converged
     with pytest.warns(dc.DaskcausWarning, match="too early"):
         assert not dc.CrossCat(2, 1).fit(SMALL).converged_
 
@@ -99,7 +99,7 @@ def test_stuck_chains_stop_early_and_only_the_column_that_they_dispute_is_named(
     split = replace(fitted, chains=[*map(with_first_column_moved, fitted.chains[:2]), *fitted.chains[2:]])
     assert split.diagnosis.is_at_rest and not split.steadiness.settled
     assert [name for name in fitted.schema.names if name in split.verdict] == ["view0_0"]
-    assert split.steadiness.coassignment_error == pytest.approx(
+    assert split.steadiness.figures["coassignment_error"] == pytest.approx(
         np.std([0, 0, *[1] * 6], ddof=1) / 8**0.5, abs=0.02
     )
 

@@ -76,6 +76,30 @@ def test_the_row_moves_and_the_column_moves_score_one_model(floor):
     assert found == pytest.approx(logsumexp(after, b=weights) - before, abs=1e-8)
 
 
+def test_a_columns_gain_is_what_the_rest_of_its_row_tells_about_it():
+    table = mixed_table(30, 1)
+    priors, clusters = exact.fixed_priors(table), np.arange(30) % 11
+    expected = np.zeros(4)
+    for row, cells in enumerate(table.by_row):
+        members = [(clusters == k) & (np.arange(30) != row) for k in range(12)]
+        log_prior = np.log([(each.sum() or 0.5) / 29.5 for each in members])
+        known = np.flatnonzero(~np.isnan(cells))
+        logs = {
+            j: np.array(
+                [
+                    exact.predictive(table, j, priors.location[j], table.by_row[each, j])[0](cells[j])
+                    for each in members
+                ]
+            )
+            for j in known
+        }
+        whole = log_prior + sum(logs.values())
+        for j in known:
+            expected[j] += logsumexp(whole) - logsumexp(whole - logs[j]) - logsumexp(log_prior + logs[j])
+    found = Sampler(table, priors).gains(one_view(priors, clusters), 30, np.random.default_rng(0))
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
 def test_growing_a_partition_estimates_the_evidence_without_bias():
     table, rng = mixed_table(7, 1, floor=0.05), np.random.default_rng(0)
     priors, columns = exact.fixed_priors(table), np.arange(4)

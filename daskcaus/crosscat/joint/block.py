@@ -86,9 +86,8 @@ class ColumnBlock:
             result[place] = self._allowed(rows, free, masses)
             if place != free:
                 implied = space.derived[place].rule.implied(coding.values)
-                result[place] = self._allowed(
-                    rows, place, result[place] @ (implied[:, None] == space.values(place))
-                )
+                masses = result[place] @ (implied[:, None] == space.values(place))
+                result[place] = self._allowed(rows, place, masses)
         return result
 
     def _allowed(self, numbers: NDArray, place: int, masses: NDArray) -> NDArray:

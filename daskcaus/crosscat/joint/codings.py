@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist, pdist
 from scipy.special import ndtr, ndtri, pdtrc
 
 from ..schema.column import Column
@@ -147,14 +148,11 @@ def tree_coding(counts: NDArray, profiles: NDArray, classes: NDArray) -> Coding:
     Levels whose rows have like `profiles` in the other columns are near each other, and those of one of the
     `classes` form a branch. A rare level shares the leaf of the common one that is most like it.
     """
-    from scipy.spatial.distance import cdist
-
     commonest = np.argsort(-counts, kind="stable")
     leaders = commonest[np.unique(classes[commonest], axis=0, return_index=True)[1]]
     common = commonest[:_MOST_LEAVES]
-    leaves = np.union1d(
-        np.union1d(leaders, commonest[:_FEWEST_LEAVES]), common[counts[common] >= _LEAST_ROWS_OF_LEAF]
-    )
+    common = common[counts[common] >= _LEAST_ROWS_OF_LEAF]
+    leaves = np.unique([*leaders, *commonest[:_FEWEST_LEAVES], *common])
     apart = cdist(profiles, profiles[leaves]) + _BETWEEN_CLASSES * cdist(classes, classes[leaves], "hamming")
     boxes = apart.argmin(axis=1)
     boxes[leaves] = np.arange(len(leaves))
@@ -163,10 +161,9 @@ def tree_coding(counts: NDArray, profiles: NDArray, classes: NDArray) -> Coding:
     lower = np.full((len(leaves), len(leaves) - 1), -OPEN)
     upper = -lower
     for fork, (left, right) in enumerate(_ward_merges(profiles[leaves], sizes, classes[leaves])):
+        cut = ndtri(sizes[left].sum() / sizes[left + right].sum())
         # The root is the last merge, and becomes the first coordinate.
-        upper[left, -1 - fork] = lower[right, -1 - fork] = ndtri(
-            sizes[left].sum() / sizes[left + right].sum()
-        )
+        upper[left, -1 - fork] = lower[right, -1 - fork] = cut
     return Coding(np.arange(len(counts), dtype=float), boxes, weights / sizes[boxes], lower, upper)
 
 
@@ -175,8 +172,6 @@ def _ward_merges(places: NDArray, sizes: NDArray, classes: NDArray) -> Iterator[
 
     Each of the `classes` is made whole before it joins another.
     """
-    from scipy.spatial.distance import pdist
-
     branches = [[leaf] for leaf in range(len(places))]
     while len(branches) > 1:
         centres = [np.average(places[each], axis=0, weights=sizes[each]) for each in branches]
@@ -200,9 +195,8 @@ def number_coding(column: Column, cells: NDArray, cuts: NDArray) -> NumberCoding
     shared = np.sort(np.argsort(-counts * is_heap, kind="stable")[: min(is_heap.sum(), _MOST_ATOMS)])
     atoms = distinct[shared]
     rest = cells[~np.isin(cells, atoms)]
-    knots, knot_scores = _smooth_scores(
-        column, rest if len(np.unique(rest)) > 4 else distinct, distinct, step
-    )
+    varied = rest if len(np.unique(rest)) > 4 else distinct
+    knots, knot_scores = _smooth_scores(column, varied, distinct, step)
     first = atoms[0] - step / 2 if distinct[0] in atoms else knots[0]
     last = atoms[-1] + step / 2 if distinct[-1] in atoms else knots[-1]
     edges = np.concatenate([knots, cuts])

@@ -3,18 +3,17 @@
 Arrays run over clusters or samples first and over rows last, so that all samples are handled at once.
 """
 
-from collections.abc import Iterator
 from functools import cached_property
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+from scipy.special import log_softmax
 
 from ..sampler.state import State
 from ..schema.table import EncodedTable
-from .model import information_of
+from .model import choose, information_of
 from .predictive import Predictive, grid_for, predictive
 
 _VALUES_PER_BLOCK = 2_000_000
@@ -47,7 +46,7 @@ def clipped_log_weights(log_evidence: NDArray) -> NDArray:
     """
     reach = np.log(len(log_evidence)) / 4
     clipped = np.clip(log_evidence - np.median(log_evidence, axis=0), -reach, reach)
-    return clipped - np.log(np.exp(clipped).sum(axis=0))
+    return log_softmax(clipped, axis=0)
 
 
 class Mixture:
@@ -102,32 +101,18 @@ class Mixture:
                 result[rows] += weights[own, rows][:, None] * change[which]
         return np.clip(result, 0, 1)
 
-    def joint_masses(self, first: int, second: int) -> Iterator[NDArray]:
-        """In each sample, the joint distribution of two columns. Numbers are binned on their grids."""
-        models, masses = (
-            (self.column(first), self.column(second)),
-            (self._masses(first), self._masses(second)),
-        )
-        for sample in range(len(self.states)):
-            runs = [
-                slice(model.starts[sample], model.starts[sample] + model.sizes[sample]) for model in models
-            ]
-            left, right = (each[run] for each, run in zip(masses, runs, strict=True))
-            one, two = (self.weights[model.clusters[run]] for model, run in zip(models, runs, strict=True))
-            one, two = one / one.sum(), two / two.sum()
-            if first == second:
-                yield np.diag(one @ left)
-            elif models[0].views[sample] == models[1].views[sample]:
-                yield (left.T * one) @ right
-            else:
-                yield np.outer(one @ left, two @ right)
-
     def mutual_information(self, first: int, second: int) -> float:
-        """In nats, averaged over the samples."""
-        is_linked = self.column(first).views == self.column(second).views
-        return sum(map(information_of, compress(self.joint_masses(first, second), is_linked))) / len(
-            self.states
-        )
+        """In nats, averaged over the samples. Numbers are binned on their grids."""
+        one, two = self.column(first), self.column(second)
+        left = np.split(self._masses(first), one.starts[1:])
+        right = np.split(self._masses(second), two.starts[1:])
+        weights = np.split(self.weights[one.clusters], one.starts[1:])
+        total = 0.0
+        for sample in np.flatnonzero(one.views == two.views):  # In different views they are independent.
+            weighted = left[sample].T * weights[sample] / weights[sample].sum()
+            joint = np.diag(weighted.sum(axis=1)) if first == second else weighted @ right[sample]
+            total += information_of(joint)
+        return total / len(self.states)
 
     def _masses(self, column: int) -> NDArray:
         curves = self.curves(column)[1]
@@ -178,8 +163,8 @@ class RowPosterior:
         log_weights = clipped_log_weights(-self._log_rows * self.is_fitted)
         return _log_sums(self._log_rows + log_weights, np.zeros(1, int))[0]
 
-    def _in_each_sample(self, column: int, rows: NDArray) -> tuple[NDArray, NDArray]:
-        """The log probabilities of a column's clusters and of its cells, given the other cells, by sample."""
+    def _given_the_rest(self, column: int, rows: NDArray) -> tuple[NDArray, NDArray]:
+        """The log probabilities of a column's clusters and of its cells, given the other cells."""
         model = self.mixture.column(column)
         log_joint = self._log_joint[np.ix_(model.clusters, rows)]
         log_rest = self._log_views[np.ix_(model.views, rows)]
@@ -189,13 +174,8 @@ class RowPosterior:
             log_with, log_rest = log_rest, _log_sums(log_joint, model.starts)
             log_cells = log_with - log_rest
         log_joint -= np.repeat(log_rest, model.sizes, axis=0)
-        return log_joint, log_cells
-
-    def _given_the_rest(self, column: int, rows: NDArray) -> tuple[NDArray, NDArray]:
-        """As `_in_each_sample`, with the samples weighted and mixed."""
-        log_joint, log_cells = self._in_each_sample(column, rows)
         log_samples = clipped_log_weights((0 if self.is_fitted else self._log_rows[:, rows]) - log_cells)
-        log_joint += np.repeat(log_samples, self.mixture.column(column).sizes, axis=0)
+        log_joint += np.repeat(log_samples, model.sizes, axis=0)
         return log_joint, _log_sums(log_samples + log_cells, np.zeros(1, int))[0]
 
     def cell_log_densities(self, column: int) -> NDArray:
@@ -205,9 +185,8 @@ class RowPosterior:
             result[rows] = self._given_the_rest(column, rows)[1]
         return result
 
-    def curves(self, column: int, rows: NDArray | None = None) -> NDArray:
-        """The column's distribution on its grid in each row, or each of `rows`, ignoring its own cell."""
-        rows = np.arange(len(self.cells)) if rows is None else rows
+    def curves(self, column: int, rows: NDArray) -> NDArray:
+        """The column's distribution on its grid in each of `rows`, ignoring its own cell."""
         weights = np.exp(self._given_the_rest(column, rows)[0])
         positions = None if self._positions is None else self._positions[rows]
         return self.mixture.mixed_curves(column, weights, self.cells[rows, column], positions)
@@ -219,8 +198,7 @@ class RowPosterior:
     def draw(self, which: NDArray, rng: Generator) -> NDArray:
         """Draw a whole row given the cells of each of the rows in `which`."""
         mixture = self.mixture
-        below = np.cumsum(np.exp(clipped_log_weights(self._log_rows)), axis=0)[:-1]
-        samples = np.sum(below[:, which] < rng.random(len(which)), axis=0)
+        samples = choose(np.exp(clipped_log_weights(self._log_rows)).T, which, rng)
         # Each view of each row adds one to the running sum, so one search serves them all.
         running = np.cumsum(self.memberships().T)
         # Columns of one view must land in one cluster, so they share that view's uniform draw.

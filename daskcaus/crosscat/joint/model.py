@@ -79,6 +79,14 @@ class JointModel(ABC):
         """In nats."""
 
 
+def choose(probabilities: NDArray, which: NDArray, rng: Generator) -> NDArray:
+    """An outcome for each row in `which`. Rows add one each to a running sum, so one search serves all."""
+    n_rows, n_outcomes = probabilities.shape
+    running = np.arange(n_rows)[:, None] + np.minimum(np.cumsum(probabilities, axis=1), 1)
+    places = np.searchsorted(running.ravel(), which + rng.random(len(which)) * (1 - 1e-9), "right")
+    return np.clip(places - which * n_outcomes, 0, n_outcomes - 1)
+
+
 def information_of(joint: NDArray) -> float:
     """The mutual information of a table of joint probabilities, in nats."""
     apart = np.outer(joint.sum(axis=1), joint.sum(axis=0))

@@ -53,9 +53,8 @@ class Components(NamedTuple):
     @classmethod
     def averaged(cls, mixtures: list["NormalMixture"]) -> "Components":
         """The heaviest come first, so that `log_joints` soon has a good one to beat."""
-        log_weights, means, covariances = map(
-            np.concatenate, zip(*(m.predictive for m in mixtures), strict=True)
-        )
+        parts = [mixture.predictive for mixture in mixtures]
+        log_weights, means, covariances = map(np.concatenate, zip(*parts, strict=True))
         order = np.argsort(-log_weights, kind="stable")
         return cls(log_weights[order] - np.log(len(mixtures)), means[order], covariances[order])
 

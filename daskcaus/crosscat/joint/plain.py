@@ -28,19 +28,19 @@ class PlainPosterior(JointModel):
         by_column = [column.modelled(x) for column, x in zip(self.columns, numbers.T, strict=True)]
         return np.array(by_column, np.float32).T
 
-    def _placed(self, rows: Rows) -> RowPosterior:
+    def placed(self, rows: Rows) -> RowPosterior:
         return RowPosterior(self.mixture, self.cells(rows.numbers), rows.positions)
 
     def curves(self, rows: Rows, wanted: NDArray) -> dict[int, NDArray]:
-        placed = self._placed(rows)
+        placed = self.placed(rows)
         asked = np.flatnonzero(wanted.any(axis=0)).tolist()
         return {column: placed.curves(column, np.flatnonzero(wanted[:, column])) for column in asked}
 
     def log_density(self, rows: Rows) -> NDArray:
-        return self._placed(rows).log_density()
+        return self.placed(rows).log_density()
 
     def cell_log_densities(self, rows: Rows) -> NDArray:
-        placed = self._placed(rows)
+        placed = self.placed(rows)
         return np.column_stack([placed.cell_log_densities(column) for column in range(len(self.columns))])
 
     def log_slopes(self, numbers: NDArray) -> NDArray:
@@ -49,10 +49,10 @@ class PlainPosterior(JointModel):
         return np.where(np.isnan(cells), 0, np.transpose(slopes))
 
     def sample(self, numbers: NDArray, which: NDArray, rng: Generator) -> NDArray:
-        drawn = self._placed(Rows(numbers)).draw(which, rng)
+        drawn = self.placed(Rows(numbers)).draw(which, rng)
         for column, x in zip(self.columns, drawn.T, strict=True):
             if not column.has_levels:
-                x[:] = column.numbers(column.decode(x))
+                x[:] = column.numbers(column.as_cells(column.rounded(x)))
         return np.where(np.isnan(numbers[which]), drawn, numbers[which])
 
     def posterior_draw(self, rng: Generator) -> JointModel:

@@ -14,6 +14,7 @@ from scipy.special import betainc, expit, gammaln, ndtr, stdtr
 
 from ..sampler.state import LEAST_WEIGHT
 from ..schema.table import BINARY, CONTINUOUS, COUNT, EncodedTable
+from .model import choose
 
 _GRID_QUANTILES, _GRID_STEPS = 96, 96
 _MOST_COUNTS_ON_GRID = 512
@@ -35,9 +36,8 @@ class Student(NamedTuple):
 
     def with_last_axis(self) -> "Student":
         """With a last axis added, to broadcast against cells or a grid."""
-        return Student(
-            self.kappa[:, None], self.mean[:, None], self.scatter[:, None], self.nu[:, None], self.floor
-        )
+        kappa, mean, scatter, nu = (each[:, None] for each in self[:4])
+        return Student(kappa, mean, scatter, nu, self.floor)
 
     @property
     def width(self) -> NDArray:
@@ -62,9 +62,8 @@ class Student(NamedTuple):
         return result
 
     def draw(self, clusters: NDArray, rng: Generator) -> NDArray:
-        return self.mean[clusters] + np.sqrt(self.width / self.nu)[clusters] * rng.standard_t(
-            self.nu[clusters]
-        )
+        scales = np.sqrt(self.width / self.nu)
+        return self.mean[clusters] + scales[clusters] * rng.standard_t(self.nu[clusters])
 
 
 class NegativeBinomial(NamedTuple):
@@ -113,11 +112,7 @@ class Levels(NamedTuple):
         return (self.weights[self.rows] - (self.taken[:, None] == grid)) / self.totals[:, None]
 
     def draw(self, clusters: NDArray, rng: Generator) -> NDArray:
-        n_levels = self.weights.shape[1]
-        # Each cluster's probabilities add one to the running sum, so one search serves all clusters.
-        running = np.cumsum(self.weights / self.totals[:, None])
-        places = np.searchsorted(running, clusters + rng.random(len(clusters)))
-        return np.clip(places - clusters * n_levels, 0, n_levels - 1)
+        return choose(self.weights / self.totals[:, None], clusters, rng)
 
 
 Predictive = Student | NegativeBinomial | Levels
@@ -134,9 +129,7 @@ def predictive(
     one, two, three, four = np.repeat(hypers, sizes, axis=0).T
 
     def sums(values: NDArray | None) -> NDArray:
-        return np.concatenate(
-            [np.bincount(each, values, size) for each, size in zip(labels, sizes, strict=True)]
-        )
+        return np.concatenate([np.bincount(each, values, sizes[s]) for s, each in enumerate(labels)])
 
     if kind == CONTINUOUS:
         n, kappa, nu, floor = sums(None), np.exp(two), np.exp(four), table.constants[first]
@@ -146,10 +139,7 @@ def predictive(
     if kind == COUNT:
         return NegativeBinomial(np.exp(one) + sums(x), np.exp(one - two) + sums(None))
     n_levels, codes, tilt = width - 1, x.astype(int), expit(two)[:, None]
-    counts = [
-        np.bincount(each * n_levels + codes, None, size * n_levels)
-        for each, size in zip(labels, sizes, strict=True)
-    ]
+    counts = [np.bincount(own * n_levels + codes, None, sizes[s] * n_levels) for s, own in enumerate(labels)]
     frequencies = table.constants[first + 1 : first + width]
     base = np.hstack([1 - tilt, tilt]) if kind == BINARY else tilt * frequencies + (1 - tilt) / n_levels
     weights = np.concatenate(counts).reshape(-1, n_levels) + np.exp(one)[:, None] * base + LEAST_WEIGHT

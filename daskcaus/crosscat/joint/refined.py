@@ -65,9 +65,7 @@ class RefinedModel(JointModel):
             for block, places in enumerate(self._places)
             for within, place in enumerate(places.tolist())
         }
-        self._spaces = [
-            self._space(places, numbers[np.ix_(self._learned, places)]) for places in self._places
-        ]
+        self._spaces = [self._space(places, numbers) for places in self._places]
         self._mixtures: list[list[NormalMixture]] = []
         self._blocks: dict[int, list[ColumnBlock]] = {}
         n_outcomes = sum(len(self.grid(place)) for place in range(len(columns)))
@@ -79,7 +77,8 @@ class RefinedModel(JointModel):
             for rule in self.rules
             if rule.places[0] in places
         ]
-        return LatentSpace([self.columns[place] for place in places], numbers, rules)
+        columns = [self.columns[place] for place in places]
+        return LatentSpace(columns, numbers[np.ix_(self._learned, places)], rules)
 
     def prepare(self, positions: NDArray | None = None) -> None:
         needed = [] if positions is None else np.unique(self._folds[positions]).tolist()
@@ -124,12 +123,11 @@ class RefinedModel(JointModel):
 
     def grid(self, column: int) -> NDArray:
         block, within = self._homes[column]
-        if self.columns[column].has_levels:
+        described = self.columns[column]
+        if described.has_levels:
             return self._spaces[block].values(within)
         edges = self._spaces[block].edges(within)
-        return (
-            np.floor(edges) if self.columns[column].type == "count" else self.columns[column].modelled(edges)
-        )
+        return np.floor(edges) if described.type == "count" else described.modelled(edges)
 
     def curves(self, rows: Rows, wanted: NDArray) -> dict[int, NDArray]:
         numbers = np.where(wanted, np.nan, rows.numbers)

@@ -156,15 +156,11 @@ def _exclusions(
     for block in blocks:
         places = [place for place in block.tolist() if not np.isnan(numbers[:, place]).all()]
         states = {place: _states(columns[place], numbers[:, place]) for place in places}
-        marks = np.hstack(
-            [np.zeros((len(numbers), 0)), *(own for _, own in states.values())], dtype=np.float32
-        )
+        by_place = [own for _, own in states.values()]
+        marks = np.hstack([np.zeros((len(numbers), 0)), *by_place], dtype=np.float32)
         together = marks.T @ marks
-        widths = [own.shape[1] for _, own in states.values()]
-        spans = {
-            place: slice(end - n, end)
-            for place, n, end in zip(places, widths, np.cumsum(widths), strict=True)
-        }
+        bounds = np.cumsum([0, *(own.shape[1] for own in by_place)])
+        spans = dict(zip(places, map(slice, bounds[:-1], bounds[1:]), strict=True))
         for pair in combinations(places, 2):
             counts = together[spans[pair[0]], spans[pair[1]]]
             if counts.min() <= 1 and frozenset(pair) not in settled:

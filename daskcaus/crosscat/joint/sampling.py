@@ -7,6 +7,7 @@ from scipy.special import softmax
 
 from .block import ColumnBlock
 from .filtering import draw_unknown
+from .model import choose
 from .rules import limits_of, offending
 
 _LOCAL_REDRAWS = 4
@@ -29,9 +30,8 @@ def sample_block(block: ColumnBlock, numbers: NDArray, which: NDArray, rng: Gene
     result = _draw(block, numbers, which, components, rng)
     rows = np.arange(len(which))
     for attempt in range(_REDRAWS):
-        drawn = result[rows] = _held_at_limits(
-            block, result[rows], is_free[rows], attempt >= _LOCAL_REDRAWS, rng
-        )
+        is_last_resort = attempt >= _LOCAL_REDRAWS
+        drawn = result[rows] = _held_at_limits(block, result[rows], is_free[rows], is_last_resort, rng)
         is_wrong = offending(space.rules, drawn, is_free[rows]) | (drawn < least) | (drawn > most)
         for place in space.derived:
             is_wrong[:, space.free_column(place)] |= is_wrong[:, place]
@@ -50,14 +50,6 @@ def sample_block(block: ColumnBlock, numbers: NDArray, which: NDArray, rng: Gene
     return np.where(is_free, np.clip(result, least, most), result)
 
 
-def _choose(probabilities: NDArray, which: NDArray, rng: Generator) -> NDArray:
-    """An outcome for each row in `which`. Rows add one each to a running sum, so one search serves all."""
-    n_rows, n_outcomes = probabilities.shape
-    running = np.arange(n_rows)[:, None] + np.minimum(np.cumsum(probabilities, axis=1), 1)
-    places = np.searchsorted(running.ravel(), which + rng.random(len(which)) * (1 - 1e-9), "right")
-    return np.clip(places - which * n_outcomes, 0, n_outcomes - 1)
-
-
 def _with_free_column(
     block: ColumnBlock, free: int, numbers: NDArray, which: NDArray, rng: Generator
 ) -> tuple[NDArray, NDArray]:
@@ -68,7 +60,7 @@ def _with_free_column(
         return numbers, which
     wanted = np.tile(np.arange(numbers.shape[1]) == free, (is_narrowed.sum(), 1))
     masses = block.masses(numbers[is_narrowed], wanted)[free]
-    outcomes = _choose(masses, np.cumsum(is_narrowed)[which[is_narrowed[which]]] - 1, rng)
+    outcomes = choose(masses, np.cumsum(is_narrowed)[which[is_narrowed[which]]] - 1, rng)
     result = numbers[which]
     result[is_narrowed[which], free] = block.space.codings[free].values_within(outcomes, rng)
     keys = np.column_stack([which, np.nan_to_num(result[:, free])])
@@ -77,7 +69,7 @@ def _with_free_column(
 
 
 def _draw_components(block: ColumnBlock, numbers: NDArray, which: NDArray, rng: Generator) -> NDArray:
-    return _choose(softmax(block.components.log_joints(block.space.intervals(numbers)), axis=1), which, rng)
+    return choose(softmax(block.components.log_joints(block.space.intervals(numbers)), axis=1), which, rng)
 
 
 def _draw(

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..sampler.affinity import coarse_bins
+from ..sampler.affinity import coarse_bins, ranked_by_size
 from ..sampler.state import State
 from ..schema.table import EncodedTable
 from .filtering import OPEN
@@ -92,8 +92,7 @@ def fit_from_chain(
 def _crossed(strata: NDArray, clusters: NDArray, most: int) -> tuple[NDArray, NDArray]:
     """Each row's component, and each component's stratum. The smallest of a stratum's clusters share one."""
     is_known = strata >= min(strata.max(), 0)
-    _, cells, sizes = np.unique([strata, clusters], axis=1, return_inverse=True, return_counts=True)
-    ranks = np.argsort(np.argsort(-sizes, kind="stable"))[cells]
+    ranks = ranked_by_size(np.unique([strata, clusters], axis=1, return_inverse=True)[1])
     kept = np.where(ranks < most - strata.max() - 1, ranks, -1)
     pairs, components = np.unique([strata[is_known], kept[is_known]], axis=1, return_inverse=True)
     result = np.full(len(strata), -1)

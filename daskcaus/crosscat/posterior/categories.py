@@ -7,8 +7,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
+from ..sampler.affinity import ranked_by_size
 from ..schema.column import Column
 from ..schema.table import EncodedTable
+from .consensus import contingency
 from .dependence import binned
 
 FEW_CATEGORIES = 6
@@ -25,8 +27,7 @@ def _tallies(table: EncodedTable, columns: NDArray, clusters: NDArray) -> NDArra
     n, tallies = int(clusters.max()) + 1, []
     for column in columns:
         bins = binned(table.by_column[column], table.has_order(column), _BINS)
-        codes = clusters[bins >= 0].astype(int) * _BINS + bins[bins >= 0]
-        tallies.append(np.bincount(codes, minlength=n * _BINS).reshape(n, _BINS))
+        tallies.append(contingency(clusters[bins >= 0], bins[bins >= 0], (n, _BINS)))
     return np.stack(tallies, axis=1).astype(float)
 
 
@@ -61,8 +62,7 @@ def merged(table: EncodedTable, columns: NDArray, clusters: NDArray, most: int) 
         others = np.setdiff1d(labels, kept)
         loss = own[kept] + own[others] - _log_likelihood(counts[kept] + counts[others])
         losses[kept, others] = losses[others, kept] = loss.round(6)
-    result = labels[clusters]
-    return np.argsort(np.argsort(-np.bincount(result), kind="stable"))[result]
+    return ranked_by_size(labels[clusters])
 
 
 def describe_categories(
@@ -107,10 +107,8 @@ def _summary(pairs: list[tuple[Column, NDArray]], is_member: NDArray) -> str:
         if len(here) < max(min(_LEAST_KNOWN, is_member.sum()), is_member.sum() / 2):
             continue
         if column.has_levels and column.type != "ordinal":
-            usual, own = (
-                np.bincount(each.astype(int), minlength=len(column.levels)) / len(each)
-                for each in (everywhere, here)
-            )
+            usual = np.bincount(everywhere.astype(int), minlength=len(column.levels)) / len(everywhere)
+            own = np.bincount(here.astype(int), minlength=len(column.levels)) / len(here)
             # A level is named only if it is true of many of the rows, blanks included.
             shares = own * len(here) / is_member.sum()
             if shares.max() < _OFTEN:

@@ -1,7 +1,7 @@
 """Predictions of cells that a fit never saw, beside those of simple baselines."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ...cluster import single_threaded
 from ...stats.ridge import Ridge
 from ..joint.model import Rows
+from ..run.chains import Chain
+from ..schema.declarations import listed
 from ..schema.table import COUNT, EncodedTable
 from . import queries
 from .dependence import binned
@@ -28,59 +31,68 @@ _CLEAR = 2
 _PENALTIES = np.geomspace(0.1, 1e4, 6)
 
 
-def check_hidden_cells(
-    fitted: Posterior, refit: Callable[[EncodedTable], FrameQueries], places: NDArray
-) -> pd.DataFrame:
-    """Hide a tenth of the cells, `refit` to the rest, and score some columns. A short table takes turns."""
+def check(fitted: Posterior, refine: bool, table: Any, columns: Any) -> pd.DataFrame:
+    """Score some columns in a table of new rows or, if there is none, in hidden cells."""
+    names = fitted.schema.names if columns is None else listed(columns)
+    places = np.array([fitted.schema.position(name, "columns") for name in names], int)
+    if table is None:
+        scores = _score_hidden_cells(fitted, refine, places)
+    else:
+        scores = _score_new_rows(fitted, fitted.queries(refine), table, places)
+    with single_threaded():
+        return _summarise(fitted, list(scores)).iloc[places]
+
+
+def _score_hidden_cells(fitted: Posterior, refine: bool, places: NDArray) -> Iterator[pd.DataFrame]:
+    """Hide a tenth of the cells, and fit again to the rest. A short table takes turns."""
     table, rng = fitted.table, np.random.default_rng(fitted.plan.seed)
     parts = rng.permuted(np.tile(np.arange(table.n_rows) % _PARTS, (table.n_columns, 1)), axis=1).T
-    known, scores = ~np.isnan(table.by_row), []
+    known = ~np.isnan(table.by_row)
+    unstarted = [Chain(chain.number) for chain in fitted.chains]
+    # An update makes too few sweeps for a start.
+    sweeps = None if fitted.plan.earlier_sweeps else [chain.n_sweeps for chain in fitted.chains]
     for part in range(min(_MOST_ROUNDS, -(-_ROWS_WANTED * _PARTS // table.n_rows))):
         hidden = (parts == part) & known
         hidden &= known.sum(axis=0) - hidden.sum(axis=0) >= 2
         thinned = replace(table, by_row=np.where(hidden, np.float32(np.nan), table.by_row))
-        asked, inputs = refit(thinned), _baseline_inputs(thinned)
-        targets = places[hidden[:, places].any(axis=0)].tolist()
-        for place in targets:
+        asked = replace(fitted, table=thinned, chains=unstarted).advanced(sweeps).queries(refine)
+        inputs = _baseline_inputs(thinned)
+        for place in places[hidden[:, places].any(axis=0)].tolist():
             rows = np.flatnonzero(hidden[:, place])[:_MOST_ROWS_SCORED]
             baselines = _baselines(thinned, inputs, place, rows)
             truth = fitted.numbers[rows, place]
-            scores.append(_score_cells(asked, place, Rows(asked.numbers[rows], rows), truth, baselines))
-    return _summarise(fitted, scores).iloc[places]
+            yield _score_cells(asked, place, Rows(asked.numbers[rows], rows), truth, baselines)
 
 
-def check_new_rows(fitted: Posterior, asked: FrameQueries, table: Any, places: NDArray) -> pd.DataFrame:
-    """Score some columns of new rows, each given the rest of its row."""
+def _score_new_rows(
+    fitted: Posterior, asked: FrameQueries, table: Any, places: NDArray
+) -> Iterator[pd.DataFrame]:
     numbers = asked.rows(table)[1].numbers
     some = np.random.default_rng(fitted.plan.seed).permutation(len(numbers))[:_MOST_ROWS_SCORED]
     numbers = numbers[np.sort(some)]
     both = replace(fitted.table, by_row=np.vstack([fitted.table.by_row, asked.plain.cells(numbers)]))
     inputs = _baseline_inputs(both)
-    scores = []
     for place in places[~np.isnan(numbers[:, places]).all(axis=0)].tolist():
         rows = np.flatnonzero(~np.isnan(numbers[:, place]))
         baselines = _baselines(both, inputs, place, fitted.table.n_rows + rows)
-        scores.append(_score_cells(asked, place, Rows(numbers[rows]), numbers[rows, place], baselines))
-    return _summarise(fitted, scores).iloc[places]
+        yield _score_cells(asked, place, Rows(numbers[rows]), numbers[rows, place], baselines)
 
 
 def _score_cells(
     asked: FrameQueries, place: int, rows: Rows, truth: NDArray, baselines: tuple[NDArray, NDArray]
 ) -> pd.DataFrame:
     column = asked.schema.modelled[place]
+    covered = {}
     if column.has_levels:
         chances = queries.map_rows(queries.curves, asked.joint, rows, place, of_blanks=True)
         marks = truth[:, None] == np.arange(len(column.levels))
         errors = [np.square(each - marks).sum(axis=1) / 2 for each in (chances, *baselines)]
-        return pd.DataFrame(dict(zip(_ERRORS, errors, strict=True))).assign(place=place)
-    scores = {}
-    for name, coverage in _COVERAGES.items():
-        ends = queries.map_rows(queries.intervals, asked.joint, rows, place, coverage, of_blanks=True)
-        scores[name] = (ends[:, 0] <= truth) & (truth <= ends[:, 2])
-    guesses = [ends[:, 1], *map(column.rounded, baselines)]
-    return pd.DataFrame(
-        {name: np.abs(each - truth) for name, each in zip(_ERRORS, guesses, strict=True)} | scores
-    ).assign(place=place)
+    else:
+        for name, coverage in _COVERAGES.items():
+            ends = queries.map_rows(queries.intervals, asked.joint, rows, place, coverage, of_blanks=True)
+            covered[name] = (ends[:, 0] <= truth) & (truth <= ends[:, 2])
+        errors = [np.abs(each - truth) for each in (ends[:, 1], *map(column.rounded, baselines))]
+    return pd.DataFrame(dict(zip(_ERRORS, errors, strict=True), place=place, **covered))
 
 
 def _baseline_inputs(table: EncodedTable) -> list[NDArray]:
@@ -131,20 +143,17 @@ def _baselines(
 def _summarise(fitted: Posterior, scores: list[pd.DataFrame]) -> pd.DataFrame:
     cells = pd.concat(scores) if scores else pd.DataFrame(columns=["place"])
     cells = cells.reindex(columns=["place", *_ERRORS, *_COVERAGES]).astype(float)
-    by_column, places = cells.groupby("place"), np.arange(fitted.table.n_columns, dtype=float)
-    means = by_column.mean().reindex(places)
-    is_linear_best = (means["linear_error"] < means["constant_error"]).to_numpy()[
-        cells["place"].to_numpy(int)
-    ]
-    baseline = np.where(is_linear_best, cells["linear_error"], cells["constant_error"])
-    excess = (
-        (cells["error"] - baseline).groupby(cells["place"].to_numpy()).agg(["mean", "sem"]).reindex(places)
-    )
+    place = cells["place"].to_numpy(int)
+    places = range(fitted.table.n_columns)
+    means = cells.groupby(place).mean().reindex(places)
+    is_linear_best = (means["linear_error"] < means["constant_error"]).to_numpy()
+    baseline = np.where(is_linear_best[place], cells["linear_error"], cells["constant_error"])
+    excess = (cells["error"] - baseline).groupby(place).agg(["mean", "sem"]).reindex(places)
     is_clear = excess["mean"].abs() > _CLEAR * excess["sem"]
     columns = fitted.schema.modelled
     result = {
         "type": [column.type for column in columns],
-        "n_cells": by_column.size().reindex(places, fill_value=0),
+        "n_cells": np.bincount(place, minlength=len(places)),
         "measure": ["Brier score" if column.has_levels else "absolute error" for column in columns],
         **{name: means[name] for name in _ERRORS},
         "verdict": np.where(is_clear, np.where(excess["mean"] < 0, "better", "worse"), "no clear difference"),

@@ -2,17 +2,15 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import squareform
 from scipy.special import entr
+
+from ..sampler.affinity import ranked_by_size
 
 DEFAULT_THRESHOLD = 0.75
 _ROWS_COMPARED = 5000
 # Two clusters are the same if Dice's coefficient is above this.
 _SAME_CLUSTER, _FAIR_SHARE = 0.85, 0.02
-
-
-def pairs_of(together: NDArray) -> NDArray:
-    """The entries above the diagonal, row by row."""
-    return together[~np.tri(len(together), dtype=bool)]
 
 
 def group_labels(pairs: NDArray, threshold: float) -> NDArray:
@@ -30,7 +28,7 @@ def groups_above(together: NDArray, eligible: NDArray, threshold: float) -> list
     columns = np.flatnonzero(eligible)
     if len(columns) < 2:
         return []
-    labels = group_labels(pairs_of(together[np.ix_(columns, columns)]), threshold)
+    labels = group_labels(squareform(together[np.ix_(columns, columns)], checks=False), threshold)
     groups = [columns[labels == label] for label in np.unique(labels)]
     return sorted((group for group in groups if len(group) > 1), key=lambda group: (-len(group), group[0]))
 
@@ -47,25 +45,24 @@ def central_clustering(clusterings: list[NDArray]) -> NDArray:
             joint = terms[np.bincount(first + some[j])].sum()
             distances[i, j] = distances[j, i] = 2 * joint - own[i] - own[j]
     # Rounded, so that a tie goes to the first whatever the processor's last digits.
-    central = clusterings[distances.sum(axis=1).round(9).argmin()]
-    return np.argsort(np.argsort(-np.bincount(central), kind="stable"))[central]
+    return ranked_by_size(clusterings[distances.sum(axis=1).round(9).argmin()])
+
+
+def contingency(one: NDArray, two: NDArray, shape: tuple[int, int] | None = None) -> NDArray:
+    """How many rows have each pair of labels."""
+    shape = shape or (int(one.max()) + 1, int(two.max()) + 1)
+    return np.bincount(np.ravel_multi_index((one, two), shape), minlength=np.prod(shape)).reshape(shape)
 
 
 def n_reproducible(central: NDArray, clusterings: list[NDArray]) -> int:
     """How many clusters of `central` hold a fair share of the rows, and come back in most `clusterings`."""
     rows = np.random.default_rng(0).permutation(len(central))[:_ROWS_COMPARED]
-    own, overlaps = central[rows].astype(np.int64), []
-    sizes = np.bincount(own)
-    for other in (each[rows].astype(np.int64) for each in clusterings):
-        width = other.max() + 1
-        shared = np.bincount(own * width + other, minlength=len(sizes) * width).reshape(-1, width)
+    sizes, overlaps = np.bincount(central[rows]), []
+    for other in clusterings:
+        shared = contingency(central[rows], other[rows])
         overlaps.append((2 * shared / np.maximum(sizes[:, None] + shared.sum(axis=0), 1)).max(axis=1))
-    return int(
-        np.sum(
-            (np.quantile(overlaps, 0.5, axis=0, method="lower") > _SAME_CLUSTER)
-            & (sizes >= _FAIR_SHARE * len(rows))
-        )
-    )
+    comes_back = np.quantile(overlaps, 0.5, axis=0, method="lower") > _SAME_CLUSTER
+    return int(np.sum(comes_back & (sizes >= _FAIR_SHARE * len(rows))))
 
 
 def share_explained(values: NDArray, clusters: NDArray) -> float:

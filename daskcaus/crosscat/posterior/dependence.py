@@ -1,9 +1,12 @@
 """How strongly two columns depend on each other, which a partition of the columns can't show."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc, xlogy
 
+from ..sampler.affinity import ranked_by_size
 from ..schema.table import EncodedTable
 
 _MOST_BINS = 8
@@ -14,25 +17,18 @@ _COLUMNS_PER_BLOCK = 64
 _FALSE_ALARMS = 0.01
 
 
-def n_bins_for(n_rows: int) -> int:
-    return int(np.clip(np.sqrt(n_rows / _ROWS_PER_PAIR_OF_BINS), 2, _MOST_BINS))
-
-
 def binned(x: NDArray, has_order: bool, n_bins: int) -> NDArray:
     """Each cell's bin, or -1 if it is blank: quantiles if there is an order, or else the commonest levels."""
     known, result = ~np.isnan(x), np.full(len(x), -1)
-    _, codes, counts = np.unique(x[known], return_inverse=True, return_counts=True)
-    result[known] = _bins_of_values(counts / counts.sum(), has_order, n_bins)[codes]
+    _, bins, counts = np.unique(x[known], return_inverse=True, return_counts=True)
+    if len(counts) > n_bins and has_order:
+        shares = counts / counts.sum()
+        middles = np.cumsum(shares) - shares / 2
+        bins = np.unique((middles * n_bins).astype(int).clip(0, n_bins - 1), return_inverse=True)[1][bins]
+    elif len(counts) > n_bins:
+        bins = np.minimum(ranked_by_size(bins), n_bins - 1)
+    result[known] = bins
     return result
-
-
-def _bins_of_values(shares: NDArray, has_order: bool, n_bins: int) -> NDArray:
-    if len(shares) <= n_bins:
-        return np.arange(len(shares))
-    if not has_order:
-        return np.minimum(np.argsort(np.argsort(-shares, kind="stable")), n_bins - 1)
-    middles = np.cumsum(shares) - shares / 2
-    return np.unique((middles * n_bins).astype(int).clip(0, n_bins - 1), return_inverse=True)[1]
 
 
 def strengths(table: EncodedTable) -> NDArray:
@@ -43,10 +39,11 @@ def strengths(table: EncodedTable) -> NDArray:
     n_columns = table.n_columns
     n_rows = int(np.clip(_OPERATIONS / (_MOST_BINS * n_columns) ** 2, _LEAST_ROWS, _MOST_ROWS))
     cells = table.by_row[np.random.default_rng(0).permutation(table.n_rows)[:n_rows]]
-    bins = [binned(x, table.has_order(j), n_bins_for(len(cells))) for j, x in enumerate(cells.T)]
+    n_bins = int(np.clip(np.sqrt(len(cells) / _ROWS_PER_PAIR_OF_BINS), 2, _MOST_BINS))
+    bins = [binned(x, table.has_order(j), n_bins) for j, x in enumerate(cells.T)]
     widths = [max(each.max(), 0) + 1 for each in bins]
     marks = np.vstack(
-        [np.arange(n)[:, None] == each for n, each in zip(widths, bins, strict=True)], dtype=np.float32
+        [np.arange(widths[j])[:, None] == each for j, each in enumerate(bins)], dtype=np.float32
     )
     bounds, result = np.append(0, np.cumsum(widths)), np.zeros((n_columns, n_columns))
     level = _FALSE_ALARMS / max(n_columns * (n_columns - 1) / 2, 1)
@@ -63,19 +60,11 @@ def strengths(table: EncodedTable) -> NDArray:
 
 def _g_tests(counts: NDArray, tops: NDArray, lefts: NDArray) -> tuple[NDArray, NDArray, NDArray]:
     """The statistic, degrees of freedom and total of each contingency table, which start at these places."""
-
-    def down(values: NDArray) -> NDArray:
-        return np.add.reduceat(values, tops, axis=0)
-
-    def across(values: NDArray) -> NDArray:
-        return np.add.reduceat(values, lefts, axis=1)
-
+    down = partial(np.add.reduceat, indices=tops, axis=0)
+    across = partial(np.add.reduceat, indices=lefts, axis=1)
     rows, columns = across(counts), down(counts)
     n = down(rows)
-    half = (
-        down(across(xlogy(counts, counts)) - xlogy(rows, rows))
-        - across(xlogy(columns, columns))
-        + xlogy(n, n)
-    )
+    given_rows = down(across(xlogy(counts, counts)) - xlogy(rows, rows))
+    half = given_rows - across(xlogy(columns, columns)) + xlogy(n, n)
     freedom = np.maximum(down(np.sign(rows)) - 1, 0) * np.maximum(across(np.sign(columns)) - 1, 0)
     return np.maximum(2 * half, 0), freedom, n

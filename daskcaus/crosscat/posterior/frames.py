@@ -53,10 +53,12 @@ class FrameQueries:
             if len(frame) != 1:
                 raise InputError(f"row has {len(frame):,} rows, but must be one. Give frame.iloc[[0]].")
             return frame, rows
-        labels = as_labels(self.frame, row)
-        if len(labels) != 1:
+        if len(as_labels(self.frame, row)) != 1:
             raise InputError(f"row is {row!r}, but must be a fitted row's label, or a new row as a mapping.")
-        positions = row_positions(self.schema, self.frame, labels)
+        return self._named_rows(row)
+
+    def _named_rows(self, labels: Any) -> tuple[pd.DataFrame, Rows]:
+        positions = row_positions(self.schema, self.frame, as_labels(self.frame, labels))
         return self.frame.iloc[positions], Rows(self.numbers[positions], positions)
 
     def predict_proba(self, target: Any, table: Any) -> pd.DataFrame:
@@ -106,9 +108,8 @@ class FrameQueries:
         frame, rows = self.rows(table)
         to_own_units = self.joint.log_slopes(rows.numbers)
         if per_cell:
-            return pd.DataFrame(
-                self.cell_densities(frame, rows) + to_own_units, frame.index, self.schema.names
-            )
+            densities = self.cell_densities(frame, rows)
+            return pd.DataFrame(densities + to_own_units, frame.index, self.schema.names)
         densities = queries.map_rows(queries.row_densities, self.joint, rows)
         densities += np.nansum(self._new_level_densities(frame, rows), axis=1)
         return pd.Series(densities + to_own_units.sum(axis=1), frame.index, name="logpdf")
@@ -134,16 +135,10 @@ class FrameQueries:
 
     def row_similarity(self, rows: Any, context: Any, top: int) -> pd.DataFrame:
         place = None if context is None else self.schema.position(context, "context")
-        if isinstance(rows, pd.DataFrame):
-            frame, new = self.rows(rows)
-            cells, positions = self.plain.cells(new.numbers), None
-            asked = np.arange(len(frame))
-        else:
-            frame, cells = self.frame, None
-            asked = positions = row_positions(self.schema, frame, as_labels(frame, rows))
-        nearest, similarity = queries.nearest_rows(self.plain.mixture, cells, positions, place, top)
+        frame, asked = self.rows(rows) if isinstance(rows, pd.DataFrame) else self._named_rows(rows)
+        nearest, similarity = queries.nearest_rows(self.plain, asked, place, top)
         (which, ranks), neighbours = np.indices(nearest.shape).reshape(2, -1), nearest.ravel()
-        result = {"row": frame.index[asked[which]].to_flat_index(), "rank": ranks + 1}
+        result = {"row": frame.index[which].to_flat_index(), "rank": ranks + 1}
         result |= {"neighbour": self.frame.index[neighbours].to_flat_index()}
         result |= self.ids("neighbour_id", self.frame, neighbours)
         return pd.DataFrame(result | {"similarity": similarity.ravel()})

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ...errors import InputError
 from ..schema.column import Column
 from .categories import describe_categories
 from .consensus import DEFAULT_THRESHOLD, groups_above, share_explained
@@ -59,35 +60,44 @@ class Grouping:
         pairs = [self.posterior.dependence[np.ix_(group, group)] for group in self.groups]
         strengths = [each[np.triu_indices(len(each), 1)].mean() for each in pairs]
         records = list(zip(self.names, least, self.row_clusters.nunique(), strengths, strict=True))
-        return pd.DataFrame(
-            records, self.numbers or None, columns=["columns", "probability", "n_categories", "strength"]
-        ).rename_axis("group")
+        headings = ["columns", "probability", "n_categories", "strength"]
+        return pd.DataFrame(records, self.numbers or None, headings).rename_axis("group")
 
     @cached_property
     def column_table(self) -> pd.DataFrame:
         frame, records = self.posterior.frame, []
-        group_of = {
-            name: number for number, names in zip(self.numbers, self.names, strict=True) for name in names
-        }
+        names = self.posterior.schema.names
+        group_of = {name: number for number, group in self.by_number.items() for name in names[group]}
         for column in self.posterior.schema.columns:
             missing = column.missing_share(frame[column.name])
             status = ("grouped", "") if column.name in group_of else self._why_ungrouped(column)
-            records.append(
-                (column.type, group_of.get(column.name), *status, missing, "; ".join(column.notes))
-            )
+            notes = "; ".join(column.notes)
+            records.append((column.type, group_of.get(column.name), *status, missing, notes))
         headings = ["type", "group", "status", "reason", "missing", "notes"]
         table = pd.DataFrame(records, frame.columns.rename("column"), headings).astype({"group": "Int64"})
-        unsteady = self.posterior.schema.names[self.posterior.steadiness.unsteady]
+        unsteady = names[self.posterior.steadiness.unsteady]
         return table.assign(**self._closest.reindex(table.index), steady=~table.index.isin(unsteady))
+
+    def places_of(self, group: Any) -> NDArray:
+        """The columns that a group's number, one of its columns, or any list of columns stands for."""
+        schema, groups = self.posterior.schema, self.by_number
+        if isinstance(group, int | np.integer):
+            if group not in groups:
+                raise InputError(f"There is no group {group}: the model has {len(groups)}. See its groups_.")
+            return groups[int(group)]
+        if not pd.api.types.is_list_like(group):
+            place = schema.position(group, "group")
+            return next((each for each in groups.values() if place in each), np.array([place]))
+        if not len(group):
+            raise InputError("group is empty. Give a group's number, or the names of its columns.")
+        return np.array([schema.position(name, "group") for name in group])
 
     def describe(self, columns: NDArray) -> pd.DataFrame:
         posterior = self.posterior
         described, cells = [posterior.schema.modelled[j] for j in columns], posterior.table.by_column[columns]
         number = next((n for n, each in self.by_number.items() if np.array_equal(each, columns)), None)
-        clusters = (
-            posterior.clustering_for(columns, self.refine) if number is None else self.row_clusters[number]
-        )
-        numbers, clusters = np.unique(clusters, return_inverse=True)
+        own = posterior.clustering_for(columns, self.refine) if number is None else self.row_clusters[number]
+        numbers, clusters = np.unique(own, return_inverse=True)
         result = describe_categories(described, posterior.frame, cells, clusters, by_means=self.refine)
         return result.set_axis(pd.Index(numbers, name="category"))
 
@@ -108,10 +118,8 @@ class Grouping:
             return "alone", "it depends on other columns, but not reliably on one group"
         closest, strength = self._closest.iloc[place]
         if self.refine and strength:
-            return (
-                "alone",
-                f"it depends on {closest!r} (strength {strength:.2f}), but fits no group's clusters",
-            )
+            link = f"it depends on {closest!r} (strength {strength:.2f})"
+            return "alone", f"{link}, but fits no group's clusters"
         if not column.has_levels:
             values, states = posterior.table.by_column[place], posterior.last_states(len(posterior.started))
             shares = [share_explained(values, state.clusters[state.views[place]]) for state in states]

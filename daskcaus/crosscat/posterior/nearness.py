@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...errors import InputError
+from ..joint.codings import LARGEST
 from .frames import FrameQueries
 
 _MOST_ROWS, _LEAST_ROWS, _CELLS_COMPARED = 1000, 50, 2_000_000_000
@@ -35,9 +36,8 @@ def nearness(model: FrameQueries, table: Any) -> pd.Series:
 
 
 def row_hashes(numbers: NDArray) -> NDArray:
-    return pd.util.hash_pandas_object(
-        pd.DataFrame(np.clip(numbers, -1e290, 1e290).round(9) + 0.0), index=False
-    ).to_numpy()
+    rounded = np.clip(numbers, -LARGEST, LARGEST).round(9) + 0.0
+    return pd.util.hash_pandas_object(pd.DataFrame(rounded), index=False).to_numpy()
 
 
 def _ranked(rows: NDArray, real: NDArray, has_order: NDArray) -> NDArray:

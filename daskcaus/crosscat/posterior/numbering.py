@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
+from .consensus import contingency
+
 # A part persists if Dice's coefficient between its old and its new members is at least this.
 _SAME_PART = 0.5
 _NEARLY_ALL = 0.9
@@ -63,10 +65,7 @@ def lasting_categories(
     old_numbers, old = np.unique(earlier[is_old], return_inverse=True)
 
     def shared_with(clusters: NDArray) -> NDArray:
-        shape = int(clusters.max()) + 1, len(old_numbers)
-        return np.bincount(clusters[is_old].astype(int) * shape[1] + old, minlength=np.prod(shape)).reshape(
-            shape
-        )
+        return contingency(clusters[is_old], old, (int(clusters.max()) + 1, len(old_numbers)))
 
     shared = shared_with(fresh)
     fresh = _lasting_numbers(shared, shared.sum(axis=1), shared.sum(axis=0), old_numbers)[fresh]

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...cluster import fan_out, share, single_threaded
-from ..joint.mixture import Mixture, RowPosterior
 from ..joint.model import JointModel, Rows
+from ..joint.plain import PlainPosterior
 from ..joint.predictive import probabilities_at
 from ..joint.rules import limits_of, offending
 from ..schema.table import CONTINUOUS, COUNT
@@ -81,9 +81,8 @@ def _median_or_mode(model: JointModel, column: int, curves: NDArray) -> tuple[ND
 
 def medians(model: JointModel, rows: Rows, column: int) -> NDArray:
     """In the column's own units, and not rounded."""
-    found = model.columns[column].unstandardise(
-        _median_or_mode(model, column, curves(model, rows, column))[0]
-    )
+    modelled, _ = _median_or_mode(model, column, curves(model, rows, column))
+    found = model.columns[column].unstandardise(modelled)
     return np.clip(found, *limits_of(model.rules, rows.numbers, column))
 
 
@@ -138,8 +137,8 @@ def intervals(model: JointModel, rows: Rows, column: int, coverage: float) -> ND
     return np.column_stack([model.possible(column, each, rows.numbers) for each in ends])
 
 
-def _quantiles(curves: NDArray, grid: NDArray, probability: float | NDArray, on_grid: bool) -> NDArray:
-    above = np.minimum((curves < np.reshape(probability, (-1, 1))).sum(axis=1), len(grid) - 1)
+def _quantiles(curves: NDArray, grid: NDArray, probability: float, on_grid: bool) -> NDArray:
+    above = np.minimum((curves < probability).sum(axis=1), len(grid) - 1)
     if on_grid:
         return grid[above]
     below, rows = np.maximum(above - 1, 0), np.arange(len(curves))
@@ -148,34 +147,30 @@ def _quantiles(curves: NDArray, grid: NDArray, probability: float | NDArray, on_
     return grid[below] + np.clip(share_of_step, 0, 1) * (grid[above] - grid[below])
 
 
-def nearest_rows(
-    mixture: Mixture, cells: NDArray | None, positions: NDArray | None, context: int | None, top: int
-) -> tuple[NDArray, NDArray]:
-    """For new `cells` or fitted `positions`, the fitted rows most often in the same cluster, and how often.
+def nearest_rows(plain: PlainPosterior, rows: Rows, context: int | None, top: int) -> tuple[NDArray, NDArray]:
+    """For each row, the other fitted rows that are most often in its cluster, and how often.
 
     The cluster is that of the `context` column's view, or else of a column taken at random.
     """
+    mixture, n_rows = plain.mixture, plain.table.n_rows
     columns = slice(None) if context is None else [context]
-    views = [
-        start + state.views[columns]
-        for start, state in zip(mixture.sample_starts, mixture.states, strict=True)
-    ]
-    shares = np.bincount(np.concatenate(views)) / np.size(views)
-    n_asked, n_rows = len(positions if cells is None else cells), mixture.table.n_rows  # type: ignore[arg-type]
-    top, size = min(top, n_rows - (cells is None)), min(mixture.rows_per_block, max(1, 2_000_000 // n_rows))
-    nearest, similarities = np.empty((n_asked, top), int), np.empty((n_asked, top))
-    for start in range(0, n_asked, size):
-        block = slice(start, min(start + size, n_asked))
-        new = None if cells is None else RowPosterior(mixture, cells[block]).memberships()
-        total = np.zeros((block.stop - start, n_rows))
-        for view in np.flatnonzero(shares).tolist():
-            clusters = mixture.clusterings[view]
-            if new is not None:
-                total += shares[view] * new[mixture.view_starts[view] :].T[:, clusters]
-            elif positions is not None:
-                total += shares[view] * (clusters[positions[block], None] == clusters)
-        if positions is not None:
-            total[np.arange(len(total)), positions[block]] = -1
-        nearest[block] = np.argsort(-total, axis=1, kind="stable")[:, :top]
-        similarities[block] = np.minimum(np.take_along_axis(total, nearest[block], axis=1), 1)
-    return nearest, similarities
+    views = np.array([state.views[columns] for state in mixture.states]) + mixture.sample_starts[:, None]
+    shares = np.bincount(views.ravel()) / views.size
+    top = min(top, n_rows - (rows.positions is not None))
+    nearest, similarities = [], []
+    for block in _cut(rows, min(mixture.rows_per_block, max(1, 2_000_000 // n_rows))):
+        total = np.zeros((len(block.numbers), n_rows))
+        if block.positions is None:
+            memberships = plain.placed(block).memberships()
+            for view in np.flatnonzero(shares).tolist():
+                own = memberships[mixture.view_starts[view] :]
+                total += shares[view] * own[mixture.clusterings[view]].T
+        else:
+            for view in np.flatnonzero(shares).tolist():
+                clusters = mixture.clusterings[view]
+                total += shares[view] * (clusters[block.positions, None] == clusters)
+            total[np.arange(len(total)), block.positions] = -1
+        order = np.argsort(-total, axis=1, kind="stable")[:, :top].copy()  # A slice would keep it all.
+        nearest.append(order)
+        similarities.append(np.minimum(np.take_along_axis(total, order, axis=1), 1))
+    return np.concatenate(nearest), np.concatenate(similarities)

@@ -1,6 +1,6 @@
 """A finished run, and the samples that it kept. Whatever follows from them is computed on first use."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -8,12 +8,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...cluster import single_threaded
+from ...storage import Checkpoint, PathLike
 from ..joint.mixture import Mixture
 from ..joint.plain import PlainPosterior
 from ..joint.refined import RefinedModel
 from ..run.chains import Chain, ChainPlan
 from ..run.diagnostics import Diagnosis, coassignment
+from ..run.schedule import run_chains
 from ..sampler.state import State
+from ..sampler.sweep import Problem
 from ..schema.encoding import Schema
 from ..schema.table import EncodedTable
 from .categories import FEW_CATEGORIES, information_in, merged
@@ -61,6 +64,19 @@ class Posterior:
     plan: ChainPlan
     chains: list[Chain]
     earlier: Earlier | None = None
+
+    def advanced(
+        self, sweeps: list[int] | None, max_time: float | None = None, folder: PathLike | None = None
+    ) -> "Posterior":
+        """After more sweeps, as `run_chains` makes them. `folder` keeps a checkpoint."""
+        table, plan, checkpoint = self.table, self.plan, None
+        if folder is not None:
+            so_far = [chain.n_sweeps for chain in self.chains]
+            inputs = [table.by_row, table.layout, table.constants, asdict(plan), so_far, sweeps]
+            checkpoint = Checkpoint(folder, inputs)
+        with single_threaded():
+            problem = Problem.of(table, plan.together, plan.apart)
+            return replace(self, chains=run_chains(problem, plan, self.chains, sweeps, max_time, checkpoint))
 
     @cached_property
     def started(self) -> list[Chain]:
@@ -118,7 +134,7 @@ class Posterior:
 
     @cached_property
     def steadiness(self) -> Steadiness:
-        return Steadiness.of(self.started, self.diagnosis)
+        return Steadiness(self.diagnosis)
 
     @property
     def verdict(self) -> str:
@@ -131,14 +147,12 @@ class Posterior:
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
-        return Diagnosis.of(self.chains, self.plan, self.table)
+        return Diagnosis(self.chains, self.plan, self.table)
 
     @cached_property
     def log_scores(self) -> pd.DataFrame:
-        traces = {
-            chain.number: pd.Series(chain.log_scores, range(1, chain.n_sweeps + 1)) for chain in self.started
-        }
-        return pd.DataFrame(traces).rename_axis(index="sweep", columns="chain")
+        traces = pd.DataFrame({chain.number: pd.Series(chain.log_scores) for chain in self.started})
+        return traces.set_axis(traces.index + 1).rename_axis(index="sweep", columns="chain")
 
     @cached_property
     def coassignment(self) -> NDArray:

@@ -1,14 +1,16 @@
 """Whether other chains would give the same answers, judged by setting half of them against the rest."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import squareform
 
-from ..run.chains import Chain
+from ...validation import counted, listed
 from ..run.diagnostics import LEAST_SWEEPS, SCORE_TOLERANCE, Diagnosis, coassignment
-from .consensus import DEFAULT_THRESHOLD, group_labels, pairs_of
+from .consensus import DEFAULT_THRESHOLD, group_labels
 
 LEAST_GROUP_AGREEMENT = 0.9
 # Groups are unsteady, and a column is named, if they differ in at least this share of the comparisons.
@@ -31,22 +33,22 @@ def compare_groups(one: NDArray, two: NDArray) -> tuple[float, NDArray]:
     return (both - chance) / room if room > 0 else 1.0, 2 * shared <= np.maximum(left, right)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Steadiness:
-    """`unsteady` holds the places of the columns whose group depends on which chains are asked."""
+    """The chains are compared on first use, which a run that is too short to judge can do without."""
 
     diagnosis: Diagnosis
-    group_agreement: float
-    coassignment_error: float
-    unsteady: NDArray
 
-    @classmethod
-    def of(cls, chains: list[Chain], diagnosis: Diagnosis) -> "Steadiness":
-        columns, n = np.flatnonzero(diagnosis.dependent), len(chains)
-        if n == 1 or len(columns) < 2:
-            return cls(diagnosis, *((np.nan, np.nan) if n == 1 else (1.0, 0.0)), columns[:0])
+    @cached_property
+    def _comparison(self) -> tuple[float, float, NDArray]:
+        found = self.diagnosis
+        columns, n = np.flatnonzero(found.dependent), found.n_chains
+        if n == 1:
+            return np.nan, np.nan, columns[:0]
+        if len(columns) < 2:
+            return 1.0, 0.0, columns[:0]
         # Half precision keeps a wide table's pairs small, and is ample beside their Monte Carlo error.
-        own = [pairs_of(coassignment(chain.kept_views()[:, columns])).astype(np.float16) for chain in chains]
+        own = [squareform(coassignment(each), checks=False).astype(np.float16) for each in found.views]
 
         def mean_of(some: Any) -> NDArray:
             return np.divide(sum(own[place].astype(np.float32) for place in some), len(some))
@@ -56,19 +58,41 @@ class Steadiness:
         rng, comparisons = np.random.default_rng(0), []
         for _ in range(np.clip(_PAIRS_COMPARED // len(columns) ** 2, _LEAST_SPLITS, _MOST_SPLITS)):
             halves = np.array_split(rng.permutation(n), 2)
-            comparisons.append(
-                compare_groups(*(group_labels(mean_of(half), DEFAULT_THRESHOLD) for half in halves))
-            )
+            labellings = [group_labels(mean_of(half), DEFAULT_THRESHOLD) for half in halves]
+            comparisons.append(compare_groups(*labellings))
         indices, moved = (np.array(each) for each in zip(*comparisons, strict=True))
         agreement, moved = np.quantile(indices, _OFTEN, method="lower"), moved.mean(axis=0)
         is_named = (moved >= min(_OFTEN, moved.max())) & (agreement < LEAST_GROUP_AGREEMENT)
         order = np.argsort(-moved, kind="stable")
-        return cls(diagnosis, float(agreement), float(error), columns[order[is_named[order]]])
+        return float(agreement), float(error), columns[order[is_named[order]]]
+
+    @property
+    def unsteady(self) -> NDArray:
+        """The places of the columns whose group depends on which chains are asked."""
+        return self._comparison[2]
+
+    @property
+    def figures(self) -> dict[str, float]:
+        found = self.diagnosis
+        group_agreement, coassignment_error, _ = self._comparison
+        return {
+            "r_hat": found.r_hat,
+            "effective_sample_size": found.effective_sample_size,
+            "agreement": found.agreements.mean(),
+            "least_agreement": found.agreements.min(),
+            "n_chains": found.n_chains,
+            "n_sweeps": found.n_sweeps,
+            "group_agreement": group_agreement,
+            "coassignment_error": coassignment_error,
+            "held_out_score": found.held_out_score,
+            "held_out_error": found.held_out_error,
+            "held_out_rise": found.held_out_rise,
+        }
 
     @property
     def is_judged(self) -> bool:
         found = self.diagnosis
-        return len(found.agreements) > 1 and found.earlier_sweeps + found.n_sweeps >= LEAST_SWEEPS
+        return found.n_chains > 1 and found.earlier_sweeps + found.n_sweeps >= LEAST_SWEEPS
 
     @property
     def settled(self) -> bool:
@@ -78,8 +102,8 @@ class Steadiness:
 
     def in_words(self, names: Any) -> str:
         """What is unsteady, if anything, and what would help. `names` are the modelled columns'."""
-        found, n_chains = self.diagnosis, len(self.diagnosis.agreements)
-        after = f"after {found.n_sweeps:,} sweep{'s' * (found.n_sweeps > 1)}"
+        found, n_chains = self.diagnosis, self.diagnosis.n_chains
+        after = f"after {counted(found.n_sweeps, 'sweep')}"
         after += " since the update" * bool(found.earlier_sweeps)
         more_sweeps = "For more sweeps call resume(), or give the saved model to 'daskcaus crosscat'."
         more_chains = f"n_chains={4 * n_chains} (--chains) would halve the Monte Carlo error."
@@ -97,10 +121,8 @@ class Steadiness:
             return f"The answers have settled {after}: disjoint halves of the {n_chains} chains agree."
         doubts = []
         if len(self.unsteady):
-            shown = ", ".join(map(repr, names[self.unsteady[:_MOST_NAMED]].tolist()))
-            rest = f" and {len(self.unsteady) - _MOST_NAMED} more (see columns_)" * (
-                len(self.unsteady) > _MOST_NAMED
-            )
+            shown = listed(names[self.unsteady], _MOST_NAMED)
+            rest = " (see columns_)" if len(self.unsteady) > _MOST_NAMED else ""
             doubts.append(
                 f"The chains disagree on the group of {shown}{rest}, so another seed may place these "
                 "differently. Such columns are often related to several groups: see dependence_, or decide "

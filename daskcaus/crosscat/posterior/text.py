@@ -8,10 +8,8 @@ _MOST_RULES = 12
 
 
 def title(grouping: Grouping) -> str:
-    n_rows, n_columns = grouping.posterior.frame.shape
-    return (
-        f"CrossCat on {n_rows:,} rows and {n_columns - len(grouping.posterior.schema.indicators):,} columns"
-    )
+    fitted = grouping.posterior
+    return f"CrossCat on {len(fitted.frame):,} rows and {len(fitted.schema.given_names):,} columns"
 
 
 def headed_lines(grouping: Grouping) -> list[tuple[str, str]]:
@@ -25,9 +23,8 @@ def headed_lines(grouping: Grouping) -> list[tuple[str, str]]:
     ] or [("Groups", "none; no columns reliably share a view")]
     for status in ("alone", "unstructured", "set aside"):
         reasons = grouping.column_table.reason[grouping.column_table.status == status]
-        if names := [
-            f"{name} ({why})" if status == "set aside" else str(name) for name, why in reasons.items()
-        ]:
+        names = [f"{name} ({why})" if status == "set aside" else str(name) for name, why in reasons.items()]
+        if names:
             lines.append((status.capitalize(), ", ".join(names)))
     return lines
 

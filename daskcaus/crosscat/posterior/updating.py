@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ...validation import listed
 from ..run.carrying import Origins, carry_chains
-from ..sampler.constraints import Constraints
+from ..run.chains import samples_per_chain
 from ..sampler.sweep import Problem
 from ..schema.editing import Edit, check_ids, edited_schema
 from ..schema.encoding import Schema
@@ -16,16 +18,11 @@ from .groups import Grouping
 from .numbering import Earlier
 from .samples import Posterior
 
-_MOST_NAMED = 10
+_named = partial(listed, most=10)
 
 
 def updated(
-    grouping: Grouping,
-    edit: Edit,
-    declared: Mapping[Any, Any],
-    informative_blanks: Any,
-    bounds: Any,
-    per_chain: int,
+    grouping: Grouping, edit: Edit, declared: Mapping[Any, Any], informative_blanks: Any, bounds: Any
 ) -> Posterior:
     before = grouping.posterior
     schema, frame = edited_schema(before.schema, edit.frame, declared, informative_blanks, bounds)
@@ -39,12 +36,12 @@ def updated(
 
     plan = replace(
         before.plan,
-        samples_per_chain=min(per_chain, before.plan.samples_per_chain),
+        samples_per_chain=samples_per_chain(before.plan.samples_per_chain, len(frame), len(before.chains)),
         together=moved(before.plan.together),
         apart=moved(before.plan.apart),
         earlier_sweeps=before.plan.earlier_sweeps + max(chain.n_sweeps for chain in before.chains),
     )
-    problem = Problem.of(table, Constraints.of(plan.together, plan.apart))
+    problem = Problem.of(table, plan.together, plan.apart)
     chains = carry_chains(problem, plan, before.chains, origins, edit.share)
     categories = grouping.row_clusters.to_numpy(np.int16).T
     categories = np.where(edit.origins >= 0, categories[:, edit.origins], np.int16(-1))
@@ -58,11 +55,6 @@ def next_row(posterior: Posterior) -> int:
     index = posterior.frame.index
     after_present = int(index.max()) + 1 if index.dtype.kind in "iu" else 0
     return max(after_present, posterior.earlier.next_row if posterior.earlier else 0)
-
-
-def _named(values: list[Any]) -> str:
-    rest = len(values) - _MOST_NAMED
-    return ", ".join(map(repr, values[:_MOST_NAMED])) + f" and {rest:,} more" * (rest > 0)
 
 
 def _column_notes(before: Schema, after: Schema) -> Iterator[list[Any]]:

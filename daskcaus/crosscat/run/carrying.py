@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ...cluster import fan_out, share
 from ..sampler.moves import Sampler
-from ..sampler.state import UNSEATED, State
+from ..sampler.state import State
 from ..sampler.sweep import Problem
 from .chains import Chain, ChainPlan
 from .schedule import auto_cap, run_chains
@@ -27,29 +27,26 @@ class Origins:
     keeps_kind: NDArray
 
 
-def carried(problem: Problem, state: State, origins: Origins, rng: np.random.Generator) -> State:
+def _carried(problem: Problem, plan: ChainPlan, number: int, state: State | None, origins: Origins) -> Chain:
     """The same partitions of the rows and columns that remain. New ones are drawn given those."""
+    if state is None:
+        return Chain(number)
+    rng = plan.rng(number, 0)
     is_old, is_seated = origins.columns >= 0, origins.rows >= 0
     views, hypers = state.views[origins.columns], problem.priors.location.copy()
     hypers[origins.keeps_kind] = state.hypers[origins.columns[origins.keeps_kind]]
     if is_old.any():
         nearest = problem.affinity[np.ix_(~is_old, is_old)].argmax(axis=1)
         views[~is_old] = views[is_old][nearest]
-    clusters = np.full((len(state.clusters), len(is_seated)), UNSEATED, np.uint8)
-    for new, old in zip(clusters, state.clusters, strict=True):
-        new[is_seated] = np.unique(old[origins.rows[is_seated]], return_inverse=True)[1]
-    result = State(views, clusters, state.row_alphas.copy(), state.column_alpha, hypers)
+    clusters = [np.unique(old[origins.rows[is_seated]], return_inverse=True)[1] for old in state.clusters]
+    result = State(views, np.array(clusters, np.uint8), state.row_alphas.copy(), state.column_alpha, hypers)
     result.drop_empty_views()
     sampler = Sampler(problem.table, problem.priors)
     order = np.append(np.flatnonzero(is_seated), rng.permutation(np.flatnonzero(~is_seated)))
-    sampler.seat(result, order, int(is_seated.sum()), rng)
+    sampler.seat(result, order, rng)
     sampler.move_columns(result, rng, np.flatnonzero(~is_old))
     sampler.move_hypers(result, rng)
-    return result
-
-
-def _carry(problem: Problem, plan: ChainPlan, number: int, state: State | None, origins: Origins) -> Chain:
-    return Chain(number, state and carried(problem, state, origins, plan.rng(number, 0)))
+    return Chain(number, result)
 
 
 def carry_chains(
@@ -62,10 +59,10 @@ def carry_chains(
     """
     shared, cap = share(problem), auto_cap(problem.table)
     jobs = [(shared, plan, chain.number, chain.state, origins) for chain in chains]
-    chains = fan_out(_carry, jobs, stage="Updating")
+    chains = fan_out(_carried, jobs, stage="Updating")
     more = math.ceil(max(_LEAST_SWEEPS, changed_share * min(plan.earlier_sweeps, cap)))
     while True:
-        chains = run_chains(problem, plan, chains, [more] * len(chains), None, None)
+        chains = run_chains(problem, plan, chains, [more] * len(chains))
         more = chains[0].n_sweeps
         rises = np.array([each.log_scores[-1] - each.log_scores[more // 2 - 1] for each in chains])
         least = rises.mean() - 2 * rises.std() / np.sqrt(len(rises))

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,9 +13,10 @@ from numpy.typing import NDArray
 from ..sampler.moves import Sampler
 from ..sampler.state import State
 from ..sampler.sweep import Problem, start, sweep
-from ..schema.table import EncodedTable
 
 _VIEWS_KEPT = 128
+# A long table keeps fewer samples, since each holds a byte per row and view.
+_ROWS_KEPT = 20_000_000
 _FIRST_CHECK, _GROWTH_BETWEEN_CHECKS = 14, 1.4
 _CELLS_MEASURED, _LEAST_ROWS_MEASURED = 100_000, 1000
 
@@ -89,6 +91,10 @@ class Chain:
         return np.array(list((self.views | {self.n_sweeps: self.state.views}).values()))
 
 
+def samples_per_chain(wanted: int, n_rows: int, n_chains: int) -> int:
+    return max(1, min(wanted, _ROWS_KEPT // n_rows // n_chains))
+
+
 def next_check(n_sweeps: int) -> int:
     """The first sweep after `n_sweeps` at which chains are judged: 14, 20, 28, 40 and so on."""
     check = _FIRST_CHECK
@@ -125,32 +131,22 @@ def advance(
     if left.seconds <= 0 and (chain.n_sweeps or chain.number):
         return chain
     turn = Countdown(min(left.seconds, seconds))
-    state = (
-        start(problem, plan.init, plan.rng(chain.number, 0)) if chain.state is None else chain.state.copy()
-    )
-    chain = replace(
-        chain, state=state, log_scores=[*chain.log_scores], views={**chain.views}, samples={**chain.samples}
-    )
+    chain = deepcopy(chain)  # A task may run twice, so it leaves its arguments as they are.
+    state = chain.state = chain.state or start(problem, plan.init, plan.rng(chain.number, 0))
     sampler = Sampler(problem.table, problem.priors)
     while True:
         number = chain.n_sweeps + 1
         rng = plan.rng(chain.number, number)
         chain.log_scores.append(sweep(problem, sampler, state, rng))
-        chain.views[number], chain.samples[number] = state.views.astype(np.int16), state.copy()
+        chain.views[number], chain.samples[number] = state.views.astype(np.int16), deepcopy(state)
         chain.thin(plan)
         is_check, is_last = next_check(number - 1) == number, number >= target or turn.seconds <= 0
         if is_check or is_last:
             chain.gains = sampler.gains(state, n_rows_measured(*problem.table.by_row.shape), rng)
         if is_check:
-            chain.past_gains = chain.past_gains | {number: float(chain.gains.sum())}
+            chain.past_gains[number] = float(chain.gains.sum())
         if is_last:
             return chain
-
-
-def compile_kernels() -> None:
-    """Have Numba compile every kernel, or load it from its cache."""
-    table = EncodedTable.build(np.eye(2), np.zeros(2, int), np.zeros(2, int), np.ones(2))
-    advance(Problem.of(table), ChainPlan(0, "scattered", 0.5, 1), Chain(0), 1, np.inf, Countdown())
 
 
 def pack_chains(chains: list[Chain]) -> dict[str, NDArray]:

@@ -1,10 +1,11 @@
 """Whether the chains agree, on the log score and on the views, and whether their answers still change."""
 
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
+from scipy.stats import rankdata
 
 from ..schema.table import EncodedTable
 from .chains import Chain, ChainPlan, n_rows_measured
@@ -23,8 +24,7 @@ def _split_scores(traces: NDArray) -> NDArray:
     """Each half of each chain as a chain, with ranks mapped to normal scores (Vehtari and others, 2021)."""
     half = traces.shape[1] // 2
     halves = np.concatenate([traces[:, :half], traces[:, -half:]])
-    ordered = np.sort(halves, axis=None)
-    ranks = (np.searchsorted(ordered, halves) + np.searchsorted(ordered, halves, side="right") + 1) / 2
+    ranks = rankdata(halves).reshape(halves.shape)
     return ndtri((ranks - 0.375) / (halves.size + 0.25))
 
 
@@ -82,7 +82,7 @@ def is_dependent(gains: NDArray, n_rows: int) -> NDArray:
     return gains > min(np.log(len(gains)) + 2, max(0.1 * n_rows, 1.0))
 
 
-def agreements(views_by_chain: list[NDArray]) -> NDArray:
+def _agreements(views_by_chain: list[NDArray]) -> NDArray:
     """For each chain, the overlap (Dice's coefficient) of its coassignment with the other chains' mean."""
     n_chains, n_columns = len(views_by_chain), views_by_chain[0].shape[1]
     if n_chains == 1:
@@ -98,9 +98,8 @@ def agreements(views_by_chain: list[NDArray]) -> NDArray:
 
 def _mean_and_error(values: NDArray) -> tuple[float, float]:
     """Chains are independent, so their spread gives a Monte Carlo error even if each is stuck."""
-    return float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values))) if len(
-        values
-    ) > 1 else np.nan
+    error = values.std(ddof=1) / np.sqrt(len(values)) if len(values) > 1 else np.nan
+    return float(values.mean()), float(error)
 
 
 def _recent_gain(chain: Chain) -> float:
@@ -112,55 +111,38 @@ def _recent_gain(chain: Chain) -> float:
 def _is_still(views_by_chain: list[NDArray]) -> bool:
     """Whether the earlier and the later half of the kept sweeps give the same coassignment."""
     early, late = zip(*(np.array_split(views, 2) for views in views_by_chain), strict=True)
-    return min(map(len, late)) > 0 and agreements([np.vstack(early), np.vstack(late)])[0] >= _STILL
+    return min(map(len, late)) > 0 and _agreements([np.vstack(early), np.vstack(late)])[0] >= _STILL
 
 
-@dataclass(frozen=True)
 class Diagnosis:
-    """What the started chains say about each other.
+    """What the started chains say about each other. Pairs of columns are compared only on demand.
 
     The held-out score is in nats for each left-out cell, over what its column alone would predict.
     """
 
-    r_hat: float
-    effective_sample_size: float
-    agreements: NDArray
-    n_sweeps: int
-    earlier_sweeps: int
-    dependent: NDArray
-    held_out_score: float
-    held_out_error: float
-    held_out_rise: float
-    is_improving: bool
-    is_still: bool
-
-    @classmethod
-    def of(cls, chains: list[Chain], plan: ChainPlan, table: EncodedTable) -> "Diagnosis":
+    def __init__(self, chains: list[Chain], plan: ChainPlan, table: EncodedTable) -> None:
         chains = [chain for chain in chains if chain.n_sweeps]
-        n_sweeps = min(chain.n_sweeps for chain in chains)
-        traces = np.array([chain.log_scores[plan.n_burnt(n_sweeps) - n_sweeps :] for chain in chains])
-        gains = np.mean([chain.gains for chain in chains], axis=0)
+        self.n_chains = len(chains)
+        self.n_sweeps = min(chain.n_sweeps for chain in chains)
+        self.earlier_sweeps = plan.earlier_sweeps
+        n_kept = self.n_sweeps - plan.n_burnt(self.n_sweeps)
+        traces = np.array([chain.log_scores[-n_kept:] for chain in chains])
+        self.r_hat = split_r_hat(traces)
+        self.effective_sample_size = effective_sample_size(traces)
         n_rows = n_rows_measured(table.n_rows, table.n_columns)
-        dependent = is_dependent(gains, n_rows)
-        dependent[[column for columns in plan.together for column in columns]] = True
+        gains = np.array([chain.gains for chain in chains])
+        self.dependent = is_dependent(gains.mean(axis=0), n_rows)
+        self.dependent[[column for columns in plan.together for column in columns]] = True
         # Noise fits any view, so where it happens to be says nothing about the chains.
-        views = [chain.kept_views()[:, dependent] for chain in chains]
-        n_cells = n_rows * max(table.known_shares[dependent].sum(), 1)
-        score, error = _mean_and_error(np.array([chain.gains.sum() for chain in chains]) / n_cells)
-        rise, rise_error = _mean_and_error(np.array([_recent_gain(chain) for chain in chains]) / n_cells)
-        return cls(
-            r_hat=split_r_hat(traces),
-            effective_sample_size=effective_sample_size(traces),
-            agreements=agreements(views),
-            n_sweeps=n_sweeps,
-            earlier_sweeps=plan.earlier_sweeps,
-            dependent=dependent,
-            held_out_score=score,
-            held_out_error=error,
-            held_out_rise=rise,
-            is_improving=bool(rise > np.fmax(SCORE_TOLERANCE, 2 * rise_error)),
-            is_still=_is_still(views),
-        )
+        self.views = [chain.kept_views()[:, self.dependent] for chain in chains]
+        n_cells = n_rows * max(table.known_shares[self.dependent].sum(), 1)
+        self.held_out_score, self.held_out_error = _mean_and_error(gains.sum(axis=1) / n_cells)
+        self.held_out_rise, rise_error = _mean_and_error(np.array(list(map(_recent_gain, chains))) / n_cells)
+        self.is_improving = bool(self.held_out_rise > np.fmax(SCORE_TOLERANCE, 2 * rise_error))
+
+    @cached_property
+    def agreements(self) -> NDArray:
+        return _agreements(self.views)
 
     @property
     def converged(self) -> bool:
@@ -173,4 +155,4 @@ class Diagnosis:
     def is_at_rest(self) -> bool:
         """Whether the answers have stopped changing. Chains that are stuck apart will never agree."""
         is_level = not np.isnan(self.held_out_rise) and not self.is_improving
-        return self.n_sweeps >= LEAST_SWEEPS and is_level and self.is_still
+        return self.n_sweeps >= LEAST_SWEEPS and is_level and _is_still(self.views)

@@ -10,16 +10,7 @@ from ...cluster import fan_out, n_slots, share
 from ...storage import Checkpoint
 from ..sampler.sweep import Problem
 from ..schema.table import EncodedTable
-from .chains import (
-    Chain,
-    ChainPlan,
-    Countdown,
-    advance,
-    compile_kernels,
-    next_check,
-    pack_chains,
-    unpack_chains,
-)
+from .chains import Chain, ChainPlan, Countdown, advance, next_check, pack_chains, unpack_chains
 from .diagnostics import Diagnosis
 
 # A task sweeps about this many cells, which takes a few seconds; a sweep also has a fixed cost.
@@ -30,17 +21,26 @@ _SECONDS_BETWEEN_CHECKPOINTS = 5.0
 _ROUNDS_PER_TIME_LIMIT = 3
 
 
+def _cost_of_sweep(table: EncodedTable) -> int:
+    return table.by_row.size + _CELLS_OF_OVERHEAD
+
+
 def auto_cap(table: EncodedTable) -> int:
     """The most sweeps that ``n_iter="auto"`` adds to each chain."""
-    return int(
-        np.clip(_CELLS_PER_AUTO_RUN // (table.by_row.size + _CELLS_OF_OVERHEAD), _LEAST_CAP, _MOST_CAP)
-    )
+    return int(np.clip(_CELLS_PER_AUTO_RUN // _cost_of_sweep(table), _LEAST_CAP, _MOST_CAP))
 
 
 def _may_stop(found: Diagnosis, table: EncodedTable) -> bool:
     """On a small table, chains that are at rest may yet converge, and go on while sweeps are cheap."""
-    is_cheap = found.n_sweeps * (table.by_row.size + _CELLS_OF_OVERHEAD) < _CELLS_TO_CONVERGE
+    is_cheap = found.n_sweeps * _cost_of_sweep(table) < _CELLS_TO_CONVERGE
     return found.is_at_rest and (found.converged or not is_cheap)
+
+
+def _compile_kernels() -> None:
+    """Have Numba compile every kernel, or load it from its cache."""
+    table = EncodedTable.build(np.eye(2), np.zeros(2, int), np.zeros(2, int), np.ones(2))
+    # One sweep might try neither to split nor to merge views.
+    advance(Problem.of(table), ChainPlan(0, "scattered", 0.5, 1), Chain(0), 20, np.inf, Countdown())
 
 
 def run_chains(
@@ -48,8 +48,8 @@ def run_chains(
     plan: ChainPlan,
     chains: list[Chain],
     more_sweeps: Sequence[int] | None,
-    max_time: float | None,
-    checkpoint: Checkpoint | None,
+    max_time: float | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> list[Chain]:
     """Add `more_sweeps` to each chain or, if that is None, sweep until more would change no answer.
 
@@ -59,18 +59,18 @@ def run_chains(
     table, shared = problem.table, share(problem)
     first = [chain.n_sweeps for chain in chains]
     goals = np.add(first, auto_cap(table) if more_sweeps is None else more_sweeps)
-    per_task = max(1, _CELLS_PER_TASK // (table.by_row.size + _CELLS_OF_OVERHEAD))
+    per_task = max(1, _CELLS_PER_TASK // _cost_of_sweep(table))
     if checkpoint and (saved := checkpoint.get("chains")) is not None:
         chains = unpack_chains(saved)
     left = Countdown()
     if max_time is not None:
-        fan_out(compile_kernels, [()] * min(n_slots(), len(chains)), stage="Compiling")
+        fan_out(_compile_kernels, [()] * min(n_slots(), len(chains)), stage="Compiling")
         left = Countdown(max_time)
     by_the_clock, saved_at = False, time.monotonic()
     while waiting := [chain for chain in chains if chain.n_sweeps < goals[chain.number]]:
         done = min(chain.n_sweeps for chain in waiting)
         is_check = done > min(first) and (by_the_clock or next_check(done - 1) == done)
-        if more_sweeps is None and is_check and _may_stop(Diagnosis.of(chains, plan, table), table):
+        if more_sweeps is None and is_check and _may_stop(Diagnosis(chains, plan, table), table):
             break
         if left.seconds <= 0 and any(chain.n_sweeps for chain in chains):
             break

@@ -35,14 +35,17 @@ def column_affinity(table: EncodedTable) -> NDArray:
     return np.round(affinity, 1)
 
 
+def ranked_by_size(labels: NDArray) -> NDArray:
+    """The same parts, numbered from the largest. Of equals, the lower label comes first."""
+    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
+
+
 def coarse_bins(values: NDArray, has_order: bool) -> NDArray:
     """Each known cell's quartile or, without an order, which of the commonest levels or the rest it has."""
     if not has_order:
-        codes = values.astype(int)
-        return np.minimum(np.argsort(np.argsort(-np.bincount(codes), kind="stable")), _BINS - 1)[codes]
-    return np.searchsorted(
-        np.sort(values)[len(values) * np.arange(1, _BINS) // _BINS] if len(values) else [], values
-    )
+        return np.minimum(ranked_by_size(values.astype(int)), _BINS - 1)
+    quartiles = np.sort(values)[len(values) * np.arange(1, _BINS) // _BINS] if len(values) else np.empty(0)
+    return np.searchsorted(quartiles, values)
 
 
 def _contrasts(cells: NDArray, has_order: bool) -> NDArray:
@@ -56,8 +59,7 @@ def _contrasts(cells: NDArray, has_order: bool) -> NDArray:
     usable = np.flatnonzero((shares > 0) & (later > 1e-12))
     result = np.zeros((max(len(usable), 1), len(cells)), np.float32)
     for place, each in enumerate(usable):
-        scores = np.where(
-            np.arange(_BINS) > each, -1 / later[each], (np.arange(_BINS) == each) / shares[each]
-        )
+        steps = np.arange(_BINS) - each
+        scores = np.where(steps > 0, -1 / later[each], (steps == 0) / shares[each])
         result[place, present] = (scores / np.sqrt(1 / shares[each] + 1 / later[each]))[bins]
     return result

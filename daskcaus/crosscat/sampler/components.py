@@ -11,9 +11,10 @@ cluster of tied values from having no variance.
 
 import math
 
+import numpy as np
 from numpy.typing import NDArray
 
-from ..schema.table import BINARY, CONTINUOUS, COUNT
+from ..schema.table import BINARY, CATEGORICAL, CONTINUOUS, COUNT
 from .lanes import (
     WIDTH,
     Fields,
@@ -27,6 +28,7 @@ from .lanes import (
     log,
     log_gamma,
     maximum,
+    root,
     store,
     where,
 )
@@ -34,8 +36,8 @@ from .state import LEAST_WEIGHT
 
 # The slots of a continuous column. The ratio, curvature and offset are cached to spare `score` its divisions.
 _KAPPA, _MEAN, _SCATTER, _NU, _GAMMA_RATIO, _CURVATURE, _OFFSET, _FLOOR = range(8)
-# Squared probabilities are multiplied up, and a logarithm taken before they could underflow.
-_FACTORS_PER_LOG = 8
+# Probabilities are multiplied up, and a logarithm taken before they could underflow.
+_FACTORS_PER_LOG = 16
 
 
 @lanewise
@@ -67,14 +69,13 @@ def _plus_student_tail(total: Lanes, cluster: Fields, x: Lanes) -> Lanes:
 
 
 @lanewise
-def _times_student_peak(squares: Lanes, cluster: Fields) -> Lanes:
-    return squares * (cluster[_GAMMA_RATIO] * cluster[_CURVATURE] * (1 / math.pi))
+def _times_student_peak(product: Lanes, cluster: Fields) -> Lanes:
+    return product * root(cluster[_GAMMA_RATIO] * cluster[_CURVATURE] * (1 / math.pi))
 
 
 @lanewise
-def _times_level(squares: Lanes, all_levels: Fields, level: Fields) -> Lanes:
-    probability = level[0] / all_levels[0]
-    return squares * (probability * probability)
+def _times(product: Lanes, factor: Fields) -> Lanes:
+    return product * factor[0]
 
 
 @lanewise
@@ -84,8 +85,8 @@ def _plus_negative_binomial(total: Lanes, cluster: Fields, x: Lanes) -> Lanes:
 
 
 @lanewise
-def _plus_half_log(total: Lanes, squares: Lanes) -> Lanes:
-    return total + 0.5 * log(squares)
+def _plus_log_ratio(total: Lanes, above: Lanes, below: Lanes) -> Lanes:
+    return total + log(above / below)
 
 
 @helper
@@ -129,36 +130,40 @@ def reset_block(stats: NDArray, base: int, layout: NDArray, constants: NDArray, 
 def update(stats: NDArray, base: int, layout: NDArray, cells: NDArray, sign: Lanes) -> None:
     """Add a row to the clusters of a block where `sign` is 1, and take it from those where it is -1."""
     for j in range(len(layout)):
-        x, kind, slot = cells[layout[j, 0]], layout[j, 1], base + layout[j, 2]
+        # Numba need not test whether an unsigned index counts from the end.
+        x, kind, slot = cells[np.uint64(layout[j, 0])], layout[j, 1], base + layout[j, 2]
         if x != x:
             continue
-        if kind == CONTINUOUS:
-            _update_normal(at(stats, slot), x, sign)
-        elif kind == COUNT:
-            _update_count(at(stats, slot), x, sign)
-        else:
+        if kind in (BINARY, CATEGORICAL):
             add_to(at(stats, slot), sign)
             add_to(at(stats, slot + 1 + int(x)), sign)
+        elif kind == CONTINUOUS:
+            _update_normal(at(stats, slot), x, sign)
+        else:
+            _update_count(at(stats, slot), x, sign)
 
 
 @helper
 def score(stats: NDArray, base: int, layout: NDArray, cells: NDArray) -> Lanes:
     """The log probability of a row in each cluster of a block."""
-    total, squares = filled(0.0), filled(1.0)
-    for j in range(len(layout)):
-        if j and j % _FACTORS_PER_LOG == 0:
-            total, squares = _plus_half_log(total, squares), filled(1.0)
-        x, kind, slot = cells[layout[j, 0]], layout[j, 1], base + layout[j, 2]
-        if x != x:
-            continue
-        if kind == CONTINUOUS:
-            total = _plus_student_tail(total, at(stats, slot), x)
-            squares = _times_student_peak(squares, at(stats, slot))
-        elif kind == COUNT:
-            total = _plus_negative_binomial(total, at(stats, slot), x)
-        else:
-            squares = _times_level(squares, at(stats, slot), at(stats, slot + 1 + int(x)))
-    return _plus_half_log(total, squares)
+    total = filled(0.0)
+    for start in range(0, len(layout), _FACTORS_PER_LOG):
+        # Levels' weights and their totals are multiplied up apart, which spares each cell a division.
+        chances = wholes = filled(1.0)
+        for spec in layout[start : start + _FACTORS_PER_LOG]:
+            x, kind, slot = cells[np.uint64(spec[0])], spec[1], base + spec[2]
+            if x != x:
+                continue
+            if kind in (BINARY, CATEGORICAL):
+                chances = _times(chances, at(stats, slot + 1 + int(x)))
+                wholes = _times(wholes, at(stats, slot))
+            elif kind == CONTINUOUS:
+                total = _plus_student_tail(total, at(stats, slot), x)
+                chances = _times_student_peak(chances, at(stats, slot))
+            else:
+                total = _plus_negative_binomial(total, at(stats, slot), x)
+        total = _plus_log_ratio(total, chances, wholes)
+    return total
 
 
 @lanewise
@@ -168,9 +173,8 @@ def _normal_marginal(
     n, total = sums[0], sums[1] + kappa * mean
     after = scatter + maximum(sums[2] + kappa * mean * mean - total * total / (kappa + n), 0.0) + n * floor
     gammas = log_gamma(0.5 * (nu + n)) - log_gamma(0.5 * nu)
-    return across(
-        gammas - 0.5 * (nu * log(after / scatter) + n * log(math.pi * after) + log(1.0 + n / kappa))
-    )
+    logs = nu * log(after / scatter) + n * log(math.pi * after) + log(1.0 + n / kappa)
+    return across(gammas - 0.5 * logs)
 
 
 @lanewise
@@ -232,10 +236,9 @@ def log_marginal(sums: NDArray, spec: NDArray, constants: NDArray, hypers: NDArr
         for block in range(n_blocks):
             result += _normal_marginal(at(sums, 3 * block), hypers[0], kappa, scatter, nu, constants[first])
     elif kind == COUNT:
+        shape, rate = math.exp(hypers[0]), math.exp(hypers[0] - hypers[1])
         for block in range(n_blocks):
-            result += _count_marginal(
-                at(sums, 3 * block), math.exp(hypers[0]), math.exp(hypers[0] - hypers[1])
-            )
+            result += _count_marginal(at(sums, 3 * block), shape, rate)
     else:
         strength, tilt, total = math.exp(hypers[0]), 1 / (1 + math.exp(-hypers[1])), 0.0
         for place in range(1, width):

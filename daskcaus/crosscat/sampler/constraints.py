@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from .moves import Sampler
 from .state import State
 
+ColumnLists = Sequence[Sequence[int]]
+
 
 @dataclass(frozen=True)
 class Constraints:
@@ -21,7 +23,7 @@ class Constraints:
     apart: NDArray = field(default_factory=lambda: np.zeros((0, 2), int))
 
     @classmethod
-    def of(cls, together: Sequence[Sequence[int]], apart: Sequence[Sequence[int]]) -> "Constraints":
+    def of(cls, together: ColumnLists, apart: ColumnLists) -> "Constraints":
         """Lists of `together` that overlap become one block. Every two columns of a list of `apart` part."""
         blocks = [{column} for column in sorted({column for each in apart for column in each})]
         for columns in map(set, together):

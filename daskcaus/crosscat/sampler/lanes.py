@@ -187,6 +187,12 @@ def log(x: Lanes) -> Lanes:
     return (power - _ROUNDER) * math.log(2) + s * _polynomial(s * s, [2 / k for k in range(1, 17, 2)])
 
 
+def root(x: Lanes) -> Lanes:
+    signature = ir.FunctionType(_FLOATS, [_FLOATS])
+    sqrt = x.builder.module.declare_intrinsic(f"llvm.sqrt.v{WIDTH}f64", fnty=signature)
+    return Lanes(x.builder, x.builder.call(sqrt, [x.value]))
+
+
 def exp(x: Lanes) -> Lanes:
     """For x up to 700; below -600 it gives exp(-600), so that no weight is zero or subnormal."""
     builder, x = x.builder, maximum(x, -600.0)

@@ -25,9 +25,8 @@ def _growth_steps(n_rows: int) -> tuple[NDArray, NDArray]:
     backward: list[tuple[int, int, int]] = []
     forward, seated = [(LOAD, 0, 0)], 0
     for pause in (pause for pause in pauses if pause >= _FIRST_PAUSE and (pause >= 8 or n_rows < 16)):
-        splits = [*[(SPLIT_MERGE, 0, pause)] * _SPLIT_MERGES, (LOAD, 0, pause)] * (
-            pause <= _MOST_ROWS_TO_SPLIT
-        )
+        attempts = [(SPLIT_MERGE, 0, pause)] * _SPLIT_MERGES
+        splits = [*attempts, (LOAD, 0, pause)] if pause <= _MOST_ROWS_TO_SPLIT else []
         forward += [(SEAT, seated, pause), *splits, (SEAT, 0, pause)]
         backward = [(SEAT, pause, 0), *splits, (UNSEAT, pause, seated), *backward]
         seated = pause
@@ -66,9 +65,8 @@ class Sampler:
     ) -> None:
         program = np.array(steps)
         for view, clusters in enumerate(state.clusters):
-            self.run_steps(
-                program, state.columns_of(view), state.hypers, state.row_alphas[view], clusters, order, rng
-            )
+            alpha = state.row_alphas[view]
+            self.run_steps(program, state.columns_of(view), state.hypers, alpha, clusters, order, rng)
 
     def move_rows(
         self, state: State, rng: Generator, split_merges: int = _SPLIT_MERGES, gibbs: bool = True
@@ -78,8 +76,12 @@ class Sampler:
         steps = [(SPLIT_MERGE, 0, n)] * split_merges + [(LOAD, 0, n), (SEAT, 0, n)] * gibbs
         self._run_in_each_view(steps, state, self._rows, rng)
 
-    def seat(self, state: State, order: NDArray, n_seated: int, rng: Generator) -> None:
-        """Give clusters to the rows ``order[n_seated:]``, which have none, one after another."""
+    def seat(self, state: State, order: NDArray, rng: Generator) -> None:
+        """Extend a state that holds just the first rows of `order`, by seating each of the rest in turn."""
+        n_views, n_seated = state.clusters.shape
+        clusters = np.full((n_views, len(order)), UNSEATED, np.uint8)
+        clusters[:, order[:n_seated]] = state.clusters
+        state.clusters = clusters
         self._run_in_each_view([(LOAD, 0, n_seated), (SEAT, n_seated, len(order))], state, order, rng)
 
     def grow(
@@ -90,23 +92,15 @@ class Sampler:
         The weight, whose log is returned too, is an unbiased estimate of the columns' marginal likelihood.
         """
         clusters = np.full(len(order), UNSEATED, np.uint8)
-        return clusters, self.run_steps(
-            _growth_steps(len(order))[0], columns, hypers, alpha, clusters, order, rng
-        )
+        steps = _growth_steps(len(order))[0]
+        return clusters, self.run_steps(steps, columns, hypers, alpha, clusters, order, rng)
 
-    def shrink(
-        self,
-        columns: NDArray,
-        hypers: NDArray,
-        alpha: float,
-        clusters: NDArray,
-        order: NDArray,
-        rng: Generator,
-    ) -> float:
-        """The log weight of a path by which `grow` could have reached `clusters`, drawn backwards."""
-        return self.run_steps(
-            _growth_steps(len(order))[1], columns, hypers, alpha, clusters.copy(), order, rng
-        )
+    def shrink(self, state: State, columns: NDArray, order: NDArray, rng: Generator) -> float:
+        """The log weight of a path, drawn backwards, by which `grow` could reach these columns' view."""
+        view = state.views[columns[0]]
+        steps = _growth_steps(len(order))[1]
+        clusters = state.clusters[view].copy()
+        return self.run_steps(steps, columns, state.hypers, state.row_alphas[view], clusters, order, rng)
 
     def gains(self, state: State, n_rows: int, rng: Generator) -> NDArray:
         """How much the rest of its view helps to predict each column, in nats over `n_rows` left-out rows."""
@@ -115,10 +109,10 @@ class Sampler:
         self._run_in_each_view(steps, state, rng.permutation(self.table.n_rows), rng)
         return self._work.gains.copy()
 
-    def move_columns(self, state: State, rng: Generator, columns: NDArray | None = None) -> None:
+    def move_columns(self, state: State, rng: Generator, columns: NDArray | slice = slice(None)) -> None:
         """Draw the view of each column, or each of `columns`, given the others."""
         table, done = self.table, 0
-        layout = table.layout if columns is None else table.layout[columns]
+        layout = table.layout[columns]
         while done < len(layout):
             n_blocks = np.append(_n_blocks(state.clusters), np.zeros(_SPARE_VIEWS, np.int64))
             spare = np.zeros((_SPARE_VIEWS, table.n_rows), np.uint8)

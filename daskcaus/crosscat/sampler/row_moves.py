@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..schema.table import BINARY, CATEGORICAL
 from .components import reset_block, score, update
 from .lanes import (
     WIDTH,
@@ -43,7 +44,7 @@ class Scratch(NamedTuple):
     stats: NDArray  # (blocks, slots, WIDTH), flat
     sizes: NDArray  # rows per cluster
     scores: NDArray  # three runs of one value per cluster
-    weights: NDArray
+    weights: NDArray  # likewise
     members: NDArray  # the rows of a split or merge
     sides: NDArray
     gains: NDArray  # per column; see `_add_gains`
@@ -52,12 +53,13 @@ class Scratch(NamedTuple):
     def allocate(cls, n_rows: int, n_columns: int, n_slots: int) -> "Scratch":
         n = N_BLOCKS * WIDTH
         rows = np.empty(n_rows, np.int64), np.empty(n_rows, np.uint8)
-        return cls(aligned(n * n_slots), aligned(n), aligned(3 * n), aligned(n), *rows, np.zeros(n_columns))
+        by_cluster = aligned(n * n_slots), aligned(n), aligned(3 * n), aligned(3 * n)
+        return cls(*by_cluster, *rows, np.zeros(n_columns))
 
 
 def aligned(size: int) -> NDArray:
-    """Zeros that start on a cache line, so that no group of eight straddles two."""
-    memory = np.zeros(size + WIDTH)
+    """Memory that starts on a cache line, so that no group of eight straddles two."""
+    memory = np.empty(size + WIDTH)
     return memory[-memory.ctypes.data // 8 % WIDTH :][:size]
 
 
@@ -80,6 +82,16 @@ def _block_weights(
 
 
 @lanewise
+def _sum_without(weights: Fields, level: Fields, whole: Fields) -> float:
+    return across(weights[0] * whole[0] / level[0])
+
+
+@lanewise
+def _sum_alone(sizes: Fields, level: Fields, whole: Fields, new: Lanes, alpha: Lanes) -> float:
+    return across((sizes[0] + only(new, alpha)) * level[0] / whole[0])
+
+
+@lanewise
 def _subtract(rest: Fields, whole: Fields, part: Fields) -> None:
     rest[0] = whole[0] - part[0]
 
@@ -97,8 +109,8 @@ def _cluster_weights(work: Scratch, run: int, n_blocks: int, new: int, alpha: fl
     for block in range(n_blocks):
         best = _highest(best, at(work.scores, run * N_BLOCKS + block))
     for block in range(n_blocks):
-        scores, sizes = at(work.scores, run * N_BLOCKS + block), at(work.sizes, block)
-        total += _block_weights(at(work.weights, block), scores, best, sizes, new - block * WIDTH, alpha)
+        weights, scores = at(work.weights, run * N_BLOCKS + block), at(work.scores, run * N_BLOCKS + block)
+        total += _block_weights(weights, scores, best, at(work.sizes, block), new - block * WIDTH, alpha)
     return total, math.log(total) + _largest(best)
 
 
@@ -111,22 +123,33 @@ def _add_gains(
     n_blocks: int,
     new: int,
     alpha: float,
-    gain: float,
+    n_seats: float,
 ) -> None:
     """Credit each column with how much better its cell is predicted from the rest of the row than without.
 
-    `gain` is the log probability of the whole row plus twice the log of the number of rows and alpha.
+    The first run of scores is the whole row's. `n_seats` is the number of other rows, plus alpha.
     """
+    total, log_total = _cluster_weights(work, _FIRST, n_blocks, new, alpha)
     for j in range(len(layout)):
-        if cells[layout[j, 0]] != cells[layout[j, 0]]:
+        column, x = layout[j, 0], cells[layout[j, 0]]
+        if x != x:
+            continue
+        if layout[j, 1] in (BINARY, CATEGORICAL):  # A level's chance can't underflow, so it needs no logs.
+            without = alone = 0.0
+            for block in range(n_blocks):
+                slot = block * stride + layout[j, 2]
+                whole, level = at(work.stats, slot), at(work.stats, slot + 1 + int(x))
+                without += _sum_without(at(work.weights, block), level, whole)
+                alone += _sum_alone(at(work.sizes, block), level, whole, new - block * WIDTH, alpha)
+            work.gains[column] += math.log(total * n_seats / (without * alone))
             continue
         for block in range(n_blocks):
-            alone = at(work.scores, N_BLOCKS + block)
-            store(alone, score(work.stats, block * stride, layout[j : j + 1], cells))
-            _subtract(at(work.scores, 2 * N_BLOCKS + block), at(work.scores, block), alone)
-        work.gains[layout[j, 0]] += gain
+            own = at(work.scores, N_BLOCKS + block)
+            store(own, score(work.stats, block * stride, layout[j : j + 1], cells))
+            _subtract(at(work.scores, 2 * N_BLOCKS + block), at(work.scores, block), own)
+        work.gains[column] += log_total + math.log(n_seats)
         for run in range(1, 3):
-            work.gains[layout[j, 0]] -= _cluster_weights(work, run, n_blocks, new, alpha)[1]
+            work.gains[column] -= _cluster_weights(work, run, n_blocks, new, alpha)[1]
 
 
 @helper
@@ -306,8 +329,7 @@ def run_steps(
                 clusters[row] = UNSEATED
                 continue
             if operation == MEASURE:
-                gain = log_total + math.log(n_seated + alpha)
-                _add_gains(work, layout, cells, stride, n_blocks, new, opening, gain)
+                _add_gains(work, layout, cells, stride, n_blocks, new, opening, n_seated + alpha)
             else:
                 own = _draw(work.weights, n_blocks * WIDTH, rng.random() * total)
             joining = one_lane(own % WIDTH, 1.0)

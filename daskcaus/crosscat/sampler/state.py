@@ -1,6 +1,5 @@
 """The model's priors and a chain's state, as flat arrays."""
 
-from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -101,9 +100,6 @@ class State:
     row_alphas: NDArray
     column_alpha: float
     hypers: NDArray
-
-    def copy(self) -> "State":
-        return State(**{name: copy(value) for name, value in vars(self).items()})
 
     def columns_of(self, view: int) -> NDArray:
         return np.flatnonzero(self.views == view)

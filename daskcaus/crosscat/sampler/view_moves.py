@@ -14,6 +14,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from ...compiling import compiled
 from .constraints import Constraints
 from .moves import Sampler
 from .state import State
@@ -32,139 +33,122 @@ def split_or_merge_views(
     redraw: bool,
     rng: Generator,
     constraints: Constraints = _UNCONSTRAINED,
-) -> bool:
-    """Make one attempt, and say whether it was accepted. `affinity` must not depend on `state`."""
-    weights = _anchor_weights(affinity)
-    first = _pick(weights, rng)
-    together = state.views == state.views[first]
-    together[first] = False
-    if rng.random() < 0.5:
-        return together.any() and _split(
-            sampler, state, affinity, first, _pick(weights * together, rng), redraw, rng, constraints
-        )
-    if len(state.clusters) == 1:
-        return False
-    chances = _partner_chances(affinity, first, state.columns_of(state.views[first]))
-    second = _pick(chances, rng)
-    columns = np.flatnonzero((state.views == state.views[first]) | (state.views == state.views[second]))
-    return constraints.allow_merge(columns) and _merge(sampler, state, affinity, first, second, redraw, rng)
+) -> None:
+    """Make one attempt. `affinity` must not depend on `state`."""
+    # Noise seldom anchors a move, or it would waste most of them.
+    anchors = np.clip(affinity.max(axis=1).astype(float), *_ANCHOR_WEIGHTS)
+    first = _pick(anchors, rng)
+    partners = affinity[first].astype(float) + _LEAST_AFFINITY
+    is_split = rng.random() < 0.5
+    is_companion = state.views == state.views[first]
+    candidates = anchors * is_companion if is_split else partners * ~is_companion
+    candidates[first] = 0
+    if not candidates.any():
+        return
+    second = _pick(candidates, rng)
+    is_right = state.views == state.views[second]
+    columns = np.flatnonzero(is_companion | is_right)
+    if not (is_split or constraints.allow_merge(columns)):
+        return
+    others = rng.permutation(columns[(columns != first) & (columns != second)])
+    log_allocation = _allocate_columns(affinity, first, second, others, is_right, is_split, rng)
+    left = columns[~is_right[columns]]
+    right = columns[is_right[columns]]
+    # A split picks its second column within the view, and a merge among the columns outside `left`.
+    as_split = anchors[second] / (anchors[columns].sum() - anchors[first])
+    as_merge = partners[second] / np.delete(partners, left).sum()
+    log_odds = _log_column_odds(state, left, right) + math.log(as_merge / as_split) - log_allocation
+    if not is_split:
+        _merge(sampler, state, left, right, -log_odds, redraw, rng)
+    elif constraints.allow_split(right):
+        _split(sampler, state, left, right, log_odds, redraw, rng)
 
 
 def _pick(weights: NDArray, rng: Generator) -> int:
     return int(rng.choice(len(weights), p=weights / weights.sum()))
 
 
-def _anchor_weights(affinity: NDArray) -> NDArray:
-    """How often each column anchors a move. Noise seldom does, or it would waste most of them."""
-    return np.clip(affinity.max(axis=1).astype(float), *_ANCHOR_WEIGHTS)
-
-
-def _partner_chances(affinity: NDArray, first: int, companions: NDArray) -> NDArray:
-    """The chance that a merge pairs `first` with each column outside its view."""
-    chances = affinity[first].astype(float) + _LEAST_AFFINITY
-    chances[companions] = 0
-    return chances / chances.sum()
-
-
+@compiled()
 def _allocate_columns(
-    affinity: NDArray, first: int, second: int, columns: NDArray, views: NDArray | None, rng: Generator
-) -> tuple[NDArray, NDArray, float]:
-    """Deal columns one by one to the side of `first` or `second`, or replay the sides in `views`.
-
-    Gives the two sides and the log probability of dealing them.
-    """
-    others = rng.permutation(columns[(columns != first) & (columns != second)]).tolist()
-    guided = rng.random() > _UNGUIDED_SHARE
-    sides, pulls, log_chance = ([first], [second]), affinity[[first, second]].astype(float), 0.0
-    for column, uniform in zip(others, rng.random(len(others)).tolist(), strict=True):
-        if guided:
-            left, right = ((pull + _LEAST_AFFINITY) ** 2 for pull in pulls[:, column].tolist())
-        else:
-            left, right = map(len, sides)
-        side = int(uniform * (left + right) >= left if views is None else views[column] != views[first])
-        log_chance += math.log((right if side else left) / (left + right))
-        sides[side].append(column)
-        pulls[side] += affinity[column]
-    return np.sort(sides[0]), np.sort(sides[1]), log_chance
-
-
-def _log_column_odds(
-    state: State,
-    affinity: NDArray,
-    first: int,
-    second: int,
-    left: NDArray,
-    right: NDArray,
-    log_allocation: float,
+    affinity: NDArray, first: int, second: int, others: NDArray, is_right: NDArray, draw: bool, rng: Generator
 ) -> float:
-    """The columns' part of a split's ratio: their prior, and the chances of proposing it and its reverse."""
-    n_columns = len(left) + len(right)
-    prior = (
-        math.log(state.column_alpha)
-        + math.lgamma(len(left))
-        + math.lgamma(len(right))
-        - math.lgamma(n_columns)
-    )
-    weights = _anchor_weights(affinity)
-    as_split = weights[second] / (weights[left].sum() + weights[right].sum() - weights[first])
-    pairing = math.log(_partner_chances(affinity, first, left)[second] / as_split)
-    return prior + pairing - log_allocation
+    """Deal `others` one by one to the side of `first` or `second`, and give the log chance of that.
+
+    The sides are written to `is_right` if they are to be drawn, and are otherwise replayed from it.
+    """
+    is_right[first] = False
+    is_guided = rng.random() > _UNGUIDED_SHARE
+    sizes = np.ones(2)
+    pulls = np.zeros((2, len(affinity)))
+    pulls[0] += affinity[first]
+    pulls[1] += affinity[second]
+    log_chance = 0.0
+    for column in others:
+        weights = (pulls[:, column] + _LEAST_AFFINITY) ** 2 if is_guided else sizes
+        drawn = rng.random() * weights.sum() >= weights[0]
+        if draw:
+            is_right[column] = drawn
+        side = int(is_right[column])
+        log_chance += math.log(weights[side] / weights.sum())
+        sizes[side] += 1
+        for other in range(len(affinity)):
+            pulls[side, other] += affinity[column, other]
+    return log_chance
+
+
+def _log_column_odds(state: State, left: NDArray, right: NDArray) -> float:
+    """The prior odds that the two sides are apart, against their being together."""
+    apart = math.log(state.column_alpha) + math.lgamma(len(left)) + math.lgamma(len(right))
+    return apart - math.lgamma(len(left) + len(right))
 
 
 def _split(
     sampler: Sampler,
     state: State,
-    affinity: NDArray,
-    first: int,
-    second: int,
+    left: NDArray,
+    right: NDArray,
+    log_odds: float,
     redraw: bool,
     rng: Generator,
-    constraints: Constraints,
-) -> bool:
-    view, hypers = state.views[first], state.hypers
-    columns, alpha, kept = state.columns_of(view), state.row_alphas[view], state.clusters[view]
-    left, right, log_allocation = _allocate_columns(affinity, first, second, columns, None, rng)
-    if not constraints.allow_split(right):
-        return False
+) -> None:
+    """`log_odds` is the columns' part of the ratio, to which the rows' is added here."""
+    view = state.views[left[0]]
+    alpha, kept = state.row_alphas[view], state.clusters[view]
     order, new_alpha = rng.permutation(sampler.table.n_rows), sampler.priors.rows.draw(1, rng)
-    new_clusters, log_ratio = sampler.grow(right, hypers, new_alpha[0], order, rng)
+    new_clusters, log_ratio = sampler.grow(right, state.hypers, new_alpha[0], order, rng)
     if redraw:
-        log_ratio -= sampler.shrink(columns, hypers, alpha, kept, order, rng)
-        kept, log_weight = sampler.grow(left, hypers, alpha, order, rng)
+        log_ratio -= sampler.shrink(state, state.columns_of(view), order, rng)
+        kept, log_weight = sampler.grow(left, state.hypers, alpha, order, rng)
         log_ratio += log_weight
     else:
         log_ratio -= sampler.log_likelihood(state, right, view, rng)
-    if not _accept(
-        log_ratio + _log_column_odds(state, affinity, first, second, left, right, log_allocation), rng
-    ):
-        return False
-    state.clusters[view], state.views[right] = kept, len(state.clusters)
-    state.add_views(new_clusters, new_alpha)
-    return True
+    if _accept(log_ratio + log_odds, rng):
+        state.clusters[view], state.views[right] = kept, len(state.clusters)
+        state.add_views(new_clusters, new_alpha)
 
 
 def _merge(
-    sampler: Sampler, state: State, affinity: NDArray, first: int, second: int, redraw: bool, rng: Generator
-) -> bool:
-    view, other, hypers = state.views[first], state.views[second], state.hypers
-    columns = np.flatnonzero((state.views == view) | (state.views == other))
+    sampler: Sampler,
+    state: State,
+    left: NDArray,
+    right: NDArray,
+    log_odds: float,
+    redraw: bool,
+    rng: Generator,
+) -> None:
+    view = state.views[left[0]]
     alpha, kept = state.row_alphas[view], state.clusters[view]
-    left, right, log_allocation = _allocate_columns(affinity, first, second, columns, state.views, rng)
     order = rng.permutation(sampler.table.n_rows)
-    log_ratio = -sampler.shrink(right, hypers, state.row_alphas[other], state.clusters[other], order, rng)
+    log_ratio = -sampler.shrink(state, right, order, rng)
     if redraw:
-        log_ratio -= sampler.shrink(left, hypers, alpha, kept, order, rng)
-        kept, log_weight = sampler.grow(columns, hypers, alpha, order, rng)
+        log_ratio -= sampler.shrink(state, left, order, rng)
+        kept, log_weight = sampler.grow(np.union1d(left, right), state.hypers, alpha, order, rng)
         log_ratio += log_weight
     else:
         log_ratio += sampler.log_likelihood(state, right, view, rng)
-    if not _accept(
-        log_ratio - _log_column_odds(state, affinity, first, second, left, right, log_allocation), rng
-    ):
-        return False
-    state.clusters[view], state.views[right] = kept, view
-    state.drop_empty_views()
-    return True
+    if _accept(log_ratio + log_odds, rng):
+        state.clusters[view], state.views[right] = kept, view
+        state.drop_empty_views()
 
 
 def _accept(log_ratio: float, rng: Generator) -> bool:

@@ -83,21 +83,18 @@ class Column:
             return np.empty(0)
         if self.has_levels:
             return np.repeat(np.array(self.levels, float), 3)
-        return np.append(
-            2 * np.linspace(self.lowest / 2, self.highest / 2, 11), np.zeros(12 * self.many_zeros)
-        )
+        evenly = 2 * np.linspace(self.lowest / 2, self.highest / 2, 11)
+        return np.append(evenly, np.zeros(12 * self.many_zeros))
 
     def missing_share(self, cells: pd.Series) -> float:
         """Words among numbers are missing too."""
-        return float(
-            np.mean(cells.isna() if self.set_aside or self.has_levels else np.isnan(self.numbers(cells)))
-        )
+        is_missing = cells.isna() if self.set_aside or self.has_levels else np.isnan(self.numbers(cells))
+        return float(is_missing.mean())
 
     def standardise(self, numbers: NDArray) -> NDArray:
         shifted = numbers - self.origin
-        return (
-            (shifted if self.knee is None else np.arcsinh(shifted / self.knee)) - self.centre
-        ) / self.spread
+        transformed = shifted if self.knee is None else np.arcsinh(shifted / self.knee)
+        return (transformed - self.centre) / self.spread
 
     def log_slope(self, values: NDArray) -> NDArray:
         """What turns a log density at modelled values into one in the column's own units."""
@@ -124,19 +121,17 @@ class Column:
 
     def level_numbers(self, cells: pd.Series) -> NDArray:
         codes, seen = pd.factorize(cells.array)
+        values = seen.tolist()
         exact = {level: number for number, level in enumerate(self.levels)}
-        loose = {_spelling(level): number for level, number in exact.items()}
-        if not exact.keys() >= set(seen.tolist()):
+        numbers: list[float | None] = list(map(exact.get, values))
+        if None in numbers:
             # A file with only some of the levels may give "3 days" or "3k" as a number.
             texts = [level for level in self.levels if isinstance(level, str) and not level.isdecimal()]
             amounts = read_amounts(str(self.name), texts)
-            loose = {number_text(x.size): exact[text] for text, x in amounts.items() if x} | loose
-        numbers = [exact.get(value, loose.get(_spelling(value), np.nan)) for value in seen.tolist()]
+            loose = {number_text(x.size): exact[text] for text, x in amounts.items() if x}
+            loose |= {_spelling(level): number for level, number in exact.items()}
+            numbers = [exact.get(value, loose.get(_spelling(value), np.nan)) for value in values]
         return np.array([*numbers, np.nan], dtype=float)[codes]
-
-    def decode(self, values: NDArray) -> pd.Series:
-        """Cells as the user would write them: levels, dates, or numbers rounded as the column's own are."""
-        return self.as_cells(self.rounded(values))
 
     def rounded(self, values: NDArray, towards: NDArray | None = None) -> NDArray:
         """Modelled values in the column's own units, or as levels' numbers.
@@ -196,9 +191,8 @@ class Column:
         low, high = self.standardise(np.array([self.lowest, self.highest]))
         transformed = np.clip(values, low - (high - low), high + (high - low)) * self.spread + self.centre
         with np.errstate(over="ignore"):
-            numbers = np.nan_to_num(
-                (transformed if self.knee is None else np.sinh(transformed) * self.knee) + self.origin
-            )
+            shifted = transformed if self.knee is None else np.sinh(transformed) * self.knee
+            numbers = np.nan_to_num(shifted + self.origin)
         if self.many_zeros:
             numbers[np.abs(values - self.standardise(np.zeros(1))) < 3 * np.sqrt(self.floor)] = 0
         return np.maximum(numbers, 0) if self.lowest >= 0 and self.type != "date" else numbers
@@ -223,9 +217,8 @@ def to_numbers(cells: pd.Series) -> NDArray:
         cells = cells / _DAY
     elif cells.dtype.kind not in "biuf":
         codes, seen = pd.factorize(cells)
-        plain = pd.to_numeric(
-            pd.Series([BOUND.sub("", str(value)) for value in seen], dtype=object), errors="coerce"
-        )
+        texts = pd.Series([BOUND.sub("", str(value)) for value in seen], dtype=object)
+        plain = pd.to_numeric(texts, errors="coerce")
         cells = pd.Series(np.append(plain.to_numpy(float), np.nan)[codes])
     numbers = cells.to_numpy(float, na_value=np.nan)
     return np.where(np.isfinite(numbers), numbers, np.nan)

@@ -13,6 +13,7 @@ from ...tables.bands import MOST_BANDS
 from ...tables.names import is_named_id
 from ...tables.numbers import CODE, MANY_LEVELS, are_whole
 from ...tables.placeholders import is_way_out
+from ...validation import counted
 from .column import BOUND, KINDS, LARGEST_COUNT, Column, is_no_count, to_days, to_numbers
 from .grades import in_graded_order
 from .ids import REPEATED_IDS, why_ids
@@ -43,9 +44,8 @@ def describe_column(name: str | int, cells: pd.Series, declared: Any = None) -> 
         return _ordinal(name, _levels_in_order(name, present)), []
     if declared is None and (grades := _grades(present)):
         return _ordinal(name, grades), []
-    if declared in ("binary", "categorical") or (
-        declared is None and (is_categorical or cells.dtype.kind == "b")
-    ):
+    has_levels = is_categorical or cells.dtype.kind == "b"
+    if declared in ("binary", "categorical") or (declared is None and has_levels):
         levels = cells.cat.categories if is_categorical else present.drop_duplicates().sort_values()
         if declared == "binary" and len(levels) > 2:
             raise InputError(
@@ -138,9 +138,8 @@ def _with_levels(name: str | int, values: Iterable[Any], note: str = "") -> Colu
         )
     if len(levels) < 2:
         return Column(name, "constant", set_aside="it has one value", levels=levels)
-    return Column(
-        name, "binary" if len(levels) == 2 else "categorical", levels=levels, notes=[note] if note else []
-    )
+    kind = "binary" if len(levels) == 2 else "categorical"
+    return Column(name, kind, levels=levels, notes=[note] if note else [])
 
 
 def _as_id_or_text(name: str | int, present: pd.Series) -> Column | None:
@@ -150,13 +149,11 @@ def _as_id_or_text(name: str | int, present: pd.Series) -> Column | None:
     if len(seen) >= 5 and share > 0.5 and seen.str.count(r"\s+").median() >= 5:
         return Column(name, "text", set_aside="free text")
     if len(seen) >= 5 and share > _NEARLY_ALL:
-        return Column(
-            name, "id", set_aside=f"{'a' if share == 1 else 'nearly a'} different value in each row"
-        )
+        reason = "a different value in each row"
+        return Column(name, "id", set_aside=reason if share == 1 else f"nearly {reason}")
     if len(seen) > MAX_LEVELS:
-        return Column(
-            name, "text", set_aside=f"{len(seen):,} different values; the limit is {MAX_LEVELS:,} levels"
-        )
+        reason = f"{len(seen):,} different values; the limit is {MAX_LEVELS:,} levels"
+        return Column(name, "text", set_aside=reason)
     return None
 
 
@@ -196,9 +193,8 @@ def _numbers(name: str | int, numbers: NDArray, declared: str | None, may_be_lev
         return _with_levels(name, distinct.astype(np.int64) if is_whole else distinct)
     column = _continuous(name, numbers)
     # The share of cells that are the only one of their value estimates the chance of a new one (Good, 1953).
-    if len(distinct) <= min(_MOST_USUAL_VALUES, len(numbers) / 10) and (counts == 1).sum() <= 0.01 * len(
-        numbers
-    ):
+    is_closed = (counts == 1).sum() <= 0.01 * len(numbers)
+    if is_closed and len(distinct) <= min(_MOST_USUAL_VALUES, len(numbers) / 10):
         column.usual_values = distinct.tolist()
     return column
 
@@ -219,10 +215,8 @@ def _continuous(name: str | int, numbers: NDArray, may_transform: bool = True) -
         _choose_transform(column, numbers)
     transformed = column.standardise(numbers)
     size = np.abs(transformed).max()  # Dividing by it first keeps squares from overflowing or vanishing.
-    column.centre, column.spread = (
-        float((transformed / size).mean() * size),
-        float((transformed / size).std() * size),
-    )
+    column.centre = float((transformed / size).mean() * size)
+    column.spread = float((transformed / size).std() * size)
     step = np.median(np.diff(column.standardise(distinct)))
     column.floor = float(np.clip(step**2 / 12, 1e-6, 0.1))
     some = distinct[:: len(distinct) // 1000 + 1]
@@ -270,4 +264,4 @@ def _stray_warnings(present: pd.Series, is_number: NDArray) -> list[str]:
 def _examples(cells: pd.Series) -> str:
     seen = cells.drop_duplicates().tolist()
     shown = ", ".join(map(repr, seen[:4])) + ", ..." * (len(seen) > 4)
-    return f"{shown} ({len(cells):,} cell{'s' * (len(cells) > 1)}) is"
+    return f"{shown} ({counted(len(cells), 'cell')}) is"

@@ -44,9 +44,8 @@ def declared_types(column_types: Any, names: pd.Index) -> dict[Any, Any]:
                 f"column_types (--type) gives {name!r} the type {kind!r}. "
                 f"Choose one of {', '.join(TYPES)}, or list the column's levels."
             )
-        declared[find_name(name, names, "column_types (--type)")] = (
-            kind if isinstance(kind, str) else listed(kind)
-        )
+        find_name(name, names, "column_types (--type)")
+        declared[name] = kind if isinstance(kind, str) else listed(kind)
     return declared
 
 
@@ -68,11 +67,8 @@ def none_for_blanks(name: Any, cells: pd.Series, declared: Any) -> tuple[pd.Seri
     if cells.dtype.kind == "b":
         return cells.fillna(False), declared
     if isinstance(declared, str | None):
-        is_number = cells.dtype.kind in "iufm" or describe_column(name, cells, declared)[0].type in (
-            "continuous",
-            "count",
-        )
-        return with_none(cells, is_number), declared
+        kind = "continuous" if cells.dtype.kind in "iufm" else describe_column(name, cells, declared)[0].type
+        return with_none(cells, kind in ("continuous", "count")), declared
     levels = declared["ordinal"] if isinstance(declared, Mapping) else declared
     is_number = all(isinstance(level, int | float) for level in levels)
     levels = list(dict.fromkeys([0 if is_number else NONE, *levels]))

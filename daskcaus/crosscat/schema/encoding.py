@@ -127,39 +127,19 @@ class Schema:
         parsed = ("continuous", "count", "date", "ordinal")
         frame = schema._typed(frame, [name for name, kind in declared.items() if kind not in parsed])
         for name in dict.fromkeys(listed(blank_means_none)):
-            schema.blank_means_none.append(
-                find_name(name, frame.columns, "blank_means_none (--blank-means-none)")
-            )
+            find_name(name, frame.columns, "blank_means_none (--blank-means-none)")
+            schema.blank_means_none.append(name)
             frame[name], declared[name] = none_for_blanks(name, frame[name], declared.get(name))
-        doubts: list[str] = []
         said: dict[Any, list[str]] = {}
         for name, cells in frame.items():
-            if name not in settled and declared.get(name) in (None, "binary", *parsed):
+            is_searched = name not in settled and declared.get(name) in (None, "binary", *parsed)
+            if is_searched and cells.nunique() > 2:  # A code stands apart from two other values or more.
                 cells, said[name] = schema._without_codes(cells)
                 if said[name]:
                     frame[name] = cells
-        for name, cells in frame.items():
-            inapplicable = schema.inapplicable(frame, name)
-            column, more = describe_column(name, cells, declared.get(name))
-            notes = said.get(name, [])
-            if column.type in ("continuous", "count") and cells.dtype.kind == "O":
-                frame[name] = cells = _with_signs(cells)
-                column, more = describe_column(name, cells, declared.get(name))
-                if cells.astype(str).str.match(BOUND.pattern).any():
-                    column.notes.append(_HAS_BOUNDS)
-            elif declared.get(name) in (None, "ordinal") or isinstance(declared[name], Mapping):
-                cells, ways_out = without_ways_out(column, cells)
-                if ways_out:
-                    frame[name] = cells
-                    notes += ways_out
-            is_one_word = column.type == "constant" and column.levels and inapplicable.any()
-            if is_one_word or (column.has_levels and schema.has_rule(name)):
-                column, more = describe_column(name, cells, [*column.levels, NOT_APPLICABLE])
-            elif column.has_levels and not isinstance(declared.get(name), str | None):
-                check_declared_levels(column, cells)
-            column.notes += notes
-            schema.columns.append(column)
-            doubts += more + [f"Column {name!r}: {note}." for note in notes]
+        doubts = []
+        for name in frame.columns:
+            doubts += schema._add_column(frame, name, declared.get(name), said.get(name, []))
         inferred = [
             each for each in schema.columns if not (declared.get(each.name) or schema.has_rule(each.name))
         ]
@@ -181,6 +161,29 @@ class Schema:
             warn(f"There are {len(doubts) - _MOST_WARNINGS} more such doubts, in the notes of columns_.")
         return schema, frame
 
+    def _add_column(self, frame: pd.DataFrame, name: Any, declared: Any, notes: list[str]) -> list[str]:
+        """Describe a column, and respell its cells in `frame` to suit. Gives what to warn of."""
+        cells, inapplicable = frame[name], self.inapplicable(frame, name)
+        column, doubts = describe_column(name, cells, declared)
+        if column.type in ("continuous", "count") and cells.dtype.kind == "O":
+            frame[name] = cells = _with_signs(cells)
+            column, doubts = describe_column(name, cells, declared)
+            if cells.astype(str).str.match(BOUND.pattern).any():
+                column.notes.append(_HAS_BOUNDS)
+        elif declared in (None, "ordinal") or isinstance(declared, Mapping):
+            cells, ways_out = without_ways_out(column, cells)
+            if ways_out:
+                frame[name] = cells
+                notes += ways_out
+        is_one_word = column.type == "constant" and column.levels and inapplicable.any()
+        if is_one_word or (column.has_levels and self.has_rule(name)):
+            column, doubts = describe_column(name, cells, [*column.levels, NOT_APPLICABLE])
+        elif column.has_levels and not isinstance(declared, str | None):
+            check_declared_levels(column, cells)
+        column.notes += notes
+        self.columns.append(column)
+        return doubts + [f"Column {name!r}: {note}." for note in notes]
+
     @cached_property
     def modelled(self) -> list[Column]:
         return [column for column in self.columns if not column.set_aside]
@@ -188,6 +191,11 @@ class Schema:
     @cached_property
     def names(self) -> pd.Index:
         return pd.Index([column.name for column in self.modelled])
+
+    @property
+    def given_names(self) -> list[Any]:
+        """Those of the user's own columns, modelled or not."""
+        return [column.name for column in self.columns if column.blank_of is None]
 
     @cached_property
     def id_column(self) -> Any:
@@ -220,10 +228,8 @@ class Schema:
             return nullable(cells).mask(is_code) if is_code.any() else cells
 
         index, frame = frame.index, frame.reset_index(drop=True)
-        frame = pd.DataFrame(
-            {name: blanked(tidy_objects(cells)) for name, cells in frame.items()}, frame.index
-        )
-        frame = infer_types(frame, text_columns=as_text)
+        tidied = {name: blanked(tidy_objects(cells)) for name, cells in frame.items()}
+        frame = infer_types(pd.DataFrame(tidied, frame.index), text_columns=as_text)
         return (frame.apply(blanked) if codes else frame).set_axis(index)
 
     def _without_codes(self, cells: pd.Series, fitted: NDArray | None = None) -> tuple[pd.Series, list[str]]:
@@ -264,10 +270,8 @@ class Schema:
         ):
             table = pd.DataFrame([table])
         frame = table_frame(table)
-        known = [column.name for column in self.columns]
-        n_given = len(known) - len(self.indicators)
-        if not isinstance(table, pd.DataFrame) and list(frame.columns) == list(range(n_given)):
-            frame = frame.set_axis(known[:n_given], axis=1)
+        if not isinstance(table, pd.DataFrame) and list(frame.columns) == list(range(len(self.given_names))):
+            frame = frame.set_axis(self.given_names, axis=1)
         return frame
 
     def new_rows(self, table: Any) -> pd.DataFrame:
@@ -378,11 +382,8 @@ def warn_of_inapplicable(schema: Schema, cells: NDArray) -> None:
     for place, other, value in explained_blanks(schema.modelled, cells, gappy):
         column, name = schema.modelled[place], schema.modelled[other].name
         column.notes.append(f"blank whenever {name!r} is {value!r}")
-        if (
-            value == 0
-            and schema.modelled[other].type != "binary"
-            and column.type in ("categorical", "ordinal")
-        ):
+        follows_zero = value == 0 and schema.modelled[other].type != "binary"
+        if follows_zero and column.type in ("categorical", "ordinal"):
             nones.append(column)
         elif (n_warned := n_warned + 1) <= _MOST_WARNINGS:
             warn(

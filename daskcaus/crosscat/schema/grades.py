@@ -115,10 +115,8 @@ def graded_columns(columns: list[Column], frame: pd.DataFrame) -> list[Column]:
             continue
         counts = cells.value_counts().sort_index()
         values = counts.index.to_numpy(float)
-        if (
-            not _LEAST_GRADES <= len(values) <= min(_MOST_GRADES, counts.sum() / 4)
-            or not np.isfinite(values).all()
-        ):
+        are_few = _LEAST_GRADES <= len(values) <= min(_MOST_GRADES, counts.sum() / 4)
+        if not (are_few and np.isfinite(values).all()):
             continue
         if (values % 1).any() or np.ptp(values) > len(values) or not -_MOST_GRADES < values[0] <= 1:
             continue
