@@ -158,11 +158,19 @@ def squared_distances(points: NDArray, centres: NDArray, product: _Product = fin
     return np.abs(distances, out=distances)
 
 
+def variances_of(table: NDArray) -> NDArray:
+    """Of its columns, in one pass. They are taken about the first row, so a constant's is exactly zero."""
+    totals, squares = np.zeros((2, table.shape[1]))
+    for rows in column_pieces(table.T):
+        deviations = np.subtract(table[rows], table[0], dtype=float)
+        totals += deviations.sum(axis=0)
+        squares += np.einsum("ij,ij->j", deviations, deviations)
+    return np.maximum(squares - totals**2 / len(table), 0) / len(table)
+
+
 def reach_of(points: NDArray) -> float:
     """The mean squared distance between two points, or 1 if they are all the same."""
-    # Pieces of a thousand columns, since narrower ones are several times slower.
-    variances = [points[:, columns].var(axis=0, dtype=np.float64) for columns in pieces(points.shape[1])]
-    return float(2 * np.concatenate([[], *variances]).sum()) or 1.0
+    return float(2 * variances_of(points).sum()) or 1.0
 
 
 def raised_distances(

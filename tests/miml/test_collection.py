@@ -91,7 +91,7 @@ def test_the_gradient_of_a_pass_is_that_of_the_likelihood(small_model, exclusive
 
     fits = [parameters + place / 4 for place in range(4)]
     models = [[embedding.model(fit[:-1], fit[-1], exclusive)] for fit in fits]
-    tuned = TunedModel.of(ClassifierSettings("none", 1, exclusive), models)
+    tuned = TunedModel.of(ClassifierSettings("none", 1, exclusive), embedding, models)
     sums = scoring.noisy_or_gradients(tuned.models, bags, np.repeat(codes[:, None], 4, axis=1))
     for fit, model, own in zip(fits, tuned.models, sums, strict=True):
         np.testing.assert_allclose(embedding.parameters(model), fit, atol=1e-5)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ...stats.kernels import column_pieces, row_by_row
+from ...stats.kernels import column_pieces, row_by_row, variances_of
 
 _MOST_ROWS = 10_000
 _N_KNOTS = 33
@@ -57,29 +57,21 @@ def _standardised(instances: NDArray, centre: NDArray, factor: NDArray, columns:
     return (instances[:: -(-len(instances) // _MOST_ROWS), columns] - centre[columns]) * factor[columns]
 
 
-def _spreads(instances: NDArray) -> NDArray:
-    """Standard deviations over all rows, since a rare kind may be all that varies in a feature."""
-    centre = instances.mean(axis=0, dtype=np.float64)
-    squares = sum(np.square(instances[rows] - centre).sum(axis=0) for rows in column_pieces(instances.T))
-    spreads = np.sqrt(squares / len(instances))
-    spreads[constant_features(instances)] = 0
-    return spreads
-
-
 def constant_features(instances: NDArray) -> NDArray:
-    return np.flatnonzero(instances.min(axis=0) == instances.max(axis=0))
+    return np.flatnonzero(variances_of(instances) == 0)
 
 
 def likely_scaling(instances: NDArray) -> str:
     """A choice that needs no labels: features of like spread, such as pixels, already share a unit."""
-    spreads = _spreads(instances)
+    spreads = np.sqrt(variances_of(instances))
     varying = spreads[spreads > 0]
     return "none" if len(varying) == 0 or varying.max() < 3 * np.median(varying) else "standard"
 
 
 def fit_scaler(instances: NDArray, kind: str) -> Scaler:
     """Fit a scaling of the given kind. Constant features are given no weight."""
-    spreads = _spreads(instances)
+    # Over all rows, since a rare kind may be all that varies in a feature.
+    spreads = np.sqrt(variances_of(instances))
     if kind == "none" and spreads.any():
         spreads = np.where(spreads > 0, np.sqrt(np.mean(spreads[spreads > 0] ** 2)), 0)
     factor = np.divide(1, spreads, out=np.zeros(len(spreads)), where=spreads > 0)

@@ -92,7 +92,7 @@ class BinaryOutcome(ProbabilityOutcome):
     def trainer(
         self, sample: BagSample, prototypes: Prototypes, tuned: TunedModel | None, seed: int
     ) -> Trainer:
-        tuned = tuned and learned_from_all(sample, self.codes, tuned, seed)
+        tuned = tuned and learned_from_all(sample, self.codes, tuned)
         return Trainer(sample, sample.targets.labels, prototypes, tuned, seed)
 
     def poor_columns(self) -> dict[str, pd.Index]:

@@ -18,7 +18,6 @@ from ..ragged import Ragged, add_to_bags
 from ..sample.bags import BagSample
 from .instance_model import (
     LEAST_HAZARD,
-    Embedding,
     FoldBatch,
     InstanceModel,
     bag_losses,
@@ -96,10 +95,11 @@ def _bends(
 
 
 def _stepped(
-    embedding: Embedding, parts: list[list[FoldBatch]], labels: NDArray, tuned: TunedModel, sums: NDArray
+    parts: list[list[FoldBatch]], labels: NDArray, tuned: TunedModel, sums: NDArray
 ) -> list[InstanceModel]:
     """Each training set's next model. The last few take a step, by their `sums` of `noisy_or_gradients`."""
     batches = [batch for part in parts for batch in part]
+    embedding = tuned.embedding
     exclusive = tuned.settings.exclusive
     known = np.isfinite(labels)
     fits = np.stack([embedding.parameters(model) for model in tuned.models[-len(sums) :]])
@@ -121,27 +121,24 @@ def _stepped(
     return tuned.models[: -len(sums)] + [embedding.model(fit[:-1], fit[-1], exclusive) for fit in fits]
 
 
-def learned_from_all(sample: BagSample, codes: NDArray, tuned: TunedModel, seed: int) -> TunedModel:
+def learned_from_all(sample: BagSample, codes: NDArray, tuned: TunedModel) -> TunedModel:
     """`codes` are the labels of every bag. Each fold's model goes on without that fold."""
     if not sample.collection.rounds:
         return tuned
     targets = sample.targets
-    embedded = embedded_sample(sample.bags, targets.folds, tuned.settings.scaling, seed)
+    parts = embedded_sample(sample.bags, targets.folds, tuned.embedding)
     # The sample is richer in rare labels than the collection is.
     shifts = np.log(
         np.log1p(-targets.prevalence) / np.log1p(-prevalence_of(targets.labels)), dtype=np.float32
     )
-    tuned = TunedModel.of(tuned.settings, [[replace(own, bias=own.bias + shifts)] for own in tuned.models])
+    tuned = replace(tuned, biases=tuned.biases + shifts)
     groups = label_groups(codes.shape[1], tuned.settings, _LABELS_PER_TASK)
     rounds = sample.collection.rounds
     for read in rounds:
         # The folds' models serve only the calibration, so they are spared the last of several rounds.
         models = tuned.models[-1:] if read == rounds[-1] > rounds[0] else tuned.models
         sums = sample.collection.sums(noisy_or_gradients, read, codes, models)
-        jobs = [
-            (*embedded, targets.labels[:, group], tuned.take(group), sums[..., group]) for group in groups
-        ]
-        tuned = TunedModel.of(
-            tuned.settings, list(zip(*fan_out(_stepped, jobs, stage="scoring"), strict=True))
-        )
+        jobs = [(parts, targets.labels[:, group], tuned.take(group), sums[..., group]) for group in groups]
+        by_group = fan_out(_stepped, jobs, stage="scoring")
+        tuned = TunedModel.of(tuned.settings, tuned.embedding, list(zip(*by_group, strict=True)))
     return tuned

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ...cluster import Shared, fan_out, keep, n_slots
+from ...cluster import Shared, fan_out, keep, n_slots, share
 from ...stats.cross_fitting import N_FOLDS, held_out, training_sets
 from ...stats.kernels import evenly_spaced
 from ...stats.prevalence import prevalence_of
@@ -50,32 +50,37 @@ class ClassifierSettings:
 
 @dataclass(frozen=True)
 class TunedModel:
-    """The model of all bags, and for each fold the weights and bias of a model that never saw it."""
+    """The weights and biases of a model for each of the `training_sets`, on the landmarks of one kernel."""
 
     settings: ClassifierSettings
-    model: InstanceModel
-    fold_weights: NDArray
-    fold_biases: NDArray
+    embedding: Embedding
+    weights: NDArray
+    biases: NDArray
 
     @classmethod
-    def of(cls, settings: ClassifierSettings, fits: Sequence[Sequence[InstanceModel]]) -> "TunedModel":
+    def of(
+        cls, settings: ClassifierSettings, embedding: Embedding, fits: Sequence[Sequence[InstanceModel]]
+    ) -> "TunedModel":
         """From a model for each of the `training_sets` and, within that, each of the `label_groups`."""
         weights = np.stack([np.hstack([part.weights for part in fit]) for fit in fits])
         biases = np.stack([np.concatenate([part.bias for part in fit]) for fit in fits])
-        whole = replace(fits[0][0], weights=weights[-1], bias=biases[-1])
-        return cls(settings, whole, weights[:-1], biases[:-1])
+        return cls(settings, embedding, weights, biases)
 
     @property
     def models(self) -> list[InstanceModel]:
-        """Those of the `training_sets`."""
-        return [*map(self.without, range(N_FOLDS)), self.model]
+        return list(map(self.without, range(len(self.weights))))
+
+    @property
+    def model(self) -> InstanceModel:
+        """That of all the bags."""
+        return self.without(N_FOLDS)
 
     def take(self, labels: NDArray) -> "TunedModel":
-        fits = [[replace(own, weights=own.weights[:, labels], bias=own.bias[labels])] for own in self.models]
-        return TunedModel.of(self.settings, fits)
+        return replace(self, weights=self.weights[..., labels], biases=self.biases[:, labels])
 
     def without(self, fold: int) -> InstanceModel:
-        return replace(self.model, weights=self.fold_weights[fold], bias=self.fold_biases[fold])
+        template = replace(self.embedding.template, exclusive=self.settings.exclusive)
+        return replace(template, weights=self.weights[fold], bias=self.biases[fold])
 
     def held_out_hazards(self, instances: NDArray, folds: NDArray) -> NDArray:
         """Each instance's hazards, by the model that never saw its fold."""
@@ -174,12 +179,13 @@ def _fit_model(
 
 
 def embedded_sample(
-    bags: Shared[Ragged], folds: NDArray, scaling: str, seed: int
-) -> tuple[Shared[Embedding], list[Shared[list[FoldBatch]]]]:
-    (embedding,) = keep(_full_embedding, [(bags, scaling, seed)], stage="kernel-features")
+    bags: Shared[Ragged], folds: NDArray, embedding: Embedding
+) -> list[Shared[list[FoldBatch]]]:
+    shared = share(embedding)
     n_parts = min(n_slots(), _MOST_PARTS)
-    cuts = [(bags, folds, embedding, part, n_parts) for part in range(n_parts)]
-    return embedding, keep(embed, cuts, stage="kernel-features")
+    return keep(
+        embed, [(bags, folds, shared, part, n_parts) for part in range(n_parts)], stage="kernel-features"
+    )
 
 
 def label_groups(n_labels: int, settings: ClassifierSettings, most: int) -> list[NDArray]:
@@ -192,7 +198,8 @@ def tune(
 ) -> TunedModel:
     """Fit the best of some settings. Each trial is a task, and so is each fit of the winner."""
     settings = _best_of(candidates, bags, targets, seed, "classifier-settings")
-    embedded = embedded_sample(bags, targets.folds, settings.scaling, seed)
+    (embedding,) = fan_out(_full_embedding, [(bags, settings.scaling, seed)], stage="kernel-features")
+    embedded = share(embedding), embedded_sample(bags, targets.folds, embedding)
     groups = label_groups(targets.labels.shape[1], settings, _LABELS_AT_ONCE)
     jobs = [
         (*embedded, targets.labels[:, group], np.isin(targets.folds, seen), settings)
@@ -200,4 +207,5 @@ def tune(
         for group in groups
     ]
     parts = fan_out(_fit_model, jobs, stage="classifier")
-    return TunedModel.of(settings, [parts[at : at + len(groups)] for at in range(0, len(parts), len(groups))])
+    by_set = [parts[at : at + len(groups)] for at in range(0, len(parts), len(groups))]
+    return TunedModel.of(settings, embedding, by_set)
