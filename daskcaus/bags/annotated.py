@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .blocks import InstanceRows, Runs, offsets_of
+from .blocks import Runs, offsets_of
 from .per_instance import COFACTOR, COORDS, OBS_NAME, columns_frame
 from .view import BagView
 
@@ -20,10 +20,10 @@ def annotated_instances(
     """`findings` has a row per instance. Its names stand, and another column that has one gains a suffix."""
     import anndata
 
-    source, runs = bags.source, Runs.merged(bags.starts, bags.sizes)
+    source = bags.source
+    rows, own = source.take(Runs.merged(bags.starts, bags.sizes))
     owners = np.repeat(np.arange(len(bags)), bags.sizes)
     positions = np.arange(len(owners)) - offsets_of(bags.sizes)[owners]
-    own = source.instance_columns(runs.indices())
     names, coords = own.pop(OBS_NAME, None), own.pop(COORDS, None)
     if names is None:
         names = bags.ids[owners] + ":" + pd.Index(positions).astype(str)
@@ -43,7 +43,6 @@ def annotated_instances(
     if cofactor := source.transform.get("cofactor"):
         columns[COFACTOR] = np.full(len(owners), cofactor)
 
-    rows = InstanceRows(source.instances, runs).as_stored()
     features = source.attributes["feature_names"] or map(str, range(rows.shape[1]))
     return anndata.AnnData(
         np.array(rows, np.promote_types(rows.dtype, np.float32)) if isinstance(rows, np.ndarray) else rows,

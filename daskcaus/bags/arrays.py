@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from daskcaus.storage import FORMAT_VERSIONS, PathLike, StoreReader
 
-from .blocks import MemoryRows, RowArray, SparseRows, offsets_of
+from .blocks import InstanceRows, MemoryRows, RowArray, Runs, SparseRows, offsets_of
+from .matrices import Matrix
+from .per_instance import COLUMN_PARTS
 
 KIND = "bags"
 FORMAT_VERSION = FORMAT_VERSIONS[KIND]
@@ -61,6 +63,11 @@ class BagArrays:
     def transform(self) -> dict[str, Any]:
         """The settings that changed the features' values as they were read, as far as those are known."""
         return self.reading.get("transform", {})
+
+    @property
+    def column_parts(self) -> dict[str, Any]:
+        """What `read_bags` was told of per-instance columns."""
+        return {part: self.reading[part] for part in (*COLUMN_PARTS, "image_folders") if part in self.reading}
 
     @property
     def weights_column(self) -> str | None:
@@ -125,6 +132,10 @@ class BagArrays:
 
     def instance_columns(self, rows: NDArray) -> dict[str, NDArray]:
         return {name: self.instance_column(name, rows) for name in self.attributes["instance_columns"]}
+
+    def take(self, runs: Runs) -> tuple[Matrix, dict[str, NDArray]]:
+        """Some rows, sparse if the collection is, and their per-instance columns."""
+        return InstanceRows(self.instances, runs).as_stored(), self.instance_columns(runs.indices())
 
     def _decode(self, entry: Mapping[str, Any]) -> pd.Series:
         values = self.arrays.read(entry["array"])

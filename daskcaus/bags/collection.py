@@ -204,18 +204,16 @@ class Bags:
         """
         source = self._view.source
         per_bag.check_ids(self.ids, len(self))  # a resample repeats bags; say so before writing them
+        groups = None if source.groups is None else source.groups.iloc[self._view.at].set_axis(self.ids)
         with BagWriter(path, overwrite=overwrite) as writer:
             writer.append(source.instances.read(0, 0))
             for runs in self._view.row_runs(block_rows(self.n_features)):
-                columns = source.instance_columns(runs.indices())
-                writer.append(InstanceRows(source.instances, runs).as_stored(), columns)
+                writer.append(*source.take(runs))
             written = writer.finish(
                 self._view.sizes,
                 ids=self.ids,
                 labels=self.labels,
-                groups=None
-                if source.groups is None
-                else source.groups.iloc[self._view.at].set_axis(self.ids),
+                groups=groups,
                 metadata=self.metadata,
                 feature_names=self.feature_names,
                 reading=source.reading,

@@ -1,5 +1,6 @@
 """What is done alike to instances in a dense array and in a sparse one."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -42,6 +43,19 @@ def place_of(matrix: Matrix, position: int) -> tuple[int, int]:
     if isinstance(matrix, np.ndarray):
         return divmod(position, matrix.shape[1])
     return int(np.searchsorted(matrix.indptr, position, "right")) - 1, int(matrix.indices[position])
+
+
+def first_beyond(matrix: Matrix, largest: float = sys.float_info.max) -> tuple[int, int] | None:
+    """The row and column of the first NaN, infinity or value of a greater size."""
+    values = held_values(matrix)
+    if values.dtype.kind != "f" or not values.size:
+        return None
+    if values.dtype == np.float16:  # NumPy's arithmetic on halves is slow, and the exponent bits tell.
+        if (values.view(np.uint16) & 0x7FFF).max() < 0x7C00:
+            return None
+    elif float(values.min()) >= -largest and float(values.max()) <= largest:
+        return None
+    return place_of(matrix, int((np.abs(values, dtype=np.float64) <= largest).argmin()))
 
 
 def bytes_of(matrix: Matrix) -> int:

@@ -10,12 +10,14 @@ from scipy import sparse
 
 from daskcaus.errors import InputError
 
-from .matrices import Matrix, as_csr, held_values, place_of
+from .matrices import Matrix, as_csr
 
 INSTANCE_LABEL = "instance_label"
 COORDS = "coords"
 OBS_NAME = "obs_name"  # a cell's name in the AnnData that it came from
 COFACTOR = "asinh_cofactor"  # in obs, so that an AnnData of ours is not transformed a second time
+# The settings of `read_bags` that give per-instance columns a part, which the bags remember.
+COLUMN_PARTS = ("position_columns", "positions_within", "image_column")
 
 
 def unnamed_feature(position: int) -> str:
@@ -50,14 +52,6 @@ def as_features(values: Any, owner: str) -> Matrix:
     if array.dtype.kind != "f":
         return array.astype(np.result_type(array.dtype, np.float32))
     return array.astype(f"<f{min(array.itemsize, 8)}", copy=False)
-
-
-def first_not_finite(rows: Matrix) -> tuple[int, int] | None:
-    """The row and column of the first NaN or infinity."""
-    # NumPy tests half precision one value at a time, which would take longer than writing it.
-    values = held_values(rows)
-    finite = values.view(np.uint16) & 0x7C00 != 0x7C00 if rows.dtype == np.float16 else np.isfinite(values)
-    return None if finite.all() else place_of(rows, int(finite.argmin()))
 
 
 def as_column(values: Any, name: str, n_rows: int, owner: str) -> NDArray:

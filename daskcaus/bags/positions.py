@@ -1,7 +1,8 @@
 """Where each instance lies, and in which of its bag's images."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from daskcaus.validation import quoted
 
 from . import position_names
 from .arrays import BagArrays
-from .blocks import InstanceRows, RowArray, Runs
+from .blocks import InstanceRows, Runs
 from .collection import Bags, view_of
 from .position_names import Axes
 
@@ -26,26 +27,37 @@ _PROBED_ROWS = 20_000
 _COMPARED_ROWS = 200
 
 
-@dataclass(frozen=True)
-class _ArrayColumn:
-    """One value for each instance: an array of the collection, or one column of that."""
+class _ColumnRows:
+    """Some rows of some features and per-instance columns, which a task can carry."""
 
-    array: str
-    index: int | None = None
+    def __init__(self, source: BagArrays, names: Iterable[str], runs: Runs) -> None:
+        every = _columns_of(source)
+        self._columns = {name: every[name] for name in names}
+        self._arrays = {
+            array: InstanceRows(source.instances if array == "instances" else source.arrays.rows(array), runs)
+            for array, _ in self._columns.values()
+        }
+
+    def read(self) -> pd.DataFrame:
+        read = {array: rows.read() for array, rows in self._arrays.items()}
+        frame = {}
+        for name, (array, index) in self._columns.items():
+            values = read[array] if index is None else read[array][:, index]
+            frame[name] = pd.Series(values, dtype=float if values.dtype.kind == "f" else values.dtype)
+        return pd.DataFrame(frame)
 
 
 @dataclass(frozen=True)
 class PositionRows:
     """The positions of some instances, for a task to carry and read."""
 
-    arrays: Mapping[str, InstanceRows]
-    columns: Mapping[str, _ArrayColumn]
+    rows: _ColumnRows
     axes: Axes
     image_columns: Sequence[str]
 
     def read(self) -> tuple[NDArray, NDArray]:
         """Rows by 2 or 3 coordinates, with NaN for a missing one, and a number for each row's image."""
-        frame = _as_frame(self.arrays, self.columns)
+        frame = self.rows.read()
         return _places(frame, self.axes), _numbered(frame, self.image_columns)
 
 
@@ -63,8 +75,8 @@ class Positions:
 
     def rows(self, runs: Runs) -> PositionRows:
         """Those of some rows of the source."""
-        arrays, columns = _chosen(self.source, [*self.columns, *self.image_columns], runs)
-        return PositionRows(arrays, columns, self.axes, self.image_columns)
+        rows = _ColumnRows(self.source, [*self.columns, *self.image_columns], runs)
+        return PositionRows(rows, self.axes, self.image_columns)
 
 
 def has_positions(bags: Bags) -> bool:
@@ -79,7 +91,7 @@ def positions_of(bags: Bags) -> Positions:
     """The columns that `read_bags` was told, or else those that their names and a few bags' values show."""
     source = view_of(bags).source
     columns = _columns_of(source)
-    own = [name for name, column in columns.items() if column.array != "instances"]
+    own = [name for name, (array, _) in columns.items() if array != "instances"]
     if told := source.reading.get("position_columns"):
         candidates = [position_names.named_axes(told, list(columns))]
     else:
@@ -110,36 +122,17 @@ def positions_of(bags: Bags) -> Positions:
     return Positions(source, axes, images)
 
 
-def _columns_of(source: BagArrays) -> dict[str, _ArrayColumn]:
+def _columns_of(source: BagArrays) -> dict[str, tuple[str, int | None]]:
+    """Where each single value of an instance lies: its array and, if that has several, its column."""
     features = source.attributes["feature_names"] or ()
-    columns = {name: _ArrayColumn("instances", index) for index, name in enumerate(features)}
+    columns: dict[str, Any] = {name: ("instances", index) for index, name in enumerate(features)}
     for name, array in source.attributes["instance_columns"].items():
         empty = source.arrays.rows(array).read(0, 0)
         if empty.ndim == 1:
-            columns[name] = _ArrayColumn(array)
+            columns[name] = (array, None)
         else:
-            columns |= {f"{name}[{index}]": _ArrayColumn(array, index) for index in range(empty.shape[1])}
+            columns |= {f"{name}[{index}]": (array, index) for index in range(empty.shape[1])}
     return columns
-
-
-def _chosen(
-    source: BagArrays, names: Iterable[str], runs: Runs
-) -> tuple[dict[str, InstanceRows], dict[str, _ArrayColumn]]:
-    def rows_of(array: str) -> RowArray:
-        return source.instances if array == "instances" else source.arrays.rows(array)
-
-    every = _columns_of(source)
-    columns = {name: every[name] for name in names}
-    return {column.array: InstanceRows(rows_of(column.array), runs) for column in columns.values()}, columns
-
-
-def _as_frame(arrays: Mapping[str, InstanceRows], columns: Mapping[str, _ArrayColumn]) -> pd.DataFrame:
-    read = {array: rows.read() for array, rows in arrays.items()}
-    frame = {}
-    for name, column in columns.items():
-        values = read[column.array] if column.index is None else read[column.array][:, column.index]
-        frame[name] = pd.Series(values, dtype=float if values.dtype.kind == "f" else values.dtype)
-    return pd.DataFrame(frame)
 
 
 def _probe(source: BagArrays, names: list[str]) -> pd.DataFrame:
@@ -150,7 +143,7 @@ def _probe(source: BagArrays, names: list[str]) -> pd.DataFrame:
     bags = _evenly(np.flatnonzero(sizes >= min(2, sizes.max(initial=0))), _PROBED_BAGS)
     parts = [source.offsets[bag] + _evenly(np.arange(int(sizes[bag])), _PROBED_ROWS) for bag in bags]
     rows = np.concatenate([np.zeros(0, np.int64), *parts])
-    frame = _as_frame(*_chosen(source, names, Runs.merged(rows, np.ones_like(rows))))
+    frame = _ColumnRows(source, names, Runs.merged(rows, np.ones_like(rows))).read()
     return frame.set_axis(np.repeat(bags, [len(part) for part in parts]))
 
 

@@ -26,7 +26,7 @@ from daskcaus.storage import (
 from . import per_bag, per_instance
 from .arrays import FORMAT_VERSION, KIND, SPARSE_ARRAYS, BagArrays, MemoryArrays, encode_column
 from .blocks import offsets_of
-from .matrices import Matrix, as_csr, as_dense, held_values, place_of, with_values
+from .matrices import Matrix, as_csr, as_dense, first_beyond, held_values, place_of, with_values
 from .per_instance import COORDS, INSTANCE_LABEL
 
 
@@ -111,7 +111,7 @@ class BagWriter:
             if features.shape[1]:
                 self._like.setdefault("empty", as_dense(features))
             return
-        if (found := per_instance.first_not_finite(features)) is not None:
+        if (found := first_beyond(features)) is not None:
             raise InputError(
                 f"Feature {found[1]} of {place(found[0])} is {features[found]}. Features must be finite: "
                 "fill it in, or leave that instance out."

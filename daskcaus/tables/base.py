@@ -1,9 +1,9 @@
 """What every kind of table offers: its column names, its first rows, and its cells batch by batch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -67,6 +67,9 @@ class TableReader(ABC):
     separator: str | None = None
     row_word = "row"
     categories: Mapping[str, pd.CategoricalDtype] = {}  # of the columns for which the file lists them
+    grades: Mapping[
+        str, Sequence[Any]
+    ] = {}  # the levels of the ordered columns, whose cells come as plain text
 
     @abstractmethod
     def batches(self, numbers: Collection[str] = (), decimal: str = ".") -> Iterator[Batch]:

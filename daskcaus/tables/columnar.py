@@ -26,6 +26,11 @@ class TypedTable(TableReader):
             raise InputError(f"{name} has no rows.")
         self._stored_names = first.column_names
         self.columns = unique_names([tidy(column) for column in first.column_names], name)
+        self.grades = {
+            name: column.chunk(0).dictionary.to_pylist()
+            for name, column in zip(self.columns, first.columns, strict=True)
+            if pa.types.is_dictionary(column.type) and column.type.ordered
+        }
         self.sample = self._batch(first, 1)
         n_rows = BATCH_BYTES * len(first) // max(first.nbytes, 64 * len(first))
         # Columns whose length is a power of two fight for the same cache lines when they become rows.
@@ -61,6 +66,12 @@ def _tidied(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
     if pa.types.is_dictionary(kind := column.type):
         column, kind = column.cast(kind.value_type), kind.value_type
     return tidy_column(column.cast(pa.string())) if is_text(kind) else column
+
+
+def grades_of(dtypes: Any) -> dict[str, list[Any]]:
+    """The levels of the ordered ones among the types of some columns, which are given by name."""
+    ordered = {name: dtype for name, dtype in dtypes.items() if getattr(dtype, "ordered", False)}
+    return {tidy(str(name)): dtype.categories.tolist() for name, dtype in ordered.items()}
 
 
 def natural_order(name: str) -> tuple[list[Any], str]:

@@ -21,9 +21,8 @@ from daskcaus.errors import InputError
 from daskcaus.tables.base import SAMPLE_ROWS, Batch, TableOptions, TableReader
 from daskcaus.tables.cells import is_text, tidy, tidy_column
 from daskcaus.tables.files import open_bytes, open_text
-from daskcaus.tables.layout import COMMENT_MARKS, Row, find_layout, without_empty_rows
+from daskcaus.tables.layout import COMMENT_MARKS, Row, find_layout, without_empty_rows, without_total
 from daskcaus.tables.names import warn
-from daskcaus.tables.totals import without_total
 
 BLOCK_CHARACTERS = 16 << 20
 _SAMPLE_CHARACTERS = 1 << 20

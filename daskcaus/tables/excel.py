@@ -12,10 +12,8 @@ from daskcaus.errors import InputError
 from daskcaus.tables.base import SAMPLE_ROWS, Batch, MemoryTable, TableOptions
 from daskcaus.tables.cells import number_text, tidy
 from daskcaus.tables.files import open_bytes, suffix_of
-from daskcaus.tables.layout import Row, find_layout
+from daskcaus.tables.layout import Row, find_layout, without_total
 from daskcaus.tables.names import match_column, warn
-from daskcaus.tables.opendocument import Range, merged_ranges
-from daskcaus.tables.totals import without_total
 from daskcaus.validation import quoted
 
 # A sheet is loaded as a rectangle, empty cells and all, and each costs some 60 bytes while it is read.
@@ -23,6 +21,8 @@ MAX_SHEET_CELLS = 20_000_000
 _DECLARED = re.compile(rb'dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d+)"')
 _FILLED = re.compile(rb'c r="([A-Z]{1,3})(\d+)"[^>/]*><(?!/)')
 _BLOCK_BYTES = 1 << 20
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+Range = tuple[tuple[int, int], tuple[int, int]]  # the first and the last cell's row and column, from 0
 
 
 class ExcelTable(MemoryTable):
@@ -35,7 +35,7 @@ class ExcelTable(MemoryTable):
                 sheet = workbook.get_sheet_by_name(chosen or self._largest_sheet(workbook))
                 values = sheet.to_python(skip_empty_area=False)
                 is_ods = suffix_of(path) == ".ods" and sheet.merged_cell_ranges is None
-                merged = list(merged_ranges(file, sheet.name)) if is_ods else sheet.merged_cell_ranges or []
+                merged = list(_merged_ranges(file, sheet.name)) if is_ods else sheet.merged_cell_ranges or []
         except (CalamineError, ElementTree.ParseError) as error:
             raise InputError(
                 f"{path} is empty, damaged, protected by a password or no workbook ({error}). Save it again."
@@ -82,6 +82,33 @@ class ExcelTable(MemoryTable):
 
 def _sheet_names(workbook: CalamineWorkbook) -> list[str]:
     return [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+
+
+def _merged_ranges(file: IO[bytes], sheet: str) -> Iterator[Range]:
+    """Those of an OpenDocument sheet. calamine reports them only for Excel's formats."""
+    with zipfile.ZipFile(file) as archive, archive.open("content.xml") as content:
+        row = 0
+        is_wanted = False
+        for event, element in ElementTree.iterparse(content, ("start", "end")):
+            if element.tag == f"{_TABLE}table":
+                is_wanted = element.get(f"{_TABLE}name") == sheet
+            elif element.tag == f"{_TABLE}table-row" and event == "end":
+                if is_wanted:
+                    yield from _starting_in(element, row)
+                    row += _count(element, "rows-repeated")
+                element.clear()
+
+
+def _starting_in(cells: ElementTree.Element, row: int) -> Iterator[Range]:
+    column = 0
+    for cell in cells:
+        if (height := _count(cell, "rows-spanned")) > 1:
+            yield (row, column), (row + height - 1, column + _count(cell, "columns-spanned") - 1)
+        column += _count(cell, "columns-repeated")
+
+
+def _count(element: ElementTree.Element, what: str) -> int:
+    return int(element.get(f"{_TABLE}number-{what}", 1))
 
 
 def _fill_merged(by_line: dict[int, list[str]], merged: list[Range]) -> None:

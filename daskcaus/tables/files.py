@@ -64,6 +64,12 @@ def locate(path: str) -> tuple[fsspec.AbstractFileSystem, str]:
         raise InputError(f"{path} can't be reached: {error}") from error
 
 
+def absolute(path: str) -> str:
+    """A path that means the same on workers, whatever their working folder."""
+    filesystem, location = locate(path)
+    return filesystem.unstrip_protocol(location) if "://" in path else location
+
+
 def entry_type(path: str) -> str | None:
     """What is at a path: "file", "directory", or None for nothing."""
     filesystem, location = locate(path)

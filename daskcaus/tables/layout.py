@@ -1,8 +1,9 @@
-"""Finding the table among the comments, titles and units that people put around it."""
+"""Finding the table among the comments, titles, units and totals that people put around it."""
 
+import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from daskcaus.errors import InputError
 from daskcaus.tables.base import Batch, TableReader
-from daskcaus.tables.cells import tidy_column
+from daskcaus.tables.cells import is_text, tidy_column
 from daskcaus.tables.dates import looks_like_date
 from daskcaus.tables.names import warn
 from daskcaus.tables.numbers import read_number
@@ -21,6 +22,7 @@ from daskcaus.validation import quoted, shorten
 _MAX_TITLE_ROWS = 40
 _MAX_ANNOTATION_ROWS = 4
 COMMENT_MARKS = ("#", "!", "//")
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 _ROW_NUMBERS = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__|__null_dask_index__")
 
 
@@ -298,3 +300,42 @@ def without_empty_rows(batch: Batch) -> Batch:
     if not all(column.null_count for column in batch.cells.columns):
         return batch
     return batch.keep(np.any([column.is_valid().to_numpy() for column in batch.cells.columns], axis=0))
+
+
+def without_total(batches: Iterator[Batch], table: TableReader) -> Iterator[Batch]:
+    """Pass the batches on, less a last row that adds up the others."""
+    last, is_whole = None, True
+    for batch in batches:
+        if len(batch.lines):
+            if last is not None:
+                is_whole = False
+                yield last
+            last = batch
+    if last is None:
+        return
+    if _ends_in_total(last.cells, is_whole):
+        warn(f"{table.place(last.lines[-1])} was skipped as a row of totals.")
+        last = Batch(last.cells[:-1], last.lines[:-1])
+    yield last
+
+
+def _ends_in_total(cells: pa.Table, is_whole: bool) -> bool:
+    words = [column[-1].as_py() for column in cells.columns if is_text(column.type)]
+    is_marked = any(word and _TOTAL.fullmatch(word) for word in words)
+    if not is_whole:
+        return is_marked
+    filled = [column for column in cells.columns if column[-1].is_valid]
+    if is_marked:
+        return any(map(_adds_up, filled))
+    return 1 < len(filled) < cells.num_columns and len(cells) > 4 and all(map(_adds_up, filled))
+
+
+def _adds_up(column: pa.ChunkedArray) -> bool:
+    if read_number(str(column[-1].as_py())) is None:
+        return False
+    numbers = [number for number in map(read_number, map(str, column.drop_null().to_pylist())) if number]
+    for decimal in ".,":
+        *parts, total = [number.value(decimal) or 0.0 for number in numbers]
+        if total and math.isclose(sum(parts), total, rel_tol=1e-3):
+            return True
+    return False

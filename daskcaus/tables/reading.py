@@ -82,8 +82,9 @@ def read_table(
     {'code': ['007', '008'], 'price': [1234.5, 99.9]}
     """
     table = open_table(path, TableOptions(separator, decimal, encoding, header_row, sheet))
-    asked = [text_columns] if isinstance(text_columns, str) else text_columns
-    as_typed = {require_column(name, table.columns, table.name, "text_columns") for name in asked}
+    as_typed = {
+        require_column(name, table.columns, table.name, "text_columns") for name in as_names(text_columns)
+    }
     batch = without_codes(table.read(), as_names(missing_values), as_typed)
     typer = ColumnTyper(table, batch, day_first)
     frame = pd.DataFrame({name: typer.column(name) for name in table.columns if name not in as_typed})

@@ -12,7 +12,7 @@ import pyarrow as pa
 from daskcaus.errors import InputError
 from daskcaus.tables.base import TableOptions
 from daskcaus.tables.cells import number_text, tidy
-from daskcaus.tables.columnar import TypedTable, to_array
+from daskcaus.tables.columnar import TypedTable, grades_of, to_array
 from daskcaus.tables.files import entry_type, open_bytes, suffix_of
 from daskcaus.tables.names import option, warn
 from daskcaus.tables.numbers import are_whole
@@ -41,6 +41,7 @@ class StatisticalTable(TypedTable):
             columns[name] = to_array(self._labelled(cells, labels, about.variable_measure.get(name)))
         self._cells = pa.table(columns)
         super().__init__(path, options)
+        self.grades = grades_of(self.categories)
 
     def _parts(self, n_rows: int) -> Iterator[pa.Table]:
         return (self._cells.slice(start, n_rows) for start in range(0, len(self._cells), n_rows))

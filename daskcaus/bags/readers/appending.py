@@ -16,24 +16,22 @@ from daskcaus.tables.numbers import whole_if_possible
 from daskcaus.validation import quoted
 
 from ..arrays import BagArrays
-from ..blocks import InstanceRows, block_rows
+from ..blocks import block_rows
 from ..cofactor import with_cofactor
 from ..collection import Bags, open_bags, view_of
 from ..matrices import held_values, with_values
-from ..per_instance import INSTANCE_LABEL, as_strings
+from ..per_instance import COLUMN_PARTS, INSTANCE_LABEL, as_strings
 from ..writer import BagWriter
 from .base import Columns, take_columns
 from .labels.joining import chosen_groups
-from .settings import COLUMN_PARTS, NO_FEATURES, NO_GROUPS, ReadSettings
+from .settings import NO_FEATURES, NO_GROUPS, ReadSettings
 
 
 def read_like_store(read: Callable[[ReadSettings], Bags], settings: ReadSettings, store: PathLike) -> Bags:
     """With the store's parts for columns. A few bags may not show, as its own did, which are no features."""
     old = open_bags(store)
     reading = view_of(old).source.reading
-    parts: dict[str, Any] = {
-        part: getattr(settings, part) or tuple(reading.get(part, ())) for part in COLUMN_PARTS
-    }
+    parts: dict[str, Any] = {part: getattr(settings, part) or reading.get(part, ()) for part in COLUMN_PARTS}
     settings = replace(settings, **parts)
     new = read(settings)
     added = set(new.feature_names or ()) - set(old.feature_names or ())
@@ -74,19 +72,15 @@ def appended(store: PathLike, new: Bags) -> Bags:
         ends = np.cumsum(added.sizes)
         start = 0
         for runs in added.row_runs(block_rows(new.n_features)):
-            rows = take_columns(InstanceRows(added.source.instances, runs).as_stored(), order)
+            rows, given = added.source.take(runs)
+            rows = take_columns(rows, order)
             owners = np.searchsorted(ends, start + np.arange(len(runs)), "right")
             start += len(runs)
             columns = {str(name): values.to_numpy()[owners] for name, values in steady.items()}
-            columns |= {name: added.source.instance_column(name, runs.indices()) for name in names}
+            columns |= {name: given[name] for name in names}
             values = held_values(rows).astype(np.promote_types(rows.dtype, dtype), copy=False)
             rows = with_values(rows, with_cofactor(values, *cofactors))
             writer.append(rows, _as_in_store(columns, new, old))
-        parts = {
-            part: added.source.reading[part]
-            for part in (*COLUMN_PARTS, "image_folders")
-            if part in added.source.reading
-        }
         n_dropped = sum(each.reading.get("n_dropped", 0) for each in (stored, added.source))
         written = writer.finish(
             np.concatenate([view_of(old).sizes, added.sizes]),
@@ -95,7 +89,9 @@ def appended(store: PathLike, new: Bags) -> Bags:
             groups=groups,
             metadata=metadata,
             feature_names=old.feature_names,
-            reading=parts | stored.reading | ({"n_dropped": n_dropped} if n_dropped else {}),
+            reading=added.source.column_parts
+            | stored.reading
+            | ({"n_dropped": n_dropped} if n_dropped else {}),
             weights=stored.weights_column,
             kinds=stored.kinds_column,
         )

@@ -23,17 +23,16 @@ from daskcaus.validation import quoted
 
 from ..collection import Bags, view_of
 from ..matrices import bytes_of
+from ..per_instance import COLUMN_PARTS
 from ..writer import BagWriter
 from . import column_names
 from .base import BagReader, Piece
-from .feature_checks import instance_label_features
+from .checks import instance_label_features
 from .filling import Fill, fill_here, fill_on_workers
-from .labels.joining import join_labels
-from .labels.table import BagAnnotations
+from .labels.joining import LabelJoin
 from .regroup import regrouped
-from .set_aside import CONSTANT, NO_MEASUREMENT, REPEATS_LABEL, SetAside
-from .settings import COLUMN_PARTS, NO_GROUPS, NO_IMAGES, ReadSettings, matching
-from .sieve import DroppedCodes, Sieve
+from .settings import NO_GROUPS, NO_IMAGES, ReadSettings, matching
+from .sieve import CONSTANT, NO_MEASUREMENT, REPEATS_LABEL, DroppedCodes, SetAside, Sieve
 from .watch import Code, CodeWatch, StepWatch
 
 # Beyond this, bags that have no store of their own go to a temporary one.
@@ -88,8 +87,7 @@ class _Tally:
 @dataclass
 class Assembly:
     reader: BagReader
-    given: BagAnnotations | None
-    described: BagAnnotations | None
+    labels: LabelJoin
     settings: ReadSettings
     _reasons: dict[int, str] = field(default_factory=dict)  # for the features that are set aside, by position
     _codes: list[Code] = field(default_factory=list)
@@ -147,24 +145,20 @@ class Assembly:
         return bags
 
     def _sieve(self) -> Sieve:
-        is_dropping = self._is_settled and self.settings.missing_codes == "drop"
-        wanted = None
-        if self.given is not None and self.settings.unmatched == "drop":
-            wanted = pa.array(self.given.labels.index, pa.string())
-        watches_steps = not self._is_settled and self.reader.guesses_features(self.settings)
-        watches_codes = not self._is_settled and self.settings.missing_codes != "keep"
-        return Sieve(
+        settings = self.settings
+        sieve = Sieve(
             self.reader.name,
             SetAside(self._reasons, self.reader.feature_names),
-            StepWatch(len(self._names)) if watches_steps else None,
-            CodeWatch(self.settings.missing_values) if watches_codes else None,
-            DroppedCodes(self.settings.missing_values, self._codes, list(self._reasons))
-            if is_dropping
-            else None,
             self._weights,
             (self.reader.transform.get("cofactor"), self._transform.get("cofactor")),
-            wanted,
+            self.labels.wanted,
         )
+        if not self._is_settled:
+            sieve.steps = StepWatch(len(self._names)) if self.reader.guesses_features(settings) else None
+            sieve.codes = CodeWatch(settings.missing_values) if settings.missing_codes != "keep" else None
+        elif settings.missing_codes == "drop":
+            sieve.dropped = DroppedCodes(settings.missing_values, self._codes, list(self._reasons))
+        return sieve
 
     def _write(self, fill: Fill, store: PathLike | None, overwrite: bool) -> Bags:
         reader = self.reader
@@ -178,14 +172,8 @@ class Assembly:
                 raise InputError(f"{reader.name} has no instances. Export it again with its data.")
             if not self._is_settled:
                 self._settle(sieve)
-            constants = aside.per_bag_table(reader.name)
-            joined = join_labels(sizes, reader, constants, self.given, self.described, self.settings)
             written = writer.finish(
-                joined.sizes,
-                ids=joined.sizes.index,
-                labels=joined.labels,
-                groups=joined.groups,
-                metadata=joined.metadata,
+                **self.labels.joined(sizes, aside.per_bag_table(reader.name)),
                 feature_names=aside.feature_names,
                 reading={
                     "id_column": reader.id_column,

@@ -13,10 +13,11 @@ from daskcaus.errors import InputError
 from daskcaus.storage import rows_per_shard
 from daskcaus.tables.base import Batch, MemoryTable, TableReader
 from daskcaus.tables.cells import is_text, tidy_column
-from daskcaus.tables.names import option
+from daskcaus.tables.names import option, require_column
 from daskcaus.validation import quoted
 
-from ..matrices import Matrix, held_values, place_of
+from ..matrices import Matrix, first_beyond
+from .column_names import INSTANCE_LABEL, named
 from .settings import ReadSettings, positions_matching
 
 PIECE_BYTES = 16 << 20
@@ -160,6 +161,12 @@ class BagReader(ABC):
         return np.array(kept, np.intp)
 
 
+def instance_label_column(columns: Sequence[str], settings: ReadSettings, source: str) -> str | None:
+    if settings.instance_labels is not None:
+        return require_column(settings.instance_labels, columns, source, "instance_labels")
+    return next((name for name in columns if named(INSTANCE_LABEL, name)), None)
+
+
 def per_bag_table_of(
     name: str, ids: Sequence[str], columns: Mapping[Any, Any], lines: Sequence[int] | None = None
 ) -> TableReader:
@@ -178,21 +185,14 @@ def take_columns(rows: Matrix, kept: NDArray[np.intp]) -> Matrix:
 
 def require_finite(rows: Matrix, place: Callable[[int, int], str]) -> None:
     """Refuse NaN, infinity and what single precision can't hold. `place` names a row and a column."""
-    values = held_values(rows)
-    if values.dtype.kind != "f" or not values.size:
+    if (found := first_beyond(rows, _LARGEST)) is None:
         return
-    if values.dtype == np.float16:  # NumPy's arithmetic on halves is slow, and the exponent bits tell.
-        if (values.view(np.uint16) & 0x7FFF).max() < 0x7C00:
-            return
-    elif values.min() >= -_LARGEST and values.max() <= _LARGEST:
-        return
-    row, column = place_of(rows, int((np.abs(values, dtype=np.float64) <= _LARGEST).argmin()))
-    value = rows[row, column]
+    value = rows[found]
     problem = (
         "missing or NaN" if np.isnan(value) else "infinite" if np.isinf(value) else f"too large ({value})"
     )
     raise InputError(
-        f"{place(row, column)} is {problem}, but features must be finite numbers. Fill in or remove such "
+        f"{place(*found)} is {problem}, but features must be finite numbers. Fill in or remove such "
         f"values, or leave the column out with {option('drop_columns')}."
     )
 

@@ -15,11 +15,11 @@ import numpy as np
 from daskcaus.cluster import fan_out_iter, require_visible, share
 from daskcaus.errors import ClusterError, DaskcausError
 from daskcaus.storage import MisplacedPart, StoreFiles
+from daskcaus.tables.files import absolute
 
 from ..blocks import offsets_of
 from ..writer import BagWriter, PartWriter, WrittenRows
 from .base import BagReader, Piece, SourcePart, continued
-from .formats.folders.reader import absolute
 from .sieve import Sieve
 
 # Its last argument is told the outline of each piece.

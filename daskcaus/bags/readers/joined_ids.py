@@ -45,6 +45,7 @@ class _JoinedIds(TableReader):
         self.name = table.name
         self.columns = [*table.columns, id_column]
         self.categories = table.categories
+        self.grades = table.grades
         self.options = table.options
         self.separator = table.separator
         self.row_word = table.row_word

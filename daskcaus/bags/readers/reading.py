@@ -1,19 +1,14 @@
 """`read_bags`."""
 
 import logging
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
-import pandas as pd
-
 from daskcaus.errors import InputError
 from daskcaus.storage import PathLike, check_writable
-from daskcaus.tables.base import TableOptions
 from daskcaus.tables.names import option, warn
-from daskcaus.validation import as_names
 
 from ..collection import Bags, open_bags, view_of
 from ..summary import as_block, column_roles
@@ -21,11 +16,7 @@ from .appending import appended, read_like_store
 from .assemble import Assembly
 from .checks import reading_warnings
 from .formats.detect import folders_of, in_source_folder, is_store, open_reader
-from .formats.fcs.reader import FcsFolder
-from .grades import grades_of
-from .labels.joining import require_described, require_matched
-from .labels.linking import read_labels
-from .labels.table import read_metadata
+from .labels.joining import LabelJoin
 from .settings import NO_GROUPS, ReadSettings
 
 
@@ -165,34 +156,9 @@ def read_bags(
     >>> bags.sizes.tolist(), bags.labels["relapse"].tolist()
     ([2, 1], [1, 0])
     """
-    settings = ReadSettings(
-        labels=in_source_folder(labels, source),
-        metadata=in_source_folder(metadata, source),
-        features=features,
-        cofactor=cofactor,
-        compensate=compensate,
-        counts=bool(counts),
-        weights=weights,
-        id_column=_id_name(id_column),
-        label_id_column=_id_name(label_id_column),
-        label_columns=as_names(label_columns),
-        positive=as_names(positive),
-        groups=groups,
-        feature_columns=as_names(feature_columns),
-        drop_columns=as_names(drop_columns),
-        position_columns=_each_name(position_columns),
-        positions_within=_each_name(positions_within),
-        image_column=as_names(image_column),
-        instance_labels=None if instance_labels is None else os.fspath(instance_labels),
-        unmatched=unmatched,
-        instances_in=instances_in,
-        labels_in=labels_in,
-        variable=variable,
-        missing_values=as_names(missing_values),
-        missing_codes=missing_codes,
-        table=TableOptions(separator, decimal, encoding, header_row, sheet),
-        label_table=TableOptions(label_separator, decimal, encoding, label_header_row, label_sheet, "label_"),
-    )
+    labels = in_source_folder(labels, source)
+    metadata = in_source_folder(metadata, source)
+    settings = ReadSettings.of(**locals())
     if append:
         if store is None or overwrite:
             raise InputError(
@@ -209,52 +175,17 @@ def read_bags(
 def _read(
     source: Any, settings: ReadSettings, store: PathLike | None = None, overwrite: bool = False
 ) -> Bags:
-    if (
-        settings.labels is None
-        and settings.metadata is None
-        and store is None
-        and settings == ReadSettings()
-        and is_store(source)
-    ):
+    has_tables = settings.labels is not None or settings.metadata is not None  # A DataFrame has no ==.
+    if not has_tables and store is None and settings == ReadSettings() and is_store(source):
         return open_bags(source)
 
     reader, label_table = open_reader(source, settings)
-    if isinstance(reader, FcsFolder):
-        reader.transform = {**reader.transform, "compensate": bool(settings.compensate)}
     if settings.image_column:
         reader.column_parts = {**reader.column_parts, "image_folders": folders_of(source)}
-    grades = {
-        **grades_of(source),
-        **reader.grades,
-        **grades_of(settings.metadata),
-        **grades_of(settings.labels),
-    }
-    settings = replace(settings, grades=grades)
     if settings.groups is None and reader.is_independent:
         settings = replace(settings, groups=NO_GROUPS)
-    about_bags = None if settings.metadata is None else read_metadata(reader, settings)
-    described = about_bags.annotations if about_bags else None
-    if described is not None:
-        require_described(pd.Index(reader.known_ids), reader.name, described, settings.unmatched)
-    given = None if label_table is None else read_labels(label_table, reader, about_bags, settings)
-    if given is not None and settings.unmatched == "error" and reader.knows_all_ids:
-        # Before reading what may be terabytes.
-        require_matched(pd.Index(reader.known_ids), reader.name, given)
-    if given is not None and settings.unmatched == "drop":
-        reader.skip_all_but(given.labels.index)
-    bags = Assembly(reader, given, described, settings).build(store, overwrite)
+    bags = Assembly(reader, LabelJoin(reader, label_table, settings), settings).build(store, overwrite)
     logging.getLogger("daskcaus").info("%s", as_block(reader.name, column_roles(view_of(bags))))
     for message in reading_warnings(bags):
         warn(message)
     return bags
-
-
-def _each_name(columns: Any) -> Sequence[str]:
-    return tuple(name.strip() for names in as_names(columns) for name in names.split(","))
-
-
-def _id_name(columns: Any) -> Any:
-    """Several columns are one name, with commas, as on the command line."""
-    if isinstance(columns, list | tuple) and all(isinstance(column, str) for column in columns):
-        return ",".join(columns)
-    return columns

@@ -1,7 +1,8 @@
 """The settings of `read_bags`, as the readers receive them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 from fnmatch import fnmatchcase
 from numbers import Real
 from typing import Any
@@ -9,11 +10,12 @@ from typing import Any
 from daskcaus.errors import InputError
 from daskcaus.tables.base import TableOptions
 from daskcaus.tables.names import fold_name, match_column, option, require_column
-from daskcaus.validation import quoted
+from daskcaus.validation import as_names, quoted
+
+from ..per_instance import COLUMN_PARTS
 
 NO_FEATURES = NO_GROUPS = NO_IMAGES = "none"
-# The settings that give per-instance columns a part, which the bags remember.
-COLUMN_PARTS = ("position_columns", "positions_within", "image_column")
+_LISTS = ("label_columns", "positive", "feature_columns", "drop_columns", "image_column", "missing_values")
 _CHOICES = {
     "unmatched": ("error", "drop", "keep"),
     "missing_codes": ("error", "drop", "keep"),
@@ -48,9 +50,26 @@ class ReadSettings:
     variable: str | None = None
     missing_values: Sequence[str] = ()
     missing_codes: str = "error"
-    grades: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # ordered columns, with their levels
     table: TableOptions = field(default_factory=TableOptions)
     label_table: TableOptions = field(default_factory=lambda: TableOptions(prefix="label_"))
+
+    @classmethod
+    def of(cls, **given: Any) -> "ReadSettings":
+        """From the arguments of `read_bags`, in any of the forms that it takes."""
+        given |= {name: as_names(given[name]) for name in _LISTS}
+        for name in "position_columns", "positions_within":
+            given[name] = tuple(part.strip() for names in as_names(given[name]) for part in names.split(","))
+        for name in "id_column", "label_id_column":
+            # Several columns are one name, with commas, as on the command line.
+            if isinstance(given[name], list | tuple) and all(isinstance(part, str) for part in given[name]):
+                given[name] = ",".join(given[name])
+        if given["instance_labels"] is not None:
+            given["instance_labels"] = os.fspath(given["instance_labels"])
+        shared = {name: given[name] for name in ("decimal", "encoding")}
+        for prefix in "", "label_":
+            own = {name: given[prefix + name] for name in ("separator", "header_row", "sheet")}
+            given[f"{prefix}table"] = TableOptions(**shared, **own, prefix=prefix)
+        return cls(**{each.name: given[each.name] for each in fields(cls)})
 
     @property
     def kept_columns(self) -> list[str]:
@@ -62,16 +81,12 @@ class ReadSettings:
             if (value := getattr(self, name)) not in choices:
                 allowed = quoted(filter(None, choices))
                 raise InputError(f"{option(name)} must be one of {allowed}, not {value!r}.")
-        for name in ("id_column", "label_id_column", "groups"):
+        for name in ("id_column", "label_id_column", "groups", "weights"):
             if not isinstance(value := getattr(self, name), str | None):
                 off = f", or {NO_GROUPS!r} for independent bags" * (name == "groups")
                 raise InputError(
                     f"{option(name)} must be a column's name{off}, not a {type(value).__name__}."
                 )
-        if not isinstance(self.weights, str | None):
-            raise InputError(
-                f"{option('weights')} must be a column's name, not a {type(self.weights).__name__}."
-            )
         if len(self.image_column) > 1:
             raise InputError(f"{option('image_column')} names one column, not {quoted(self.image_column)}.")
         if self.counts and (self.weights or self.cofactor or self.features):

@@ -10,17 +10,71 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from daskcaus.errors import InputError
+from daskcaus.tables.base import TableReader
 from daskcaus.tables.names import option
+from daskcaus.tables.numbers import whole_if_possible
 from daskcaus.tables.placeholders import as_numbers
 from daskcaus.validation import quoted
 
 from ..cofactor import with_cofactor
 from ..counts import whole_counts
 from ..matrices import Matrix, as_dense, held_values, with_values
+from ..per_instance import unnamed_feature
 from ..writer import BagWriter
-from .base import Piece
-from .set_aside import SetAside
+from .base import Piece, per_bag_table_of, take_columns
 from .watch import Code, CodeWatch, StepWatch
+
+# Why a column of numbers is no feature.
+NO_MEASUREMENT = "positions, times or serial numbers"
+BESIDE_VECTORS = "beside a column of vectors"
+NUMBERED = "numbers of clusters or types"
+CONSTANT = "constant within each bag"
+REPEATS_LABEL = "a label repeated"
+
+
+class SetAside:
+    """One reading's way with such features. Constants go to their bags, and the rest stay with each instance.
+
+    `reasons` has a reason for each of their positions.
+    """
+
+    def __init__(self, reasons: dict[int, str], names: Sequence[str] | None) -> None:
+        self._reasons = dict(sorted(reasons.items()))
+        self._names = {at: names[at] if names else unnamed_feature(at) for at in reasons}
+        self._constants = [at for at, reason in self._reasons.items() if reason == CONSTANT]
+        self._parts: list[pd.DataFrame] = []
+        self.feature_names = names and [name for at, name in enumerate(names) if at not in reasons]
+
+    @property
+    def by_name(self) -> dict[str, str]:
+        return {self._names[at]: reason for at, reason in self._reasons.items()}
+
+    def taken_from(self, piece: Piece) -> Piece:
+        if not self._reasons or not piece.rows.shape[1]:
+            return piece
+        if self._constants:
+            filled = piece.sizes > 0
+            firsts = (np.cumsum(piece.sizes) - piece.sizes)[filled]
+            values = piece.rows[firsts][:, self._constants].astype(float)
+            self._parts.append(pd.DataFrame(values, piece.ids.filter(filled).to_pandas(), self._constants))
+        columns = {
+            self._names[at]: whole_if_possible(as_dense(piece.rows[:, [at]])[:, 0].astype(float))
+            for at, reason in self._reasons.items()
+            if reason != CONSTANT
+        }
+        kept = np.delete(np.arange(piece.rows.shape[1]), list(self._reasons))
+        return piece._replace(rows=take_columns(piece.rows, kept), columns=piece.columns | columns)
+
+    def absorb(self, later: "SetAside") -> None:
+        self._parts += later._parts
+
+    def per_bag_table(self, source: str) -> TableReader | None:
+        if not self._parts:
+            return None
+        values = pd.concat(self._parts)
+        values = values[~values.index.duplicated()]
+        columns = {self._names[at]: whole_if_possible(values[at].to_numpy()) for at in self._constants}
+        return per_bag_table_of(source, values.index.tolist(), columns)
 
 
 @dataclass(frozen=True)
@@ -45,12 +99,12 @@ class Sieve:
 
     source: str
     aside: SetAside
-    steps: StepWatch | None
-    codes: CodeWatch | None
-    dropped: DroppedCodes | None
     weights: str | None
     cofactors: tuple[float | None, float | None]  # the pieces' own, and the one that is wanted
     wanted: pa.Array | None  # the ids of the bags to keep, unless all are
+    steps: StepWatch | None = None
+    codes: CodeWatch | None = None
+    dropped: DroppedCodes | None = None
     has_words: bool = False
     n_dropped: int = 0
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import PurePath
 
 from daskcaus.bags.readers.settings import ReadSettings
@@ -11,9 +10,8 @@ from daskcaus.tables.files import entry_type, open_text
 from daskcaus.tables.layout import Row, unique_names
 from daskcaus.validation import shorten
 
+from .long_table.declared import TextRows, open_declared
 from .long_table.reader import LongTable
-from .long_table.roles import declared_roles
-from .long_table.text_rows import TextRows
 
 _COMMENT = re.compile(r"(//|\|).*")
 _CLASS = "class"
@@ -38,8 +36,7 @@ def open_c45(path: str, settings: ReadSettings) -> LongTable:
         for position, (name, (_, kind)) in enumerate(zip(columns, kinds, strict=False))
         if kind.startswith("continuous") or (position > 1 and re.fullmatch(r"[-+\d.,\s]+", kind))
     ]
-    settings = replace(settings, id_column=settings.id_column or columns[0])
-    return LongTable(table, settings, roles=declared_roles(table, settings, numeric, [columns[-1]]))
+    return open_declared(table, settings, numeric, [columns[-1]])
 
 
 def _lines(path: str, encoding: str | None) -> Iterator[tuple[int, str]]:

@@ -11,7 +11,7 @@ from daskcaus.bags.readers.settings import NO_FEATURES, ReadSettings
 from daskcaus.errors import InputError
 from daskcaus.storage import stored_kind
 from daskcaus.tables.base import TableReader
-from daskcaus.tables.files import entry_type, files_below, is_compressed, suffix_of, unpacked
+from daskcaus.tables.files import absolute, entry_type, files_below, is_compressed, suffix_of, unpacked
 from daskcaus.tables.names import option
 from daskcaus.tables.parquet import parquet_parts
 from daskcaus.tables.reading import open_table
@@ -23,7 +23,7 @@ from .c45 import is_c45, open_c45
 from .count_table import CountTable
 from .fcs.files import FCS_FILES
 from .fcs.reader import FcsFolder
-from .folders.reader import BAG_FILES, PICKLES, BagFiles, absolute, files_in, label_folder_table
+from .folders.reader import BAG_FILES, PICKLES, BagFiles, files_in, label_folder_table
 from .folders.tables import TABLE_FILES, find_tables, open_tables, parquet_bags
 from .long_table.reader import LongTable
 from .matlab.reader import MatlabBags

@@ -17,7 +17,7 @@ from daskcaus.tables.names import match_column, option, warn
 from daskcaus.validation import quoted
 
 from .ids import count_matches
-from .table import BagAnnotations, BagMetadata, read_given_labels
+from .table import BagAnnotations, BagRows, read_given_labels
 
 
 class SharedColumn(NamedTuple):
@@ -29,7 +29,7 @@ class SharedColumn(NamedTuple):
 
 
 def read_labels(
-    table: TableReader, reader: BagReader, metadata: BagMetadata | None, settings: ReadSettings
+    table: TableReader, reader: BagReader, metadata: BagRows | None, settings: ReadSettings
 ) -> BagAnnotations:
     """The labels by bag id, whether the table has a row per bag or one for several."""
     batch = table.read()
@@ -46,10 +46,10 @@ def read_labels(
 
 
 def _find_link(
-    table: TableReader, batch: Batch, reader: BagReader, metadata: BagMetadata | None, settings: ReadSettings
+    table: TableReader, batch: Batch, reader: BagReader, metadata: BagRows | None, settings: ReadSettings
 ) -> SharedColumn | None:
     """The shared column that gives most bags a row, unless a column of their own ids does as well."""
-    bag_columns = [*(metadata.table.columns if metadata else ()), *reader.bag_columns]
+    bag_columns = [*(metadata.batch.cells.column_names if metadata else ()), *reader.bag_columns]
     id_names = {reader.id_column, settings.id_column, metadata and metadata.id_column}
     own_ids = {match_column(name, table.columns) for name in id_names if name}
     if settings.label_id_column is not None:
@@ -62,9 +62,8 @@ def _find_link(
     if not (shared := [key for key in keys if key and key not in own_ids and match_column(key, bag_columns)]):
         return None
     reader.survey()
-    own = reader.per_bag_table()
     sides = [(metadata.table.name, metadata.ids, metadata.batch)] if metadata else []
-    if own is not None:
+    if (own := reader.per_bag_table()) is not None:
         cells = own.read()
         sides.append((reader.name, as_text(cells.cells[0]).to_pandas(), cells))
     links = []

@@ -1,7 +1,7 @@
 """Reading a table with a row per bag into labels and metadata."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -11,13 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskcaus.bags.per_instance import as_strings
-from daskcaus.bags.readers import column_names
 from daskcaus.bags.readers.base import BagReader
-from daskcaus.bags.readers.grades import grades_of
+from daskcaus.bags.readers.column_names import GRADE, STATUS, is_id, is_patient, named
 from daskcaus.bags.readers.joined_ids import with_joined_ids
 from daskcaus.bags.readers.settings import ReadSettings, matching, select
 from daskcaus.errors import InputError
-from daskcaus.tables.base import Batch, MemoryTable, TableOptions, TableReader
+from daskcaus.tables.base import Batch, TableOptions, TableReader
 from daskcaus.tables.cells import as_text, tidy
 from daskcaus.tables.layout import is_unnamed
 from daskcaus.tables.names import match_column, option, warn
@@ -42,18 +41,102 @@ class BagAnnotations:
     groups: str | None = None  # the bags' column through which several of them share a row of labels
 
 
-@dataclass
-class BagMetadata:
-    """The table that `metadata=` names, as cells and as metadata."""
+class BagRows:
+    """The cells of a table about bags, with blanks for the user's codes, and its columns beside the ids."""
 
-    table: TableReader
-    batch: Batch
-    id_column: str
-    annotations: BagAnnotations
+    def __init__(self, table: TableReader, batch: Batch, id_column: str, settings: ReadSettings) -> None:
+        self.table = table
+        self.batch = without_codes(batch, settings.missing_values, [id_column])
+        self.id_column = id_column
+        self.ids = pd.Index(as_text(batch.cells[id_column]).to_pandas())
+        self._settings = settings
+        names = batch.cells.column_names
+        gone = {id_column}.union(*(matching(pattern, names) for pattern in settings.drop_columns))
+        self.columns = {
+            name: LabelColumn(name, self.batch.cells[name], partial(self._place, name), settings.positive)
+            for name in names
+            if name not in gone and not is_unnamed(name)
+        }
 
-    @property
-    def ids(self) -> pd.Series:
-        return self.batch.cells[self.id_column].to_pandas()
+    @classmethod
+    def of_source(cls, table: TableReader, settings: ReadSettings) -> "BagRows":
+        """For what a reader says about its own bags, which starts with their ids."""
+        return cls(table, table.read(), table.columns[0], settings)
+
+    def asked_labels(self) -> list[str]:
+        return select(self._settings.label_columns, list(self.columns), self.table.name, "label_columns")
+
+    def annotations(
+        self, reader: BagReader, chosen: Sequence[str] = (), rows_are_instances: bool = False
+    ) -> BagAnnotations:
+        """The chosen columns as labels, and the others as metadata."""
+        table, ids, settings = self.table, self.ids, self._settings
+        for column in (self.columns[name] for name in chosen):
+            if names_each_bag(column) and not (column.is_numeric or settings.positive):
+                raise InputError(
+                    f"{table.name}, column {column.name!r} has {len(column.counts):,} different values in "
+                    f"{len(ids):,} rows, such as {quoted(column.counts, 3)}, so they are no classes. Name "
+                    f"the labels with {option('label_columns')}, or leave it out with "
+                    f"{option('drop_columns')}."
+                )
+        labels = label_frame([self.columns[name] for name in chosen], settings.positive, ids)
+        grades = {**reader.grades, **table.grades}
+        # Grades that became a label each can be an outcome too, and so can a follow-up's status.
+        outcomes = [name for name in chosen if name in grades or named(GRADE, name) or named(STATUS, name)]
+        rest = [
+            name for name in self.columns if name not in chosen or (name in outcomes and name not in labels)
+        ]
+        typer = ColumnTyper(table, self.batch)
+        typed = {name: self._as_metadata(name, typer, grades.get(name)) for name in rest}
+        metadata = pd.DataFrame(typed, index=range(len(ids))).set_axis(ids)
+        blank_codes(metadata, table.name, settings.missing_values)
+        if not ids.is_unique:
+            is_a_name_per_row = len(chosen) == 1 and labels.shape[1] > 1
+            labels = self._one_row_per_bag(labels, may_differ=rows_are_instances or is_a_name_per_row)
+            metadata = metadata.groupby(level=0, sort=False).first()
+        return BagAnnotations(table.name, self.batch.cells.column_names, labels, metadata)
+
+    def _place(self, name: str, row: int) -> str:
+        return self.table.place(self.batch.lines[row], name)
+
+    def _as_metadata(self, name: str, typer: ColumnTyper, grades: Sequence[Any] | None) -> pd.Series:
+        text = as_text(self.batch.cells[name]).to_pandas()
+        if grades and (graded := _graded(text, grades)) is not None:
+            return graded
+        if is_id(name) or (self._settings.groups and match_column(self._settings.groups, [name])):
+            return text
+        if (numbers := typer.numbers(name)) is not None:
+            return numbers
+        if (numbers := self._mended_numbers(name, text)) is not None:
+            return numbers
+        text = merged_spellings(text, f"{self.table.name}, column {name!r}", "Rename any that differ.")
+        return text.mask(text.isin(among_words(text.dropna().unique().tolist())))
+
+    def _mended_numbers(self, name: str, text: pd.Series) -> pd.Series | None:
+        """The column as numbers, if only bounds and stray words stand in the way."""
+        bounds = self.columns[name].bounds
+        strays = strays_among_numbers(self.columns[name])
+        if not (strays or bounds):
+            return None
+        mended = pa.array(text.replace(bounds).mask(text.isin(strays)), pa.string(), from_pandas=True)
+        numbers = ColumnTyper(self.table, Batch(pa.table({name: mended}), self.batch.lines)).numbers(name)
+        for texts, reading in [(bounds, "the number without its sign"), (strays, "missing")]:
+            if texts and numbers is not None:
+                place = self._place(name, int(text.isin(list(texts)).argmax()))
+                warn(f"{place}: {quoted(texts)} read as {reading}. Mend any that is a slip.")
+        return numbers
+
+    def _one_row_per_bag(self, labels: pd.DataFrame, may_differ: bool) -> pd.DataFrame:
+        by_bag = labels.groupby(level=0, sort=False)
+        united = by_bag.max()
+        if len(differing := united.index[(united > by_bag.min()).any(axis=1)]):
+            lines = self.batch.lines[labels.index == differing[0]]
+            place = f"{self.table.name}, {self.table.row_word}s {lines[0]} to {lines[-1]}"
+            doubt = f"{place}: the rows of bag {differing[0]!r} have different labels"
+            if not may_differ:
+                raise InputError(f"{doubt}. Keep one row per bag, or check {option('label_id_column')}.")
+            warn(f"{doubt}. Each bag was given every label that any of its rows has.")
+        return united
 
 
 def open_label_table(settings: ReadSettings) -> TableReader:
@@ -66,13 +149,13 @@ def open_label_table(settings: ReadSettings) -> TableReader:
     return with_joined_ids(table, settings.label_id_column or settings.id_column)
 
 
-def read_metadata(reader: BagReader, settings: ReadSettings) -> BagMetadata:
+def read_metadata(reader: BagReader, settings: ReadSettings) -> BagRows:
+    """The table that `metadata=` names."""
     options = TableOptions(decimal=settings.table.decimal, encoding=settings.table.encoding)
     table = with_joined_ids(open_table(settings.metadata, options, "the metadata table"), settings.id_column)
     reader.survey()
-    table = _by_bag(table, reader, settings)
-    batch = table.read()
-    names = sorted(table.columns, key=lambda name: (is_unnamed(name), column_names.is_patient(name)))
+    batch = _by_bag(table.read(), reader, settings)
+    names = sorted(batch.cells.column_names, key=lambda name: (is_unnamed(name), is_patient(name)))
     matches = {name: count_matches(batch.cells[name], reader.known_ids) for name in names}
     id_column = match_column(reader.id_column or "", names) or max(names, key=matches.__getitem__)
     if not matches[id_column]:
@@ -81,49 +164,37 @@ def read_metadata(reader: BagReader, settings: ReadSettings) -> BagMetadata:
             f"{quoted(reader.known_ids[:3])}. Give it a row per bag, with the bag's id."
         )
     batch = _with_bag_ids(_with_ids(table, batch, id_column), id_column, reader)
-    batch = without_codes(batch, settings.missing_values, [id_column])
-    texts = pa.table(
-        {name: as_text(batch.cells[name]) for name in names if not is_unnamed(name) or name == id_column}
-    )
-    distinct = texts.to_pandas().drop_duplicates()[id_column]
+    rows = BagRows(table, batch, id_column, settings)
+    texts = {
+        name: as_text(rows.batch.cells[name]) for name in names if not is_unnamed(name) or name == id_column
+    }
+    distinct = pa.table(texts).to_pandas().drop_duplicates()[id_column]
     if len(repeated := distinct[distinct.duplicated()].unique()):
         raise InputError(
             f"{table.name} has rows that disagree about {quoted(repeated)}. Keep one row per bag."
         )
-    columns = _columns(table, batch, id_column, settings)
-    annotations = _annotations(table, batch, id_column, columns, [], settings, rows_are_instances=False)
-    return BagMetadata(table, batch, id_column, annotations)
+    return rows
 
 
-def _by_bag(table: TableReader, reader: BagReader, settings: ReadSettings) -> TableReader:
+def _by_bag(batch: Batch, reader: BagReader, settings: ReadSettings) -> Batch:
     """A table with a row per patient gets one per bag, if the source says whose each bag is."""
-    keys = [
-        name
-        for name in table.columns
-        if (column_names.is_patient(name) or name == settings.groups)
-        and match_column(name, reader.bag_columns)
-    ]
-    if not keys or reader.id_column is None or match_column(reader.id_column, table.columns):
-        return table
-    batch = table.read()
-    patients = as_text(batch.cells[keys[0]])
+    names = batch.cells.column_names
+    keys = [name for name in names if is_patient(name) or name == settings.groups]
+    key = next((name for name in keys if match_column(name, reader.bag_columns)), None)
+    if key is None or reader.id_column is None or match_column(reader.id_column, names):
+        return batch
+    patients = as_text(batch.cells[key])
     own = reader.per_bag_table()
-    column = own and match_column(keys[0], own.columns)
+    column = own and match_column(key, own.columns)
     has_ids = any(count_matches(each, reader.known_ids) == len(reader.known_ids) for each in batch.cells)
     if own is None or column is None or has_ids or not patients.to_pandas().dropna().is_unique:
-        return table
+        return batch
     bags = own.read().cells
-    rows = pc.index_in(as_text(bags[column]), patients, skip_nulls=True)
-    if rows.null_count == len(rows):
-        return table
-    cells = batch.cells.take(rows.drop_null()).append_column(
-        reader.id_column, bags[0].filter(rows.is_valid())
-    )
-    spread = MemoryTable(table.name, Batch(cells, batch.lines[rows.drop_null().to_numpy()]), table.row_word)
-    spread.options = table.options
-    spread.separator = table.separator
-    spread.categories = table.categories
-    return spread
+    found = pc.index_in(as_text(bags[column]), patients, skip_nulls=True)
+    if not len(rows := found.drop_null().to_numpy()):
+        return batch
+    cells = batch.cells.take(rows).append_column(reader.id_column, bags[0].filter(found.is_valid()))
+    return Batch(cells, batch.lines[rows])
 
 
 def read_given_labels(
@@ -136,44 +207,32 @@ def read_given_labels(
     """Read the table that `labels=` names. Its rows are bags, or else the patients in `owner_column`."""
     id_column = owner_column or find_id_column(table, batch, reader, settings)
     batch = _with_ids(table, batch, id_column)
-    if owner_column is None:
-        batch = _with_bag_ids(batch, id_column, reader)
-    batch = without_codes(batch, settings.missing_values, [id_column])
-    columns = _columns(table, batch, id_column, settings)
-    chosen = select(settings.label_columns, list(columns), table.name, "label_columns")
-    chosen = chosen or recognise_labels(table, columns, settings)
-    has_numbers = any(column.is_numeric or strays_among_numbers(column) for column in columns.values())
-    if not chosen and not has_numbers:
+    rows = BagRows(
+        table, batch if owner_column else _with_bag_ids(batch, id_column, reader), id_column, settings
+    )
+    chosen = rows.asked_labels() or recognise_labels(table, rows.columns, settings)
+    if not chosen and not any(
+        each.is_numeric or strays_among_numbers(each) for each in rows.columns.values()
+    ):
         raise InputError(
             f"{table.name} has no column that is clearly a label; beside the ids it has "
-            f"{quoted(columns, 12) or 'none'}. Name the labels with {option('label_columns')}."
+            f"{quoted(rows.columns, 12) or 'none'}. Name the labels with {option('label_columns')}."
         )
-    return _annotations(table, batch, id_column, columns, chosen, settings, rows_are_instances=False)
+    return rows.annotations(reader, chosen)
 
 
 def read_own_labels(reader: BagReader, settings: ReadSettings, *, with_labels: bool) -> BagAnnotations | None:
     """Read what the source itself says about its bags."""
     if (table := reader.per_bag_table()) is None:
         return None
-    id_column = table.columns[0]
-    batch = without_codes(table.read(), settings.missing_values, [id_column])
-    columns = _columns(table, batch, id_column, settings)
-    declared = [name for name in reader.own_labels if name in columns]
+    rows = BagRows.of_source(table, settings)
     if not with_labels:
-        columns, chosen = {name: columns[name] for name in columns if name not in declared}, []
-    else:
-        chosen = select(settings.label_columns, list(columns), table.name, "label_columns") or declared
-        if not chosen and not reader.rows_in_any_order:
-            chosen = recognise_labels(table, columns, settings)
-    return _annotations(table, batch, id_column, columns, chosen, settings, reader.rows_in_any_order)
-
-
-def read_plain_columns(table: TableReader, settings: ReadSettings) -> BagAnnotations:
-    """Read a table of ids and metadata."""
-    id_column = table.columns[0]
-    batch = without_codes(table.read(), settings.missing_values, [id_column])
-    columns = _columns(table, batch, id_column, settings)
-    return _annotations(table, batch, id_column, columns, [], settings, rows_are_instances=False)
+        rows.columns = {name: each for name, each in rows.columns.items() if name not in reader.own_labels}
+        return rows.annotations(reader)
+    chosen = rows.asked_labels() or [name for name in reader.own_labels if name in rows.columns]
+    if not chosen and not reader.rows_in_any_order:
+        chosen = recognise_labels(table, rows.columns, settings)
+    return rows.annotations(reader, chosen, reader.rows_in_any_order)
 
 
 def _with_bag_ids(batch: Batch, id_column: str, reader: BagReader) -> Batch:
@@ -182,9 +241,8 @@ def _with_bag_ids(batch: Batch, id_column: str, reader: BagReader) -> Batch:
     if not as_bag_ids(ids, reader.known_ids).equals(ids):
         reader.survey()
         ids = as_bag_ids(ids, reader.known_ids)
-    return batch._replace(
-        cells=batch.cells.set_column(batch.cells.column_names.index(id_column), id_column, ids)
-    )
+    place = batch.cells.column_names.index(id_column)
+    return Batch(batch.cells.set_column(place, id_column, ids), batch.lines)
 
 
 def _with_ids(table: TableReader, batch: Batch, id_column: str) -> Batch:
@@ -196,90 +254,6 @@ def _with_ids(table: TableReader, batch: Batch, id_column: str) -> Batch:
     return batch.keep(~blank)
 
 
-def _columns(
-    table: TableReader, batch: Batch, id_column: str, settings: ReadSettings
-) -> dict[str, LabelColumn]:
-    def place(name: str, row: int) -> str:
-        return table.place(batch.lines[row], name)
-
-    gone = {id_column}.union(*(matching(pattern, table.columns) for pattern in settings.drop_columns))
-    names = [name for name in table.columns if name not in gone and not is_unnamed(name)]
-    return {
-        name: LabelColumn(name, batch.cells[name], partial(place, name), settings.positive) for name in names
-    }
-
-
-def _annotations(
-    table: TableReader,
-    batch: Batch,
-    id_column: str,
-    columns: dict[str, LabelColumn],
-    chosen: Sequence[str],
-    settings: ReadSettings,
-    rows_are_instances: bool,
-) -> BagAnnotations:
-    ids = pd.Index(as_text(batch.cells[id_column]).to_pandas())
-    for column in (columns[name] for name in chosen):
-        if names_each_bag(column) and not (column.is_numeric or settings.positive):
-            raise InputError(
-                f"{table.name}, column {column.name!r} has {len(column.counts):,} different values in "
-                f"{len(ids):,} rows, such as {quoted(column.counts, 3)}, so they are no classes. Name the "
-                f"labels with {option('label_columns')}, or leave it out with {option('drop_columns')}."
-            )
-    labels = label_frame([columns[name] for name in chosen], settings.positive, len(ids)).set_axis(ids)
-    settings = replace(settings, grades={**settings.grades, **grades_of(table)})
-    # Grades that became a label each can be an outcome too, and so can a follow-up's status.
-    graded = [
-        name for name in chosen if name in settings.grades or column_names.named(column_names.GRADE, name)
-    ]
-    statuses = [name for name in chosen if column_names.named(column_names.STATUS, name)]
-    kept = [name for name in [*graded, *statuses] if name not in labels]
-    rest = [column for name, column in columns.items() if name not in chosen or name in kept]
-    typer = ColumnTyper(table, batch)
-    typed = {column.name: _as_metadata(column, table, batch, typer, settings) for column in rest}
-    metadata = pd.DataFrame(typed, index=range(len(ids))).set_axis(ids)
-    blank_codes(metadata, table.name, settings.missing_values)
-    if not ids.is_unique:
-        is_a_name_per_row = len(chosen) == 1 and labels.shape[1] > 1
-        labels = _one_row_per_bag(labels, table, batch, may_differ=rows_are_instances or is_a_name_per_row)
-        metadata = metadata.groupby(level=0, sort=False).first()
-    return BagAnnotations(table.name, table.columns, labels, metadata)
-
-
-def _as_metadata(
-    column: LabelColumn, table: TableReader, batch: Batch, typer: ColumnTyper, settings: ReadSettings
-) -> pd.Series:
-    name = column.name
-    text = as_text(batch.cells[name]).to_pandas()
-    if name in settings.grades and (graded := _graded(text, settings.grades[name])) is not None:
-        return graded
-    if column_names.is_id(name) or (settings.groups and match_column(settings.groups, [name])):
-        return text
-    if (numbers := typer.numbers(name)) is not None:
-        return numbers
-    if (numbers := _mended_numbers(column, text, table, batch)) is not None:
-        return numbers
-    text = merged_spellings(text, f"{table.name}, column {name!r}", "Rename any that differ.")
-    return text.mask(text.isin(among_words(text.dropna().unique().tolist())))
-
-
-def _mended_numbers(
-    column: LabelColumn, text: pd.Series, table: TableReader, batch: Batch
-) -> pd.Series | None:
-    """The column as numbers, if only bounds and stray words stand in the way."""
-    name = column.name
-    strays = strays_among_numbers(column)
-    if not (strays or column.bounds):
-        return None
-    mended = pa.array(text.replace(column.bounds).mask(text.isin(strays)), pa.string(), from_pandas=True)
-    numbers = ColumnTyper(table, Batch(pa.table({name: mended}), batch.lines)).numbers(name)
-    for texts, reading in [(column.bounds, "the number without its sign"), (strays, "missing")]:
-        if texts and numbers is not None:
-            place = table.place(batch.lines[text.isin(list(texts)).argmax()], name)
-            warn(f"{place}: {quoted(texts)} read as {reading}. Mend any that is a slip.")
-    return numbers
-
-
 def _graded(text: pd.Series, levels: Sequence[Any]) -> pd.Series | None:
     """None if the levels are those of another table's column of this name."""
     spelled = {tidy(level): code for code, level in enumerate(as_strings(np.array(levels, object)))}
@@ -287,18 +261,3 @@ def _graded(text: pd.Series, levels: Sequence[Any]) -> pd.Series | None:
         return None
     codes = text.map(spelled).fillna(-1).astype(int)
     return pd.Series(pd.Categorical.from_codes(codes, levels, ordered=True))
-
-
-def _one_row_per_bag(
-    labels: pd.DataFrame, table: TableReader, batch: Batch, may_differ: bool
-) -> pd.DataFrame:
-    by_bag = labels.groupby(level=0, sort=False)
-    united = by_bag.max()
-    if len(differing := united.index[(united > by_bag.min()).any(axis=1)]):
-        lines = batch.lines[labels.index == differing[0]]
-        place = f"{table.name}, {table.row_word}s {lines[0]} to {lines[-1]}"
-        doubt = f"{place}: the rows of bag {differing[0]!r} have different labels"
-        if not may_differ:
-            raise InputError(f"{doubt}. Keep one row per bag, or check {option('label_id_column')}.")
-        warn(f"{doubt}. Each bag was given every label that any of its rows has.")
-    return united

@@ -247,7 +247,7 @@ class LabelColumn:
         return {key: usual[key] for key in sorted(usual, key=natural_order)}
 
 
-def label_frame(columns: Sequence[LabelColumn], positive: Sequence[str], n_rows: int) -> pd.DataFrame:
+def label_frame(columns: Sequence[LabelColumn], positive: Sequence[str], ids: pd.Index) -> pd.DataFrame:
     """The labels of all the chosen columns, a row for each row of the table."""
     for text in positive:
         if columns and not any(column.has_value(text) for column in columns):
@@ -256,4 +256,4 @@ def label_frame(columns: Sequence[LabelColumn], positive: Sequence[str], n_rows:
     labels: Labels = {}
     for column in columns:
         labels |= column.labels(positive, f"{column.name}=" if len(columns) > 1 else "")
-    return pd.DataFrame(labels, index=range(n_rows))
+    return pd.DataFrame(labels, index=ids)

@@ -21,21 +21,21 @@ from daskcaus.bags.readers.base import (
     Piece,
     SourcePart,
     continued,
+    instance_label_column,
     per_bag_table_of,
     require_finite,
     take_columns,
 )
 from daskcaus.bags.readers.column_names import named
-from daskcaus.bags.readers.formats.folders.reader import absolute
 from daskcaus.bags.readers.formats.long_table.roles import bag_id_column
-from daskcaus.bags.readers.grades import grades_of
 from daskcaus.bags.readers.joined_ids import IdJoiner, id_parts
 from daskcaus.bags.readers.settings import NO_FEATURES, ReadSettings, matching, select
 from daskcaus.errors import InputError
 from daskcaus.tables.base import TableReader
 from daskcaus.tables.cells import tidy, tidy_column
-from daskcaus.tables.files import locate
-from daskcaus.tables.names import match_column, option, require_column
+from daskcaus.tables.columnar import grades_of
+from daskcaus.tables.files import absolute, locate
+from daskcaus.tables.names import match_column, option
 from daskcaus.validation import quoted
 
 from .matrix import checked_width, path_in_file, rows_between, rows_in_order, stretches_of
@@ -106,7 +106,7 @@ class AnnotatedCells(BagReader):
         self._columns[OBS_NAME] = as_strings(obs.index.to_numpy(object))
         if key == "X" and COFACTOR in obs and obs[COFACTOR].nunique(dropna=False) == 1:
             self.transform = {"cofactor": float(obs.pop(COFACTOR).iloc[0])}
-        self.grades = grades_of(obs)
+        self.grades = grades_of(obs.dtypes)
         if parts := id_parts(settings.id_column, list(obs)):
             texts = [tidy_column(pa.array(as_strings(obs[part].to_numpy(object)))) for part in parts]
             obs[settings.id_column] = IdJoiner(self.name)(texts).to_numpy(zero_copy_only=False)
@@ -139,17 +139,11 @@ class AnnotatedCells(BagReader):
     def _share_out(self, obs: pd.DataFrame, settings: ReadSettings) -> None:
         """Make each column one of the bags or one of the instances."""
         columns, firsts = [name for name in obs if name != self.id_column], self._order[self._offsets[:-1]]
-        needs = {}
-        if settings.labels is None:
-            needs = dict.fromkeys(
-                select(settings.label_columns, list(obs), self.name, "label_columns"), "outcome"
-            )
+        asked = settings.label_columns if settings.labels is None else ()
+        needs = dict.fromkeys(select(asked, list(obs), self.name, "label_columns"), "outcome")
         if groups := settings.groups and match_column(settings.groups, obs):
             needs[groups] = "group"
-        if settings.instance_labels is None:
-            truth = next((name for name in columns if named(column_names.INSTANCE_LABEL, name)), None)
-        else:
-            truth = require_column(settings.instance_labels, columns, self.name, "instance_labels")
+        truth = instance_label_column(columns, settings, self.name)
         self._per_bag = {}
         for name in dict.fromkeys([*columns, *needs]):
             codes = pd.factorize(obs[name])[0]

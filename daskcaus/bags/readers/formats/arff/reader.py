@@ -16,15 +16,14 @@ from daskcaus.bags.readers.base import (
     BagReader,
     Columns,
     Piece,
+    instance_label_column,
     join_into_pieces,
     per_bag_table_of,
     require_finite,
     take_columns,
 )
 from daskcaus.bags.readers.column_names import named
-from daskcaus.bags.readers.formats.long_table.reader import LongTable
-from daskcaus.bags.readers.formats.long_table.roles import declared_roles
-from daskcaus.bags.readers.formats.long_table.text_rows import TextRows
+from daskcaus.bags.readers.formats.long_table.declared import TextRows, open_declared
 from daskcaus.bags.readers.settings import ReadSettings, matching
 from daskcaus.errors import InputError
 from daskcaus.tables.base import SAMPLE_ROWS, TableReader
@@ -69,8 +68,8 @@ def open_arff(path: str, settings: ReadSettings, xml: str | None = None) -> BagR
 
 
 def _flat(
-    table: TableReader, attributes: list[Attribute], labels: list[str], settings: ReadSettings
-) -> LongTable:
+    table: TextRows, attributes: list[Attribute], labels: list[str], settings: ReadSettings
+) -> BagReader:
     """Weka's propositional form: a row per instance, with the bag's id first and the class last."""
     if not attributes or (
         settings.id_column is None
@@ -81,11 +80,10 @@ def _flat(
             f"{table.name} has neither a relational attribute nor a bag's id as its first attribute, so it "
             "holds no bags. If another attribute is the id, name it with id_column= (--id-column)."
         )
-    settings = replace(settings, id_column=settings.id_column or table.columns[0])
     numeric = [name for name, a in zip(table.columns, attributes, strict=True) if a.holds_numbers]
     ends_in_class = attributes[-1].kind == "nominal" or named(column_names.LABEL, table.columns[-1])
     last = table.columns[-1:] if ends_in_class else []
-    return LongTable(table, settings, roles=declared_roles(table, settings, numeric, labels or last))
+    return open_declared(table, settings, numeric, labels or last)
 
 
 class RelationalArff(BagReader):
@@ -122,13 +120,8 @@ class RelationalArff(BagReader):
     def _choose_inner(self, inner: list[Attribute], settings: ReadSettings) -> None:
         self._inner = inner
         names = unique_names([attribute.name for attribute in inner], self.name)
-        if settings.instance_labels is None:
-            label = next(
-                (n for n in names if named(column_names.INSTANCE_LABEL, n) or named(column_names.LABEL, n)),
-                None,
-            )
-        else:
-            label = require_column(settings.instance_labels, names, self.name, "instance_labels")
+        plain_labels = (name for name in names if named(column_names.LABEL, name))
+        label = instance_label_column(names, settings, self.name) or next(plain_labels, None)
         numeric = [p for p, attribute in enumerate(inner) if attribute.holds_numbers and names[p] != label]
         kept = self.choose_features([names[position] for position in numeric], len(numeric), settings)
         self._features = np.array(numeric, np.intp)[kept]

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from daskcaus.bags.readers import base
 from daskcaus.bags.readers.base import BagReader, Piece, SourcePart
-from daskcaus.bags.readers.formats.folders.reader import find_bag_files, map_files
-from daskcaus.bags.readers.set_aside import NO_MEASUREMENT
+from daskcaus.bags.readers.formats.folders.reader import find_bag_files, map_files, pieces_from_workers
 from daskcaus.bags.readers.settings import ReadSettings, positions_matching
-from daskcaus.cluster import fan_out_iter, require_visible
+from daskcaus.bags.readers.sieve import NO_MEASUREMENT
+from daskcaus.cluster import require_visible
 from daskcaus.errors import InputError
 from daskcaus.tables.names import fold_name, option, warn
 from daskcaus.validation import quoted
@@ -27,10 +28,13 @@ class FcsFolder(BagReader):
         self.name, paths = find_bag_files(path, FCS_FILES)
         self.known_ids = list(paths)
         require_visible(next(iter(paths.values())))
-        self._encoding = settings.table.encoding or "utf-8"
-        self._compensate = settings.compensate
-        describe = partial(describe_fcs_file, encoding=self._encoding, compensate=self._compensate)
-        self._files = map_files(describe, paths, "list files")
+        self.transform = {"cofactor": None, "compensate": bool(settings.compensate)}
+        how: dict[str, Any] = {
+            "encoding": settings.table.encoding or "utf-8",
+            "compensate": settings.compensate,
+        }
+        self._read = partial(read_fcs_files, **how)
+        self._files = map_files(partial(describe_fcs_file, **how), paths, "list files")
         self._choose_channels(settings)
         self._kept = self._channels_of(self.feature_names or [])
         self._warn_of_moved_markers()
@@ -99,15 +103,12 @@ class FcsFolder(BagReader):
             )
 
     def pieces(self) -> Iterator[Piece]:
-        jobs = [(files, self._encoding, self._compensate) for files in self._plan(base.PIECE_BYTES)]
-        for pieces in fan_out_iter(read_fcs_files, jobs, stage="read files"):
-            yield from pieces
+        return pieces_from_workers(self.parts(base.PIECE_BYTES))
 
-    def parts(self) -> list[SourcePart]:
-        read = partial(read_fcs_files, encoding=self._encoding, compensate=self._compensate)
+    def parts(self, n_bytes: int | None = None) -> list[SourcePart]:
+        plan = self._plan(n_bytes or 8 * base.PIECE_BYTES)
         return [
-            SourcePart(partial(read, jobs), sum(job.file.n_events for job in jobs))
-            for jobs in self._plan(8 * base.PIECE_BYTES)
+            SourcePart(partial(self._read, jobs), sum(job.file.n_events for job in jobs)) for jobs in plan
         ]
 
     def _plan(self, most_bytes: int) -> Iterator[list[FcsJob]]:

@@ -1,5 +1,6 @@
 """Folders with a file per bag, as CLAM, TRIDENT and torchmil write them. Workers read the files."""
 
+import operator
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -19,7 +20,6 @@ from daskcaus.bags.readers.base import (
     SourcePart,
     continued,
     per_bag_table_of,
-    rows_per_part,
 )
 from daskcaus.bags.readers.settings import ReadSettings
 from daskcaus.cluster import fan_out, fan_out_iter, require_visible
@@ -28,7 +28,7 @@ from daskcaus.storage import rows_per_shard
 from daskcaus.tables.base import TableOptions, TableReader
 from daskcaus.tables.cells import tidy
 from daskcaus.tables.columnar import natural_order
-from daskcaus.tables.files import entry_type, file_names, locate, stem_of, suffix_of
+from daskcaus.tables.files import absolute, entry_type, file_names, locate, stem_of, suffix_of
 from daskcaus.tables.reading import open_table
 from daskcaus.validation import quoted
 
@@ -75,44 +75,38 @@ class BagFiles(BagReader):
             self._files = files
 
     def pieces(self) -> Iterator[Piece]:
-        n_rows = sum(file.n_instances for file in self._files)
-        in_many_files = n_rows * 8 * _FILES_PER_TASK // len(self._files)
-        plan = self._plan(max(1, min(in_many_files, base.PIECE_BYTES // self._row_bytes)))
-        jobs = [(spans, self._kept, self._dtype) for spans in plan]
-        return continued(chain.from_iterable(fan_out_iter(read_slices, jobs, stage="read files")))
+        in_many_files = self._n_rows * 8 * _FILES_PER_TASK // len(self._files)
+        return pieces_from_workers(
+            self._parts(max(1, min(in_many_files, base.PIECE_BYTES // self._row_bytes)))
+        )
 
     def parts(self) -> list[SourcePart]:
-        n_rows = sum(file.n_instances for file in self._files)
-        n_in_a_task = n_rows * _FILES_PER_TASK // len(self._files)
-        fewest = min(n_in_a_task, rows_per_shard(self._row_bytes))
-        plan = self._plan(max(rows_per_part(n_rows, self._row_bytes), fewest))
-        return [
-            SourcePart(
-                partial(read_slices, spans, self._kept, self._dtype),
-                sum(span.stop - span.start for span in spans),
-            )
-            for spans in plan
-        ]
+        fewest = min(self._n_rows * _FILES_PER_TASK // len(self._files), rows_per_shard(self._row_bytes))
+        return self._parts(max(base.rows_per_part(self._n_rows, self._row_bytes), fewest))
+
+    @property
+    def _n_rows(self) -> int:
+        return sum(file.n_instances for file in self._files)
 
     @property
     def _row_bytes(self) -> int:
         return len(self._kept) * self._dtype.itemsize
 
-    def _plan(self, n_rows: int) -> list[list[FileSlice]]:
-        """Work for tasks, of so many rows each: several small files, or a part of a large one."""
+    def _parts(self, n_rows: int) -> list[SourcePart]:
+        """Of so many rows each: several small files, or a part of a large one."""
         plan: list[list[FileSlice]] = [[]]
         room = n_rows
         for bag, file in zip(self.known_ids, self._files, strict=True):
             column_files = {name: paths[bag] for name, paths in self._column_files.items() if bag in paths}
-            for start, stop in pairwise(
-                [0, *range(room or n_rows, file.n_instances, n_rows), file.n_instances]
-            ):
+            cuts = range(room or n_rows, file.n_instances, n_rows)
+            for start, stop in pairwise([0, *cuts, file.n_instances]):
                 if stop > start and not room:
                     plan.append([])
                     room = n_rows
                 plan[-1].append(FileSlice(bag, file, start, stop, column_files))
                 room -= stop - start
-        return plan
+        read = partial(read_slices, kept=self._kept, dtype=self._dtype)
+        return [SourcePart(partial(read, spans), sum(s.stop - s.start for s in spans)) for spans in plan]
 
     def per_bag_table(self) -> TableReader | None:
         """torchmil's splits.csv, which becomes metadata."""
@@ -151,6 +145,12 @@ def _without_batch_axes(files: list[BagFile]) -> list[BagFile]:
     return [file.without_batch_axis() for file in files]
 
 
+def pieces_from_workers(parts: list[SourcePart]) -> Iterator[Piece]:
+    """Each of the parts must be small, and read as a list."""
+    read = fan_out_iter(operator.call, [(part.read,) for part in parts], stage="read files")
+    return continued(chain.from_iterable(read))
+
+
 def map_files(read: Callable[[str], Any], by_id: dict[str, str], stage: str) -> list[Any]:
     """Apply `read` to each file on the workers, several files to a task."""
     paths = list(by_id.values())
@@ -161,12 +161,6 @@ def map_files(read: Callable[[str], Any], by_id: dict[str, str], stage: str) -> 
 
 def _read_each(read: Callable[[str], Any], paths: list[str]) -> list[Any]:
     return [read(path) for path in paths]
-
-
-def absolute(path: str) -> str:
-    """A path that means the same on workers, whatever their working folder."""
-    filesystem, location = locate(path)
-    return filesystem.unstrip_protocol(location) if "://" in path else location
 
 
 def files_in(folder: str, suffixes: Sequence[str]) -> list[str]:

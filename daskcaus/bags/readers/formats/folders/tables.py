@@ -19,12 +19,12 @@ from daskcaus.bags.readers.labels.ids import count_matches
 from daskcaus.bags.readers.settings import ReadSettings, matching
 from daskcaus.errors import InputError
 from daskcaus.tables.base import SAMPLE_ROWS, Batch, TableOptions, TableReader
-from daskcaus.tables.files import files_below, locate, stem_of, suffix_of
+from daskcaus.tables.files import absolute, files_below, locate, stem_of, suffix_of
 from daskcaus.tables.names import fold_name, match_column, option
 from daskcaus.tables.reading import open_table
 from daskcaus.validation import quoted
 
-from .reader import absolute, by_bag_id, files_in
+from .reader import by_bag_id, files_in
 
 TABLE_FILES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 # As Dask, Spark, Arrow, DuckDB and Hugging Face name the parts of one table.

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from daskcaus.bags.per_instance import COORDS, INSTANCE_LABEL
 from daskcaus.bags.readers import column_names
 from daskcaus.bags.readers.base import BagReader, Columns, Piece, SourcePart, continued, per_bag_table_of
-from daskcaus.bags.readers.grades import grades_of
 from daskcaus.bags.readers.joined_ids import with_joined_ids
 from daskcaus.bags.readers.settings import ReadSettings
 from daskcaus.errors import InputError
@@ -51,7 +50,7 @@ class LongTable(BagReader):
         self.name, self.id_column, self.feature_names = table.name, roles.id, self._features.names
         self.own_labels, self.unused_drops = roles.labels, roles.unused_drops
         self.known_ids = as_text(table.sample.cells[roles.id]).drop_null().unique().to_pylist()
-        self.grades = grades_of(table)
+        self.grades = table.grades
         self.set_aside = roles.set_aside
         numbers = [name for name in roles.extras if holds_numbers(table.sample.cells, name)]
         self._numeric_extras = [

@@ -1,7 +1,7 @@
 """Deciding what each column of a table of instances is: the bag's id, a feature, a label, or an extra."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskcaus.bags.readers import column_names
+from daskcaus.bags.readers.base import instance_label_column
 from daskcaus.bags.readers.column_names import COORDINATES, named
 from daskcaus.bags.readers.joined_ids import id_parts
 from daskcaus.bags.readers.labels.values import as_binary
-from daskcaus.bags.readers.set_aside import BESIDE_VECTORS, NO_MEASUREMENT, NUMBERED
 from daskcaus.bags.readers.settings import NO_FEATURES, ReadSettings, positions_matching, select
+from daskcaus.bags.readers.sieve import BESIDE_VECTORS, NO_MEASUREMENT, NUMBERED
 from daskcaus.errors import InputError
 from daskcaus.tables.base import TableReader
 from daskcaus.tables.cells import as_text, is_list, is_text
@@ -64,13 +65,8 @@ def find_roles(table: TableReader, settings: ReadSettings, label_table_columns: 
             for column in free
             if named(column_names.LABEL, column) and column[0] != "[" and not _numbers_rows(cells[column])
         ]
-    if settings.instance_labels is None:
-        others = _without(free, labels)
-        instance_label = next(
-            (column for column in others if named(column_names.INSTANCE_LABEL, column)), None
-        )
-    else:
-        instance_label = require_column(settings.instance_labels, free, table.name, "instance_labels")
+    candidates = free if settings.instance_labels else _without(free, labels)
+    instance_label = instance_label_column(candidates, settings, table.name)
     free = _without(free, labels)
 
     asked = [*id_parts(settings.id_column, free), settings.groups and match_column(settings.groups, free)]
@@ -92,16 +88,6 @@ def find_roles(table: TableReader, settings: ReadSettings, label_table_columns: 
         )
     unused_drops = [pattern for pattern in drops if not drops[pattern]]
     return Roles(bag_id, features, labels, per_bag, extras, instance_label, weights, unused_drops, set_aside)
-
-
-def declared_roles(
-    table: TableReader, settings: ReadSettings, numeric: list[str], labels: list[str]
-) -> Roles:
-    """The roles in a format whose header says which columns are numbers and which is the class."""
-    if settings.label_columns and settings.labels is None:
-        labels = select(settings.label_columns, table.columns, table.name, "label_columns")
-    features = settings.feature_columns or _without(numeric, [*labels, settings.instance_labels or ""])
-    return find_roles(table, replace(settings, labels=None, label_columns=labels, feature_columns=features))
 
 
 def _without(columns: list[str], taken: Collection[str]) -> list[str]:

@@ -1,15 +1,16 @@
-"""A table whose rows come from a parser of ours: C4.5 data and flat ARFF."""
+"""Tables whose header says which columns are numbers and which is the class: C4.5 data and flat ARFF."""
 
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from itertools import islice
 
-import numpy as np
-import pyarrow as pa
-
+from daskcaus.bags.readers.settings import ReadSettings, select
 from daskcaus.errors import InputError
 from daskcaus.tables.base import SAMPLE_ROWS, Batch, TableOptions, TableReader
-from daskcaus.tables.cells import tidy_column
-from daskcaus.tables.layout import Row
+from daskcaus.tables.layout import Row, TableLayout
+
+from .reader import LongTable
+from .roles import find_roles
 
 _BATCH_CELLS = 1 << 20
 
@@ -35,6 +36,18 @@ class TextRows(TableReader):
                     f"{self.place(row.line)} has {len(row.cells)} values, but {width} are declared. "
                     "Mend the line, or copy the file again if it was cut short."
                 )
-        by_column = [[row.cells[position] for row in rows] for position in range(width)]
-        columns = [tidy_column(pa.array(cells, pa.string())) for cells in by_column]
-        return Batch(pa.table(columns, names=self.columns), np.array([row.line for row in rows], np.int64))
+        return TableLayout(dict(enumerate(self.columns)), 1).batch(rows)
+
+
+def open_declared(
+    table: TextRows, settings: ReadSettings, numeric: list[str], labels: list[str]
+) -> LongTable:
+    """The bag's id comes first, unless a setting names another column."""
+    settings = replace(settings, id_column=settings.id_column or table.columns[0])
+    if settings.label_columns and settings.labels is None:
+        labels = select(settings.label_columns, table.columns, table.name, "label_columns")
+    features = settings.feature_columns or [
+        name for name in numeric if name not in (*labels, settings.instance_labels)
+    ]
+    declared = replace(settings, labels=None, label_columns=labels, feature_columns=features)
+    return LongTable(table, settings, roles=find_roles(table, declared))
