@@ -15,19 +15,8 @@ from daskcaus.miml.model import MIMLModel, fitted_of, provenance_of
 from daskcaus.miml.summary import judged_kinds, usually_detectable
 from daskcaus.validation import listed
 
-from .style import (
-    AS_TYPED,
-    BLUE,
-    GREY,
-    INK,
-    PALE,
-    VERMILION,
-    axes_or_new,
-    fitting_size,
-    open_frame,
-    require,
-    short,
-)
+from . import style
+from .style import AS_TYPED, BLUE, GREY, INK, PALE, VERMILION, require, short
 
 _BARS: dict[str, dict[str, Any]] = {
     "cause": {"facecolor": BLUE, "edgecolor": BLUE},
@@ -39,7 +28,7 @@ _MOST_LABELS = 60
 _MOST_BARS = 120
 
 
-def _judged(model: MIMLModel, labels: list[str]) -> pd.DataFrame:
+def judged_for(model: MIMLModel, labels: list[str]) -> pd.DataFrame:
     judged = judged_kinds(fitted_of(model), provenance_of(model))
     return judged[judged["label"].isin(labels)]
 
@@ -65,6 +54,11 @@ def chosen_labels(model: MIMLModel, labels: Any) -> list[str]:
             f"Asked for {labels!r}, but the model's labels are {listed(model.label_names_, 10)}."
         )
     return chosen
+
+
+def one_label(model: MIMLModel, label: Any) -> str:
+    """By default, the model's first."""
+    return chosen_labels(model, None if label is None else [label])[0]
 
 
 def first_labels(model: MIMLModel, labels: Any) -> tuple[list[str], str]:
@@ -120,7 +114,7 @@ def causes(
     """
     _require_causes(model, "causes")
     shown, remark = first_labels(model, labels)
-    judged = _judged(model, shown)
+    judged = judged_for(model, shown)
     found = judged[judged["verdict"].isin(["cause", "undecided", "bystander"] if bystanders else ["cause"])]
     own_names, most = _own_names(found, names), max(2, _MOST_BARS // len(shown))
     parts = [
@@ -128,8 +122,8 @@ def causes(
     ]
     heights = [len(drawn) + bool(note) for drawn, note in parts]
     tops = np.cumsum([0, *(height + 0.6 for height in heights)])
-    ax = axes_or_new(ax, 8.5, 1.3 + 0.21 * tops[-1])
-    size, verdicts = fitting_size(ax, tops[-1]), set()
+    ax = style.axes_or_new(ax, 8.5, 1.3 + 0.21 * tops[-1])
+    size, verdicts = style.fitting_size(ax, tops[-1]), set()
     for (drawn, note), top in zip(parts, tops, strict=False):
         verdicts |= {
             _draw_bar(ax, row, top + place, own_names, size) for place, row in enumerate(drawn.itertuples())
@@ -143,10 +137,7 @@ def causes(
     ax.set_ylim(tops[-1] - 0.8, -0.8)
     _effect_axis(ax, model, found, remark)
     handles = [Patch(label=verdict, lw=0.8, **look) for verdict, look in _BARS.items() if verdict in verdicts]
-    if handles:
-        ax.legend(
-            handles=handles, loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, fontsize=9
-        )
+    style.top_legend(ax, handles, loc="lower left", bbox_to_anchor=(0, 1))
     return ax
 
 
@@ -189,7 +180,7 @@ def _effect_axis(ax: Axes, model: MIMLModel, found: pd.DataFrame, remark: str) -
     edit = "removed or halved" if (found["contrast"] == "halving").any() else "removed"
     edit += ",\nor when the kinds of a contact are separated" * bool(found["is_contact"].any())
     ax.set_xlabel(f"Effect: the fall in {outcome.words.quantity} when the kind is {edit}{remark}")
-    open_frame(ax, "bottom")
+    style.open_frame(ax, "bottom")
 
 
 def graph(
@@ -221,14 +212,14 @@ def graph(
     """
     _require_causes(model, "graph")
     shown, remark = first_labels(model, labels)
-    edges = _judged(model, shown).query("verdict == 'cause'")
+    edges = judged_for(model, shown).query("verdict == 'cause'")
     texts = edges["name"].set_axis(edges["group"]).to_dict()
     edges = edges.assign(row=pd.Index(shown).get_indexer(edges["label"]))
     # Each cause stands level with the middle of its labels, which keeps arrows from crossing.
     nodes = edges.groupby("group")["row"].mean().sort_values(kind="stable").index
     n_lines = max(len(nodes), len(shown))
-    ax = axes_or_new(ax, 8.5, 1.2 + 0.26 * n_lines)
-    size = fitting_size(ax, 1.4 * n_lines)
+    ax = style.axes_or_new(ax, 8.5, 1.2 + 0.26 * n_lines)
+    size = style.fitting_size(ax, 1.4 * n_lines)
     left = dict(zip(nodes, (np.arange(len(nodes)) + 0.5) / max(1, len(nodes)), strict=True))
     right = (np.arange(len(shown)) + 0.5) / len(shown)
     widest = _full_scale(model, edges["effect"])
@@ -249,16 +240,13 @@ def graph(
         text = short(label, 26) + ("" if caused else " (no cause found)")
         _beside(ax, text, 1, y, size=size, weight="bold" if caused else None, color=INK if caused else GREY)
     ax.set(xlim=(-0.8 if len(arcs) else -0.45, 1.6), ylim=(1, 0), xticks=[], yticks=[], xlabel=remark.strip())
-    open_frame(ax)
+    style.open_frame(ax)
     keys = [
         (Line2D([], [], color=BLUE, label="raises the label"), (edges["effect"] >= 0).any()),
         (Line2D([], [], color=VERMILION, ls="--", label="lowers it"), (edges["effect"] < 0).any()),
         (Line2D([], [], color=GREY, lw=0.8, label="link between kinds"), len(arcs)),
     ]
-    if handles := [handle for handle, is_drawn in keys if is_drawn]:
-        ax.legend(
-            handles=handles, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize=9
-        )
+    style.top_legend(ax, [handle for handle, is_drawn in keys if is_drawn])
     return ax
 
 

@@ -17,7 +17,8 @@ from daskcaus.miml.patients import as_scored
 from daskcaus.stats.kernels import evenly_spaced
 from daskcaus.stats.survival import kaplan_meier
 
-from .style import AS_TYPED, BLUE, GREY, VERMILION, axes_or_new, open_frame, require, short
+from . import style
+from .style import AS_TYPED, BLUE, GREY, VERMILION, require, short
 
 _MOST_STEPS = 1_000
 
@@ -49,7 +50,7 @@ def dose_response(model: MIMLModel, label: Any, kind: Any, ax: Axes | None = Non
     names = term_names_of(model)
     name = names[kind_numbers([kind], names)[0]]
     unit = curve.columns[0]
-    ax = axes_or_new(ax, 4.8, 3.4)
+    ax = style.axes_or_new(ax, 4.8, 3.4)
     ax.fill_between(curve[unit], curve["low"], curve["high"], color=BLUE, alpha=0.18, lw=0)
     ax.plot(curve[unit], curve.iloc[:, 1], color=BLUE, marker="o", markersize=3)
     if unit == "share":
@@ -59,9 +60,8 @@ def dose_response(model: MIMLModel, label: Any, kind: Any, ax: Axes | None = Non
     measure = "Ratio to chance" if unit == "ratio" else unit.capitalize()
     ax.set_xlabel(f"{measure} of {short(name)}", **AS_TYPED)
     ax.set_ylabel(provenance_of(model).outcome.words.quantity.removeprefix("the ").capitalize())
-    title = model.label_names_[0] if label is None else label
-    ax.set_title(short(title), loc="left", size=10, **AS_TYPED)
-    open_frame(ax, "left", "bottom")
+    style.set_title(ax, short(model.label_names_[0] if label is None else label))
+    style.open_frame(ax, "left", "bottom")
     return ax
 
 
@@ -114,20 +114,18 @@ def survival_by_kinds(
     amounts = amounts / (bags.sizes[:, None] if as_shares else 1)
     observed, amounts = as_scored(bags, outcome.values[usable], amounts)
     for kind, own in zip(kinds, amounts.T, strict=True):
-        axes = axes_or_new(ax, 5.4, 3.8)
+        axes = style.axes_or_new(ax, 5.4, 3.8)
         sides = _sides(own, bool(fitted.results.effects.halved[kind]))
         for side, colour in zip(sides, [BLUE, GREY, VERMILION], strict=True):
             if side.any():
-                ends = [
-                    _percent(end) if as_shares else f"{end:.3g}" for end in np.quantile(own[side], [0, 1])
-                ]
+                ends = map(_percent if as_shares else "{:.3g}".format, np.quantile(own[side], [0, 1]))
                 _draw_curve(axes, observed[side, 0], " to ".join(dict.fromkeys(ends)), colour)
         axes.axvline(outcome.coding["horizon"], color=GREY, lw=0.8, ls=":")
         axes.set(xlim=(0, None), ylim=(0, 1.02), ylabel="Share free of the event")
         axes.set_xlabel(short(outcome.coding["time"] or "time"), **AS_TYPED)
-        axes.set_title(short(model.kinds_["name"][kind]), loc="left", size=10, **AS_TYPED)
+        style.set_title(axes, short(model.kinds_["name"][kind]))
         axes.legend(loc="lower left", frameon=False, fontsize=8)
-        open_frame(axes, "left", "bottom")
+        style.open_frame(axes, "left", "bottom")
         yield axes
 
 

@@ -9,12 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
+from scipy.cluster.hierarchy import leaves_list, linkage
 
 from daskcaus.crosscat.estimator import CrossCat, grouping_of
 from daskcaus.crosscat.posterior.groups import Grouping
 from daskcaus.errors import InputError
 
-from .style import BLUE, GREY, INK, ORANGE, PALE, axes_or_new, fitting_size, name_ticks, open_frame, require
+from . import style
+from .style import BLUE, GREY, INK, ORANGE, PALE, require
 
 _MOST_ROWS_DRAWN = 1000
 
@@ -44,9 +46,9 @@ def coassignment(model: CrossCat, ax: Axes | None = None, *, threshold: float = 
     together, groups = model.coassignment_, model.consensus_groups(threshold)
     names = _in_group_order(together, groups)
     side = float(np.clip(3.5 + 0.11 * len(names), 5.5, 15))
-    ax = axes_or_new(ax, side + 0.9, side)
+    ax = style.axes_or_new(ax, side + 0.9, side)
     image = ax.imshow(together.loc[names, names], cmap="Blues", vmin=0, vmax=1, interpolation="none")
-    size, start = 0.95 * fitting_size(ax, len(names)), -0.5
+    size, start = 0.95 * style.fitting_size(ax, len(names)), -0.5
     numbers = Grouping(grouping_of(model).posterior, model.refine, threshold).numbers
     for number, group in zip(numbers, groups, strict=True):
         width = len(group)
@@ -57,18 +59,15 @@ def coassignment(model: CrossCat, ax: Axes | None = None, *, threshold: float = 
                 middle, middle, str(number), color="white", size=big, weight="bold", ha="center", va="center"
             )
         start += width
-    name_ticks(ax.yaxis, names, size)
-    name_ticks(ax.xaxis, names, size, rotation=90)
-    open_frame(ax)
-    bar = ax.figure.colorbar(image, ax=ax, shrink=min(1, 3 / side), label="Probability of sharing a view")
-    open_frame(bar.ax)
+    style.name_ticks(ax.yaxis, names, size)
+    style.name_ticks(ax.xaxis, names, size, rotation=90)
+    style.open_frame(ax)
+    style.colour_bar(ax, image, "Probability of sharing a view", shrink=min(1, 3 / side))
     return ax
 
 
 def _in_group_order(together: pd.DataFrame, groups: list[list[Any]]) -> list[Any]:
     """The groups in turn, then the other columns; within each, similar columns side by side."""
-    from scipy.cluster.hierarchy import leaves_list, linkage
-
     grouped = {name for group in groups for name in group}
     ordered = []
     for names in [*groups, [name for name in together.index if name not in grouped]]:
@@ -108,16 +107,16 @@ def row_clusters(model: CrossCat, group: Any = 0, ax: Axes | None = None) -> Axe
     ranks = _ranks(model, number)
     order = np.lexsort([ranks.mean(axis=1), category_order(model, number).get_indexer(clusters)])
     order = order[np.linspace(0, len(order) - 1, min(len(order), _MOST_ROWS_DRAWN)).astype(int)]
-    ax = axes_or_new(ax, 8.5, float(np.clip(1.1 + 0.19 * len(places), 1.9, 14)))
+    ax = style.axes_or_new(ax, 8.5, float(np.clip(1.1 + 0.19 * len(places), 1.9, 14)))
     colours = colormaps["cividis"].with_extremes(bad="white")
     image = ax.imshow(ranks.iloc[order].T, cmap=colours, vmin=0, vmax=1, aspect="auto", interpolation="none")
-    name_ticks(ax.yaxis, posterior.schema.names[places].tolist(), fitting_size(ax, len(places)))
+    style.name_ticks(ax.yaxis, posterior.schema.names[places].tolist(), style.fitting_size(ax, len(places)))
     _mark_categories(ax, clusters[order])
     ax.set_xlabel(f"{len(clusters):,} rows, by category")
-    open_frame(ax)
+    style.open_frame(ax)
     bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.015, 1)))
     bar.set_ticks([0, 1], labels=["lowest", "highest"], fontsize=8)
-    open_frame(bar.ax)
+    style.open_frame(bar.ax)
     return ax
 
 
@@ -135,13 +134,13 @@ def category_order(model: CrossCat, number: int) -> pd.Index:
 
 def _group_number(model: CrossCat, group: Any) -> int:
     numbers = model.columns_["group"].dropna()
-    n_groups = numbers.nunique()
     if isinstance(group, int | np.integer) and group in model.groups_.index:
         return int(group)
     if not pd.api.types.is_list_like(group) and group in numbers.index:
         return int(numbers[group])
     if isinstance(group, list) and group in model.consensus_groups():
         return int(numbers[group[0]])
+    n_groups = numbers.nunique()
     raise InputError(
         f"{group!r} is neither a group nor a column in one. The model has {n_groups}: see its groups_."
     )
@@ -177,7 +176,7 @@ def traces(model: CrossCat, ax: Axes | None = None) -> Axes:
     """
     require(model, "CrossCat", "traces")
     scores = model.log_scores_
-    ax = axes_or_new(ax, 8.5, 3.2)
+    ax = style.axes_or_new(ax, 8.5, 3.2)
     ax.plot(scores.index, scores.to_numpy(), color=BLUE, alpha=0.45, lw=0.8, marker="." * (len(scores) < 10))
     n_burnt = grouping_of(model).posterior.plan.n_burnt(len(scores))
     if n_burnt:
@@ -194,5 +193,5 @@ def traces(model: CrossCat, ax: Axes | None = None) -> Axes:
     ax.ticklabel_format(axis="y", useOffset=False)
     ax.set_xlabel("Sweep", color=INK)
     ax.set_ylabel("Log score", color=INK)
-    open_frame(ax, "left", "bottom")
+    style.open_frame(ax, "left", "bottom")
     return ax

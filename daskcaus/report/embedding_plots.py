@@ -7,15 +7,15 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.lines import Line2D
 
 from daskcaus.bags import Bags
 from daskcaus.errors import InputError
 from daskcaus.miml.model import MIMLModel, embedding_for, provenance_of
 from daskcaus.validation import whole_number
 
+from . import style
 from .cause_plots import chosen_labels
-from .style import AS_TYPED, BLUE, GREY, PALE, VERMILION, axes_or_new, open_frame, require, short, side_legend
+from .style import AS_TYPED, BLUE, GREY, PALE, VERMILION, require, short
 
 _COLOURS = colormaps["tab10"](range(10))[[0, 1, 2, 3, 4, 5, 6, 8, 9]]
 _MARKERS = "o^s"
@@ -61,8 +61,8 @@ def embedding(
 
 
 def draw_embedding(model: MIMLModel, dots: pd.DataFrame, label: str | None, ax: Axes | None = None) -> Axes:
-    ax = axes_or_new(ax, 8, 5.5)
-    open_frame(ax)
+    ax = style.axes_or_new(ax, 8, 5.5)
+    style.open_frame(ax)
     ax.set(xticks=[], yticks=[])
     effects = model.effects_[model.effects_["kind"].isin(dots["kind"])]
     if label is None:
@@ -83,9 +83,9 @@ def _by_kind(ax: Axes, dots: pd.DataFrame, effects: pd.DataFrame) -> None:
     for place, kind in enumerate(named["kind"]):
         look = {"color": _COLOURS[place % len(_COLOURS)], "marker": _MARKERS[place // len(_COLOURS)]}
         ax.scatter("x", "y", data=dots[dots["kind"] == kind], **look, **_DOTS)
-        handles.append(Line2D([], [], linestyle="", markersize=5, **look))
+        handles.append(style.mark(markersize=5, **look))
     title = f"{len(named)} of {len(ranked)} kinds" if len(others) else None
-    side_legend(ax, handles, [short(name) for name in named["name"]], title)
+    style.side_legend(ax, handles, [short(name) for name in named["name"]], title)
 
 
 def _by_effect(ax: Axes, dots: pd.DataFrame, effects: pd.DataFrame, model: MIMLModel) -> None:
@@ -94,27 +94,13 @@ def _by_effect(ax: Axes, dots: pd.DataFrame, effects: pd.DataFrame, model: MIMLM
     values = dots["kind"].map(found["effect"])
     ax.scatter("x", "y", data=dots[values.isna()], color=PALE, **_DOTS)
     most = np.abs(found["effect"].to_numpy()).max(initial=0) or 1
-    shown = dots[values.notna()]
-    drawn = ax.scatter(
-        shown["x"],
-        shown["y"],
-        c=values.dropna(),
-        cmap=_EFFECTS,
-        vmin=-most,
-        vmax=most,
-        **_OUTLINED,
-    )
+    scale: dict[str, Any] = {"cmap": _EFFECTS, "vmin": -most, "vmax": most}
+    drawn = ax.scatter("x", "y", c=values.dropna(), data=dots[values.notna()], **scale, **_OUTLINED)
     provenance = provenance_of(model)
     bar = ax.figure.colorbar(drawn, ax=ax, location="bottom", shrink=0.6, aspect=40)
     bar.set_label(provenance.analysis.effect_axis(provenance.outcome), fontsize=9, **AS_TYPED)
     strongest = found.sort_values("marginal_p_value", kind="stable").head(len(_COLOURS) * len(_MARKERS) - 1)
     colours = [*drawn.to_rgba(strongest["effect"].to_numpy()), PALE]
-    handles = [
-        Line2D([], [], linestyle="", marker="o", color=colour, markeredgecolor=GREY, markeredgewidth=0.3)
-        for colour in colours
-    ]
-    names = [
-        f"{short(name)}: {verdict}"
-        for name, verdict in zip(strongest["name"], strongest["verdict"], strict=True)
-    ]
-    side_legend(ax, handles, [*names, "no evidence"], None)
+    handles = [style.mark(colour, markeredgecolor=GREY, markeredgewidth=0.3) for colour in colours]
+    names = [f"{short(row.name)}: {row.verdict}" for row in strongest.itertuples()]
+    style.side_legend(ax, handles, [*names, "no evidence"])

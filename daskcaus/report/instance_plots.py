@@ -8,18 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from daskcaus.bags import Bags, view_of
 from daskcaus.bags.positions import has_positions
 from daskcaus.miml.inputs import as_bags
 from daskcaus.miml.model import MIMLModel, provenance_of
 
-from .cause_plots import chosen_labels
+from . import style
+from .cause_plots import one_label
 from .pictures import Thumbnail, bag_positions, thumbnails_at
 from .space_plots import on_one_map, one_bag
-from .style import AS_TYPED, BLUE, GREY, PALE, axes_or_new, open_frame, require, short
+from .style import AS_TYPED, BLUE, GREY, PALE, require, short
 
 Draw = Callable[[NDArray, Axes], object]
 
@@ -49,13 +52,8 @@ def draw_tiles(
     filled = 0.92 if captions is None else 0.76
     for place, instance in enumerate(instances):
         down, across = divmod(place, n_across)
-        box = (
-            (across + 0.04) / n_across,
-            1 - (down + 0.04 + filled) / n_down,
-            0.92 / n_across,
-            filled / n_down,
-        )
-        tile = ax.inset_axes(box)
+        corner = (across + 0.04) / n_across, 1 - (down + 0.04 + filled) / n_down
+        tile = ax.inset_axes((*corner, 0.92 / n_across, filled / n_down))
         draw(instance, tile)
         tile.set(xticks=[], yticks=[])
         if captions is not None:
@@ -103,17 +101,15 @@ def exemplars(
     bags = as_bags(bags)
     nearest = model.exemplars(bags, prototype, n)
     n_across = max(1, min(len(nearest), 9))
-    ax = axes_or_new(ax, max(3, 0.95 * n_across), 0.45 + 1.15 * math.ceil(len(nearest) / n_across))
+    ax = style.axes_or_new(ax, max(3, 0.95 * n_across), 0.45 + 1.15 * math.ceil(len(nearest) / n_across))
     box = ax.bbox
     n_across = max(n_across if box.width > 2 * box.height else 1, math.ceil(math.sqrt(len(nearest))))
-    captions = [
-        f"{short(bag, 11)}: {at}" for bag, at in zip(nearest["bag"], nearest["position"], strict=True)
-    ]
+    captions = [f"{short(row.bag, 11)}: {row.position}" for row in nearest.itertuples()]
     if draw is None and (thumbnails := thumbnails_at(bags, nearest)):
         draw_tiles(ax, thumbnails, captions, draw_thumbnail, n_across)
     else:
         draw_tiles(ax, instances_at(bags, nearest), captions, draw or draw_profile, n_across)
-    ax.set_title(f"Nearest to prototype {prototype} (bag: position)", loc="left", size=10)
+    style.set_title(ax, f"Nearest to prototype {prototype} (bag: position)")
     return ax
 
 
@@ -154,19 +150,18 @@ def instance_scores(
     one = one_bag(bags, bag)
     outcome = provenance_of(model).outcome
     expected = pd.Series(np.ravel(model.what_if(one))[-len(outcome.names) :], outcome.names)
-    label = outcome.foremost(expected) if label is None else chosen_labels(model, [label])[0]
+    label = outcome.foremost(expected) if label is None else one_label(model, label)
     scores = model.instance_scores(one)[label].to_numpy()
     places = on_one_map(one) if has_positions(one) else np.array(np.nan)
     limits = outcome.score_range(scores)
     if np.isfinite(places).all():
-        ax = axes_or_new(ax, 6.5, 5)
+        ax = style.axes_or_new(ax, 6.5, 5)
         _draw_map(ax, places, scores, limits)
     else:
-        ax = axes_or_new(ax, 6.5, 2.6)
+        ax = style.axes_or_new(ax, 6.5, 2.6)
         _draw_scores(ax, scores, limits)
     value = outcome.words.bag_value.format(expected[label])
-    title = f"{short(label)} in the bag {short(one.ids[0])}: {value}"
-    ax.set_title(title, loc="left", size=10, **AS_TYPED)
+    style.set_title(ax, f"{short(label)} in the bag {short(one.ids[0])}: {value}")
     return ax
 
 
@@ -176,13 +171,10 @@ def _draw_scores(ax: Axes, scores: NDArray, limits: tuple[float, float]) -> None
     ax.set(xlabel="Position of the instance", ylabel="Score", ylim=limits)
     ax.set_xlim(-0.5 - len(scores) / 100, len(scores) * 1.01 - 0.5)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    open_frame(ax, "left", "bottom")
+    style.open_frame(ax, "left", "bottom")
 
 
 def _draw_map(ax: Axes, places: NDArray, scores: NDArray, limits: tuple[float, float]) -> None:
-    from matplotlib.collections import PolyCollection
-    from scipy.spatial import KDTree
-
     distinct = np.unique(places, axis=0)
     side = np.median(KDTree(distinct).query(distinct, 2)[0][:, 1]) if len(distinct) > 1 else 1.0
     side = max(side, np.ptp(places, axis=0).max() / 300)
@@ -194,5 +186,5 @@ def _draw_map(ax: Axes, places: NDArray, scores: NDArray, limits: tuple[float, f
     ax.autoscale_view()
     ax.set(aspect="equal", xlabel="x", ylabel="y")
     ax.yaxis.set_inverted(True)  # as in an image
-    open_frame(ax, "left", "bottom")
-    open_frame(ax.figure.colorbar(tiles, ax=ax, shrink=0.6, label="Score").ax)
+    style.open_frame(ax, "left", "bottom")
+    style.colour_bar(ax, tiles, "Score", shrink=0.6)

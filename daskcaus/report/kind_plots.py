@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
 from numpy.typing import NDArray
 
 from daskcaus.bags import Bags
 from daskcaus.errors import InputError
 from daskcaus.miml.describe.census import kind_counts
+from daskcaus.miml.kinds.names import kind_numbers
 from daskcaus.miml.model import (
     MIMLModel,
     align,
@@ -21,25 +21,12 @@ from daskcaus.miml.model import (
     term_names_of,
     truth_of,
 )
-from daskcaus.miml.summary import in_words, judged_kinds
+from daskcaus.miml.summary import in_words
 from daskcaus.validation import as_names, counted, listed
 
-from ..miml.kinds.names import kind_numbers
-from .cause_plots import chosen_labels, first_labels
-from .style import (
-    AS_TYPED,
-    BLUE,
-    GREY,
-    INK,
-    PALE,
-    VERMILION,
-    axes_or_new,
-    fitting_size,
-    name_ticks,
-    open_frame,
-    require,
-    short,
-)
+from . import style
+from .cause_plots import first_labels, judged_for, one_label
+from .style import AS_TYPED, BLUE, GREY, INK, PALE, VERMILION, require, short
 
 _MOST_KINDS = 40
 _MOST_FEATURES = 40
@@ -48,6 +35,7 @@ _MOST_SHARES = 12
 _MOST_DOTS = 300
 # Beyond this many standard deviations, a kind and the rest hardly overlap, and darker would say no more.
 _DARKEST = 3
+_TIGHT: dict[str, Any] = {"handletextpad": 0.1, "columnspacing": 0.8}
 _MARKS: dict[str, dict[str, Any]] = {
     "cause": {"color": BLUE, "marker": "s"},
     "suppresses": {"color": VERMILION, "marker": "s"},
@@ -66,9 +54,8 @@ def _chosen_kinds(model: MIMLModel, kinds: Any, labels: list[str], most: int) ->
     own = model.effects_[model.effects_["label"].isin(labels)]
     evidence = own.groupby("kind")["marginal_p_value"].min()[names.index]
     chosen = evidence.sort_values(kind="stable").index[:most].tolist()
-    remark = (
-        f"\nThe {most} of {len(names)} kinds that differ most with {'a' if len(labels) > 1 else 'the'} label"
-    )
+    which = "a" if len(labels) > 1 else "the"
+    remark = f"\nThe {most} of {len(names)} kinds that differ most with {which} label"
     return chosen, remark if len(names) > most else ""
 
 
@@ -113,22 +100,11 @@ def kind_features(
                 f"{listed(sizes.columns, 10)}."
             )
         sizes = sizes[list(as_names(features))]
-    names = model.kinds_["name"][sizes.index].tolist()
-    margins = [0.075 * max(len(short(name)) for name in texts) for texts in (names, sizes.columns)]
-    width, height = (
-        margins[0] + 1.6 + 0.22 * max(sizes.shape[1], 14),
-        margins[1] + 0.9 + 0.22 * max(len(sizes), 7),
-    )
-    ax = axes_or_new(ax, width, height)
-    image = ax.imshow(
-        sizes.to_numpy(), "RdBu_r", vmin=-_DARKEST, vmax=_DARKEST, aspect="auto", interpolation="none"
-    )
-    name_ticks(ax.yaxis, names, fitting_size(ax, len(sizes)))
-    name_ticks(ax.xaxis, sizes.columns.tolist(), fitting_size(ax, sizes.shape[1], across=True), rotation=90)
+    sizes = sizes.set_axis(model.kinds_["name"][sizes.index])
+    inches = 0.22 * max(sizes.shape[1], 14), 0.9 + 0.22 * max(len(sizes), 7)
+    bar = {"label": "SDs above the rest", "extend": "both"}
+    ax = style.heat_map(ax, sizes, inches, bar, cmap="RdBu_r", vmin=-_DARKEST, vmax=_DARKEST)
     ax.set_xlabel(remark.strip(), color=GREY, size=9)
-    open_frame(ax)
-    bar = ax.figure.colorbar(image, ax=ax, extend="both", aspect=25, label="SDs above the rest")
-    open_frame(bar.ax)
     return ax
 
 
@@ -164,8 +140,8 @@ def effects(model: MIMLModel, ax: Axes | None = None, *, labels: Any = None, kin
     chosen = kind_numbers(kinds, term_names_of(model))
     shown, remark = first_labels(model, labels)
     provenance = provenance_of(model)
-    judged = judged_kinds(fitted_of(model), provenance)
-    judged = judged[judged["label"].isin(shown) & judged["kind"].isin(chosen)]
+    judged = judged_for(model, shown)
+    judged = judged[judged["kind"].isin(chosen)]
     if kinds is None:
         is_idle = judged["is_contact"] & (judged["verdict"] == "no evidence")
         judged = judged[judged["kind"].isin(judged.loc[~is_idle, "kind"])]
@@ -174,8 +150,8 @@ def effects(model: MIMLModel, ax: Axes | None = None, *, labels: Any = None, kin
     if most < len(chosen):
         remark += f"\nThe strongest {most} of {len(chosen)} kinds"
     n_lines = len(shown) * (min(most, len(chosen)) + 1)
-    ax = axes_or_new(ax, 8.5, 1.5 + 0.21 * n_lines)
-    size, y = fitting_size(ax, n_lines), 0
+    ax = style.axes_or_new(ax, 8.5, 1.5 + 0.21 * n_lines)
+    size, y = style.fitting_size(ax, n_lines), 0
     rows: dict[int, dict[Any, Any]] = {}
     for label in shown:
         ax.axhspan(y - 0.5, y + 0.5, color=PALE, lw=0)
@@ -200,10 +176,10 @@ def effects(model: MIMLModel, ax: Axes | None = None, *, labels: Any = None, kin
     ax.set_ylim(n_lines - 0.4, -0.5)
     ax.axvline(0, color=GREY, lw=0.8, zorder=0)
     ax.set_xlabel(f"{provenance.analysis.effect_axis(provenance.outcome)}, with its 95% interval{remark}")
-    open_frame(ax, "bottom")
+    style.open_frame(ax, "bottom")
     verdicts = {text["verdict"] for text in words.values()}
-    _legend(
-        ax, [Line2D([], [], lw=0, label=name, **look) for name, look in _MARKS.items() if name in verdicts]
+    style.top_legend(
+        ax, [style.mark(label=name, **look) for name, look in _MARKS.items() if name in verdicts], **_TIGHT
     )
     return ax
 
@@ -214,13 +190,6 @@ def _figures(words: dict[str, str], q_heading: str) -> str:
     interval = f" ({words['95% interval']})" if "95% interval" in words else ""
     q_value = words.get(q_heading)
     return words["effect"] + interval + (f", q = {q_value}" if q_value else "")
-
-
-def _legend(ax: Axes, handles: list[Line2D], title: str | None = None) -> None:
-    options = {"frameon": False, "fontsize": 9, "handletextpad": 0.1, "columnspacing": 0.8}
-    legend = ax.legend(handles=handles, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5, **options)
-    legend.set_title(title or "")
-    legend.get_title().set(weight="bold", size=10, **AS_TYPED)
 
 
 def shares(
@@ -260,7 +229,7 @@ def shares(
     >>> ax = dc.plot.shares(model, bags, "alpha")
     """
     require(model, "MIMLCausal", "shares")
-    label = chosen_labels(model, None if label is None else [label])[0]
+    label = one_label(model, label)
     chosen, remark = _chosen_kinds(model, kinds, [label], _MOST_SHARES)
     bags, outcome = truth_of(model, bags)
     truth = outcome.values[:, outcome.names.index(label)]
@@ -276,13 +245,11 @@ def shares(
     if not len(bags):
         raise InputError(f"No bag has both instances and a known {label!r}, so there is nothing to draw.")
     found = kind_results(model, "plot.shares").kinds
-    values = (
-        kind_counts(align(model, bags), fitted_of(model).predictor, found, np.array(chosen))
-        / bags.sizes[:, None]
-    )
+    counts = kind_counts(align(model, bags), fitted_of(model).predictor, found, np.array(chosen))
+    values = counts / bags.sizes[:, None]
     is_high, high, low = outcome.halves(truth[usable])
     rng, lines = np.random.default_rng(0), np.arange(len(chosen))
-    ax, handles = axes_or_new(ax, 7.5, 1.5 + 0.5 * len(chosen)), []
+    ax, handles = style.axes_or_new(ax, 7.5, 1.5 + 0.5 * len(chosen)), []
     for side, colour, shift, word in [(is_high, VERMILION, -0.2, high), (~is_high, BLUE, 0.2, low)]:
         if not len(own := values[side]):
             continue
@@ -293,17 +260,16 @@ def shares(
             dots, heights, color=colour, lw=0, zorder=2, clip_on=False, rasterized=dots.size > 500, **look
         )
         ax.vlines(own.mean(axis=0), lines + shift - 0.15, lines + shift + 0.15, color=INK, lw=1.5, zorder=3)
-        text = f"{word} ({counted(len(own), 'bag')})"
-        handles.append(Line2D([], [], lw=0, marker="o", markersize=4, color=colour, label=text))
+        handles.append(style.mark(colour, markersize=4, label=f"{word} ({counted(len(own), 'bag')})"))
     if paired_by is not None:
         _join_pairs(ax, values, is_high, bags.metadata[paired_by].to_numpy())
     for line in lines[1:]:
         ax.axhline(line - 0.5, color=PALE, lw=0.8)
-    name_ticks(ax.yaxis, model.kinds_["name"][chosen].tolist(), fitting_size(ax, len(chosen)))
+    style.name_ticks(ax.yaxis, model.kinds_["name"][chosen].tolist(), style.fitting_size(ax, len(chosen)))
     ax.set_ylim(len(chosen) - 0.5, -0.5)
     _share_axis(ax, values.max(), remark)
-    handles.append(Line2D([], [], lw=0, marker="|", markersize=9, mew=1.5, color=INK, label="mean"))
-    _legend(ax, handles, short(label))
+    handles.append(style.mark(INK, "|", markersize=9, mew=1.5, label="mean"))
+    style.top_legend(ax, handles, short(label), **_TIGHT)
     return ax
 
 
@@ -327,4 +293,4 @@ def _share_axis(ax: Axes, largest: float, remark: str) -> None:
     ax.set(xlim=(0, top), xticks=ticks, xlabel=f"Share of a bag's instances, on a square-root scale{remark}")
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
     ax.tick_params(axis="y", pad=8)
-    open_frame(ax, "bottom")
+    style.open_frame(ax, "bottom")

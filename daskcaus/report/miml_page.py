@@ -10,6 +10,7 @@ import pandas as pd
 from daskcaus.bags import Bags, view_of
 from daskcaus.bags.blocks import block_rows
 from daskcaus.bags.positions import has_positions
+from daskcaus.bags.readers.reading import read_bags
 from daskcaus.errors import InputError
 from daskcaus.miml.estimators import estimator_for
 from daskcaus.miml.evaluation import Evaluation, beside_baseline, held_out
@@ -72,7 +73,7 @@ def miml_contents(model: MIMLModel, data: Any, evaluation: Any, draw: Draw | Non
         )
     bags = None if data is None else _open(model, data)
     shown = None if bags is None or not bags.n_instances else _some_of(bags)
-    judged, chosen = judged_kinds(fitted_of(model), provenance_of(model)), model.settings_
+    judged = judged_kinds(fitted, provenance)
     keys = None if shown is None else model.key_instances(shown)
     labels = [
         _label(model, name, judged[judged["label"] == name], keys, shown) for name in model.label_names_
@@ -84,7 +85,7 @@ def miml_contents(model: MIMLModel, data: Any, evaluation: Any, draw: Draw | Non
     if shown is not None and is_whole:
         _add_share_pictures(model, shown, labels)
     names = shown.feature_names if shown is not None and provenance.reads_kinds else provenance.feature_names
-    has_heat_map = is_whole and draw is None and bool(names)
+    has_heat_map = is_whole and draw is None and names
     parameters = provenance.parameters | {"predictors": model.predictors}
     if provenance.kinds_column:
         idle = _OF_PROTOTYPES[provenance.spatial == "niches" :]
@@ -97,11 +98,12 @@ def miml_contents(model: MIMLModel, data: Any, evaluation: Any, draw: Draw | Non
         found["doubts"] = list(_doubts_about(found, provenance, kinds[found["group"]]["mark"]))
     for label in labels:
         label["cause"].sort(key=lambda found: bool(found["doubts"]))
+    types = fitted.arrangement.types if fitted.arrangement else fitted.results
     return {
-        "chosen": chosen,
+        "chosen": model.settings_,
         "nouns": nouns_of(provenance),
         "n_groups": provenance.columns.get("n_groups"),
-        "interactions": Table.of(interaction_table(fitted_of(model), provenance)),
+        "interactions": Table.of(interaction_table(fitted, provenance)),
         "dose_pictures": _dose_pictures(model, judged),
         "survival_pictures": lambda: _survival_pictures(model, bags, judged[~judged["is_contact"]]),
         "tissue": tissue_contents(model, shown, judged, keys),
@@ -110,23 +112,20 @@ def miml_contents(model: MIMLModel, data: Any, evaluation: Any, draw: Draw | Non
         "words": outcome.words,
         "analysis": provenance.analysis,
         "related": provenance.study_design.relatedness(),
-        "size": size_in_words(fitted_of(model), provenance),
+        "size": size_in_words(fitted, provenance),
         "is_current": provenance.has_current_analysis,
         "n_features": model.n_features_in_,
         "parameters": parameters,
         "notes": model.notes_,
         "labels": labels,
-        "n_kinds": len(fitted_of(model).results.kinds),
+        "n_kinds": len(fitted.results.kinds),
         "is_whole": is_whole,
         "has_own_kinds": judged["name"].str.endswith("-like").any(),
-        "has_branches": (fitted.arrangement.types if fitted.arrangement else fitted.results).kinds.branches
-        is not None,
+        "has_branches": types.kinds.branches is not None,
         "kinds": kinds,
         "has_stability": judged["stability"].notna().any(),
         "causes_picture": picture(_PLOTS[provenance.analysis.plot](model)),
-        "features_picture": picture(kind_plots.kind_features(model, shown))
-        if shown and has_heat_map
-        else None,
+        "features_picture": shown and has_heat_map and picture(kind_plots.kind_features(model, shown)),
         "embeddings": _embeddings(model, shown, labels) if shown and is_whole and shown.n_features else {},
         "graph_picture": picture(cause_plots.graph(model)) if _is_a_web(model, judged) else None,
         "n_given": None if bags is None else len(bags),
@@ -140,11 +139,7 @@ def miml_contents(model: MIMLModel, data: Any, evaluation: Any, draw: Draw | Non
 
 
 def _open(model: MIMLModel, data: Any) -> Bags:
-    if isinstance(data, str | os.PathLike):
-        from daskcaus.bags.readers.reading import read_bags
-
-        data = read_bags(data)
-    bags = as_bags(data)
+    bags = as_bags(read_bags(data) if isinstance(data, str | os.PathLike) else data)
     align(model, bags)  # Refuses bags that the model can't read.
     return bags
 
@@ -234,22 +229,15 @@ def _add_share_pictures(model: MIMLModel, bags: Bags, labels: list[dict[str, Any
     known = pd.DataFrame(truth.values[bags.sizes > 0], columns=truth.names).notna().any()
     found = [label for label in labels if (label["cause"] or label["responds"]) and known[label["name"]]]
     for label in found[:_MOST_MAPS]:
-        kinds = [
-            row["kind"]
-            for verdict in ("responds", "cause", "undecided", "bystander")
-            for row in label[verdict]
-            if not row["is_contact"]
-        ]
-        if kinds:
-            label["shares"] = picture(
-                kind_plots.shares(model, bags, label["name"], kinds=kinds[:_MOST_SHARES])
-            )
+        rows = label["responds"] + label["cause"] + label["undecided"] + label["bystander"]
+        if kinds := [row["kind"] for row in rows if not row["is_contact"]][:_MOST_SHARES]:
+            label["shares"] = picture(kind_plots.shares(model, bags, label["name"], kinds=kinds))
 
 
 def _dose_pictures(model: MIMLModel, judged: pd.DataFrame) -> list[str]:
-    causes = judged[judged["verdict"] == "cause"].head(
-        _MOST_MAPS * (fitted_of(model).results.doses is not None)
-    )
+    if fitted_of(model).results.doses is None:
+        return []
+    causes = judged[judged["verdict"] == "cause"].head(_MOST_MAPS)
     return [picture(cohort_plots.dose_response(model, row.label, row.kind)) for row in causes.itertuples()]
 
 

@@ -22,25 +22,12 @@ from daskcaus.miml.inputs import as_bags
 from daskcaus.miml.kinds.names import kind_numbers
 from daskcaus.miml.model import MIMLModel, fitted_of, provenance_of, term_names_of, tissue_of
 from daskcaus.miml.space.neighbours import TOUCHING, neighbourhoods
-from daskcaus.miml.summary import in_words, judged_kinds
+from daskcaus.miml.summary import in_words
 from daskcaus.stats.kernels import evenly_spaced
 
-from .cause_plots import chosen_labels
-from .style import (
-    AS_TYPED,
-    BLUE,
-    GREY,
-    INK,
-    ORANGE,
-    PALE,
-    axes_or_new,
-    fitting_size,
-    name_ticks,
-    open_frame,
-    require,
-    short,
-    side_legend,
-)
+from . import style
+from .cause_plots import judged_for, one_label
+from .style import BLUE, GREY, INK, ORANGE, PALE, require, short
 
 # The strong colours come first, and the greys are kept for the rest.
 _COLOURS = colormaps["tab20"]([each for each in (*range(0, 20, 2), *range(1, 20, 2)) if each not in (14, 15)])
@@ -72,12 +59,6 @@ def on_one_map(one: Bags) -> NDArray:
     return places + 1.1 * np.nanmax(places, axis=0) * np.column_stack([across, down])
 
 
-def _judged(model: MIMLModel, label: Any) -> pd.DataFrame:
-    """For the label or, by default, the model's first."""
-    judged = judged_kinds(fitted_of(model), provenance_of(model))
-    return judged[judged["label"] == chosen_labels(model, None if label is None else [label])[0]]
-
-
 def _dots(ax: Axes, places: NDArray, chosen: NDArray, scale: float = 1, **look: Any) -> None:
     shown = evenly_spaced(np.arange(len(places)), _MOST_DOTS)
     size = scale * np.clip(_INK_AREA / len(shown), 0.3, 40)
@@ -86,14 +67,14 @@ def _dots(ax: Axes, places: NDArray, chosen: NDArray, scale: float = 1, **look: 
 
 
 def _key(colour: Any, edge: Any = None) -> Line2D:
-    return Line2D([], [], linestyle="", marker="o", color=colour, markeredgecolor=edge, markeredgewidth=0.8)
+    return style.mark(colour, markeredgecolor=edge, markeredgewidth=0.8)
 
 
 def _as_map(ax: Axes, title: str) -> None:
     ax.set(aspect="equal", xticks=[], yticks=[])
     ax.yaxis.set_inverted(True)  # as in an image
-    ax.set_title(title, loc="left", size=10, **AS_TYPED)
-    open_frame(ax)
+    style.set_title(ax, title)
+    style.open_frame(ax)
 
 
 def kind_map(model: MIMLModel, bags: Bags, bag: int | str, label: Any = None, ax: Axes | None = None) -> Axes:
@@ -128,13 +109,13 @@ def kind_map(model: MIMLModel, bags: Bags, bag: int | str, label: Any = None, ax
     one = one_bag(bags, bag)
     places = on_one_map(one)
     prototypes, kinds = model.assign(one)[["prototype", "kind"]].to_numpy().T
-    judged = _judged(model, label)
+    judged = judged_for(model, [one_label(model, label)])
     found = judged[judged["verdict"] == provenance_of(model).analysis.finding]
     verdicts = {row["kind"]: in_words(row)["verdict"] for row in found.to_dict("records")}
     ringed = np.isin(prototypes, [each for own in found["members"] for each in own])
     has_finding = ~model.kinds_.index.isin(judged.loc[judged["verdict"] == "no evidence", "kind"])
     ranked = np.argsort(-model.kinds_["instance_share"].to_numpy() - has_finding, kind="stable")
-    ax = axes_or_new(ax, 8, 5)
+    ax = style.axes_or_new(ax, 8, 5)
     _dots(ax, places, ~np.isin(kinds, ranked[: len(_COLOURS)]), color=PALE)
     names = term_names_of(model)
     keys = {}
@@ -143,13 +124,7 @@ def kind_map(model: MIMLModel, bags: Bags, bag: int | str, label: Any = None, ax
         if (kinds == kind).any() and kind not in verdicts:
             keys[short(names[kind], 48)] = _key(colour)
     _dots(
-        ax,
-        places,
-        ringed,
-        1.2,
-        facecolors="none",
-        edgecolors=INK,
-        linewidths=min(1, 35 / len(kinds) ** 0.5),
+        ax, places, ringed, 1.2, facecolors="none", edgecolors=INK, linewidths=min(1, 35 / len(kinds) ** 0.5)
     )
     colours = dict(zip(ranked, _COLOURS, strict=False))
     of_prototype = fitted_of(model).results.kinds.of_prototype
@@ -158,18 +133,17 @@ def kind_map(model: MIMLModel, bags: Bags, bag: int | str, label: Any = None, ax
         for row in found.head(len(_COLOURS)).itertuples()
     }
     keys = marked | keys | ({"others": _key(PALE)} if len(ranked) > len(_COLOURS) else {})
-    side_legend(ax, list(keys.values()), list(keys), None)
+    style.side_legend(ax, list(keys.values()), list(keys))
     _as_map(ax, short(one.ids[0]))
     return ax
 
 
-def _contacts_of(model: MIMLModel, function: str) -> pd.DataFrame:
+def _spatial_table(model: MIMLModel, spatial: str, function: str) -> pd.DataFrame:
+    """The model's ``contacts_`` or ``niches_``."""
     require(model, "MIMLCausal", function)
-    if not hasattr(model, "contacts_"):
-        raise InputError(
-            f"plot.{function} draws a model that was fitted with spatial='contacts'. Refit it so."
-        )
-    return model.contacts_
+    if not hasattr(model, f"{spatial}_"):
+        raise InputError(f"plot.{function} draws a model that was fitted with {spatial=}. Refit it so.")
+    return getattr(model, f"{spatial}_")
 
 
 def contact_map(
@@ -198,16 +172,10 @@ def contact_map(
     >>> touching = dc.MIMLCausal(kinds="cell_type", spatial="contacts").fit(images)
     >>> ax = dc.plot.contact_map(touching, images, "P001a", "T cell near Tumour")
     """
-    tested = _contacts_of(model, "contact_map")
+    tested = _spatial_table(model, "contacts", "contact_map")
     if contact is None:
-        contact = (
-            _scores(model.effects_)
-            .abs()
-            .groupby(model.effects_["kind"])
-            .max()[tested.index]
-            .fillna(0)
-            .idxmax()
-        )
+        strongest = _scores(model.effects_).abs().groupby(model.effects_["kind"]).max()
+        contact = strongest[tested.index].fillna(0).idxmax()
     (number,) = kind_numbers([contact], term_names_of(model))
     if number not in tested.index:
         raise InputError(f"{contact!r} is a kind, not a contact. Name one of the model's contacts_.")
@@ -217,13 +185,12 @@ def contact_map(
     (block,) = tissue_of(model, one).blocks
     links = [np.zeros((0, 2), int)]
     for image in block.images():
-        for near in neighbourhoods(
-            image.places, TOUCHING, np.flatnonzero(np.isin(image.kinds, [first, second]))
-        ):
+        of_either = np.flatnonzero(np.isin(image.kinds, [first, second]))
+        for near in neighbourhoods(image.places, TOUCHING, of_either):
             partners = first + second - image.kinds[near.rows, None]
             rows, ranks = np.nonzero((image.kinds[near.others] == partners) & (near.shares > 0))
             links.append(image.rows[np.column_stack([near.rows[rows], near.others[rows, ranks]])])
-    ax = axes_or_new(ax, 5, 5)
+    ax = style.axes_or_new(ax, 5, 5)
     _dots(ax, places, np.ones(len(places), bool), 0.6, color=PALE)
     lines = list(places[evenly_spaced(np.vstack(links), _MOST_DOTS)])
     ax.add_collection(LineCollection(lines, colors=INK, linewidths=0.6, rasterized=True, zorder=2))
@@ -231,14 +198,11 @@ def contact_map(
     for kind, colour in colours.items():
         _dots(ax, places, block.kinds == kind, 0.6, color=colour, zorder=3)
     names = [short(model.kinds_["name"][kind], 28) for kind in colours]
-    below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 2}
-    side_legend(ax, [_key(colour) for colour in colours.values()][::-1], names[::-1], None, **below)
+    below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 2}
+    style.side_legend(ax, [_key(colour) for colour in colours.values()][::-1], names[::-1], **below)
     ratio = model.contact_ratios(one)[name].item()
-    _as_map(
-        ax,
-        f"{short(one.ids[0])}: "
-        + ("lacks one of the two" if np.isnan(ratio) else f"{ratio:.2f} times chance"),
-    )
+    remark = "lacks one of the two" if np.isnan(ratio) else f"{ratio:.2f} times chance"
+    _as_map(ax, f"{short(one.ids[0])}: {remark}")
     return ax
 
 
@@ -248,18 +212,9 @@ def _scores(effects: pd.DataFrame) -> pd.Series:
     return -ndtri(p_values.clip(1e-300) / 2) * np.sign(effects["effect"])
 
 
-def _heat_map(ax: Axes | None, table: pd.DataFrame, label: str, form: Any, **look: Any) -> Axes:
-    margins = [0.075 * max(len(short(name)) for name in texts) for texts in (table.index, table.columns)]
+def _inches(table: pd.DataFrame) -> tuple[float, float]:
     side = np.clip(3 / max(table.shape), 0.2, 0.45)
-    ax = axes_or_new(
-        ax, margins[0] + 1.6 + side * table.shape[1], margins[1] + 0.7 + side * max(len(table), 5)
-    )
-    image = ax.imshow(table.to_numpy(), aspect="auto", interpolation="none", **look)
-    name_ticks(ax.yaxis, table.index.tolist(), fitting_size(ax, len(table)))
-    name_ticks(ax.xaxis, table.columns.tolist(), fitting_size(ax, table.shape[1], across=True), rotation=90)
-    open_frame(ax)
-    open_frame(ax.figure.colorbar(image, ax=ax, aspect=25, label=label, format=form).ax)
-    return ax
+    return side * table.shape[1], 0.7 + side * max(len(table), 5)
 
 
 def contacts(model: MIMLModel, label: Any = None, ax: Axes | None = None) -> Axes:
@@ -282,21 +237,24 @@ def contacts(model: MIMLModel, label: Any = None, ax: Axes | None = None) -> Axe
     >>> images = dc.read_bags(cells, id_column="image", labels=clinical)
     >>> ax = dc.plot.contacts(dc.MIMLCausal(kinds="cell_type", spatial="contacts").fit(images))
     """
-    tested = _contacts_of(model, "contacts")
-    judged = _judged(model, label).join(tested[["first", "second"]], on="kind", how="inner")
+    tested = _spatial_table(model, "contacts", "contacts")
+    judged = judged_for(model, [one_label(model, label)]).join(
+        tested[["first", "second"]], on="kind", how="inner"
+    )
     kinds, places = np.unique(judged[["first", "second"]], return_inverse=True)
     rows, columns = np.hstack([places.reshape(-1, 2).T, places.reshape(-1, 2).T[::-1]])
     scores = np.full((len(kinds), len(kinds)), np.nan)
     scores[rows, columns] = np.tile(_scores(judged), 2)
     names = model.kinds_["name"][kinds]
     colours = colormaps["RdBu"].with_extremes(bad=GREY)
-    limits = {"vmin": -_DARKEST_SCORE, "vmax": _DARKEST_SCORE}
-    ax = _heat_map(
-        ax, pd.DataFrame(scores, names, names), "Standard errors from no effect", None, cmap=colours, **limits
+    table = pd.DataFrame(scores, names, names)
+    bar = {"label": "Standard errors from no effect"}
+    ax = style.heat_map(
+        ax, table, _inches(table), bar, cmap=colours, vmin=-_DARKEST_SCORE, vmax=_DARKEST_SCORE
     )
     found = np.tile(judged["verdict"] == provenance_of(model).analysis.finding, 2)
     ax.scatter(columns[found], rows[found], marker="*", color="white", edgecolors=INK, linewidths=0.5, s=90)
-    ax.set_title(short(judged["label"].iloc[0]), loc="left", size=10, **AS_TYPED)
+    style.set_title(ax, short(judged["label"].iloc[0]))
     return ax
 
 
@@ -318,10 +276,7 @@ def niches(model: MIMLModel, ax: Axes | None = None) -> Axes:
     >>> images = dc.read_bags(cells, id_column="image", labels=clinical)
     >>> ax = dc.plot.niches(dc.MIMLCausal(kinds="cell_type", spatial="niches").fit(images))
     """
-    require(model, "MIMLCausal", "niches")
-    if not hasattr(model, "niches_"):
-        raise InputError("plot.niches draws a model that was fitted with spatial='niches'. Refit it so.")
-    table = model.niches_.set_axis(model.kinds_["name"])
+    table = _spatial_table(model, "niches", "niches").set_axis(model.kinds_["name"])
     table = table[table.max().nlargest(_MOST_KINDS).index]
-    look = {"cmap": "Blues", "norm": PowerNorm(0.5, 0, 1)}
-    return _heat_map(ax, table, "Share of a neighbourhood", PercentFormatter(1), **look)
+    bar = {"label": "Share of a neighbourhood", "format": PercentFormatter(1)}
+    return style.heat_map(ax, table, _inches(table), bar, cmap="Blues", norm=PowerNorm(0.5, 0, 1))

@@ -5,9 +5,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from sklearn.utils.validation import check_is_fitted
 
 from daskcaus.errors import InputError
@@ -72,7 +74,43 @@ def open_frame(ax: Axes, *sides: str) -> None:
     ax.tick_params(color=GREY)
 
 
-def side_legend(ax: Axes, handles: Sequence[Any], names: list[str], title: str | None, **place: Any) -> None:
+def set_title(ax: Axes, text: str) -> None:
+    ax.set_title(text, loc="left", size=10, **AS_TYPED)
+
+
+def colour_bar(ax: Axes, drawn: Any, label: str, **options: Any) -> None:
+    open_frame(ax.figure.colorbar(drawn, ax=ax, label=label, **options).ax)
+
+
+def heat_map(
+    ax: Axes | None, table: pd.DataFrame, inches: tuple[float, float], bar: dict[str, Any], **look: Any
+) -> Axes:
+    """A new figure has so many `inches` across and down, and room for the names besides."""
+    margins = [0.075 * max(len(short(name)) for name in texts) for texts in (table.index, table.columns)]
+    ax = axes_or_new(ax, margins[0] + 1.6 + inches[0], margins[1] + inches[1])
+    image = ax.imshow(table.to_numpy(), aspect="auto", interpolation="none", **look)
+    name_ticks(ax.yaxis, table.index.tolist(), fitting_size(ax, len(table)))
+    name_ticks(ax.xaxis, table.columns.tolist(), fitting_size(ax, table.shape[1], across=True), rotation=90)
+    open_frame(ax)
+    colour_bar(ax, image, aspect=25, **bar)
+    return ax
+
+
+def mark(color: Any, marker: str = "o", **look: Any) -> Line2D:
+    """A legend's key."""
+    return Line2D([], [], linestyle="", color=color, marker=marker, **look)
+
+
+def top_legend(ax: Axes, handles: Sequence[Any], title: str = "", **options: Any) -> None:
+    if handles:
+        place: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)} | options
+        legend = ax.legend(handles=handles, ncols=5, frameon=False, fontsize=9, title=title, **place)
+        legend.get_title().set(weight="bold", size=10, **AS_TYPED)
+
+
+def side_legend(
+    ax: Axes, handles: Sequence[Any], names: list[str], title: str | None = None, **place: Any
+) -> None:
     """Its names are shown as typed, even those that start with an underscore."""
     place = place or {"loc": "upper left", "bbox_to_anchor": (1, 1)}
     look: dict[str, Any] = {"fontsize": 8, "labelspacing": 0.2, "title_fontsize": 8, "frameon": False}
