@@ -52,11 +52,8 @@ class Appender:
         self.append(part.head)
         if n_rows := part.layout.shape[0]:
             shape = self.layout.shape
-            if (
-                self._n_waiting
-                or shape[0] != part.first_written
-                or replace(part.layout, shape=shape) != self.layout
-            ):
+            is_next = not self._n_waiting and shape[0] == part.first_written
+            if not is_next or replace(part.layout, shape=shape) != self.layout:
                 raise MisplacedPart
             self.checksums += part.checksums
             self._n_files += n_rows // self.layout.rows_per_file

@@ -179,15 +179,19 @@ def remove_if_empty(folders: Iterable[Path]) -> None:
             folder.rmdir()
 
 
+def already_exists(location: Location) -> StoreError:
+    return StoreError(
+        f"{location} already exists. Write elsewhere, or replace it with overwrite=True (--overwrite)."
+    )
+
+
 def check_file_writable(path: PathLike, overwrite: bool = False) -> None:
     """Raise now if `write_file` would refuse the path after a long computation."""
     location = Location(path)
     if location.exists() and not location.is_file():
         raise StoreError(f"{location} is a folder or a device. Name a file to write.")
     if location.exists() and not overwrite:
-        raise StoreError(
-            f"{location} already exists. Write elsewhere, or replace it with overwrite=True (--overwrite)."
-        )
+        raise already_exists(location)
 
 
 def write_file(path: PathLike, data: bytes, overwrite: bool = False) -> None:

@@ -12,7 +12,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from types import TracebackType
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +21,7 @@ from daskcaus.errors import StoreError
 
 from .appender import Appender, Extender, PartAppender, write_chunk
 from .layout import GROWN, ArrayLayout, dtype_name, other_separator
-from .location import Location, PathLike, remove_if_empty
+from .location import Location, PathLike, already_exists, remove_if_empty
 from .lock import LOCK_PREFIX, VOID_LOCK, WriterLock
 from .manifest import MANIFEST, Manifest, describe_kind, read_manifest
 from .shards import stored_rows
@@ -51,16 +50,15 @@ class StoreFiles:
 
     location: Location
     lock_key: str
-    separator: str
-    in_use: Mapping[str, str] | None  # the separator of each array of the present store, if there is one
+    separator: str = "/"
+    in_use: Mapping[str, str] | None = None  # the separator of each array of any present store
 
     def layout(self, name: str, like: NDArray, sharded: bool) -> ArrayLayout:
         item_bytes = like.itemsize if like.dtype.kind in "biuf" else 16
         chunk_rows = _chunk_rows(math.prod(like.shape[1:]) * item_bytes)
         per_shard = CHUNKS_PER_SHARD if sharded else None
-        separator = (
-            other_separator(self.in_use[name]) if self.in_use and name in self.in_use else self.separator
-        )
+        taken = (self.in_use or {}).get(name)
+        separator = other_separator(taken) if taken else self.separator
         return ArrayLayout(name, (0, *like.shape[1:]), dtype_name(like), chunk_rows, per_shard, separator)
 
     def part_appender(self, name: str, like: NDArray, first_row: int, *, sharded: bool) -> PartAppender:
@@ -121,21 +119,18 @@ class StoreWriter:
             with suppress(StoreError):
                 self._unlock(tidy=True)
             raise
-        self._separator = other_separator(self._previous.separator) if self._previous else "/"
-        in_use = (
-            {name: each.separator for name, each in self._previous.layouts.items()}
-            if self._previous
-            else None
-        )
-        self._files = StoreFiles(self.location, self.lock.key, self._separator, in_use)
+        self._files = StoreFiles(self.location, self.lock.key)
+        if self._previous:
+            in_use = {name: each.separator for name, each in self._previous.layouts.items()}
+            self._files = replace(
+                self._files, separator=other_separator(self._previous.separator), in_use=in_use
+            )
         if self._has_unlisted_files:
             with suppress(StoreError):  # only frees space early; leaving the context tidies again
                 self._delete_leftovers()
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *failure: object) -> None:
         # Committed or not, the manifest now in place says what belongs. Failing to tidy loses no data.
         tidy = False
         try:
@@ -151,24 +146,20 @@ class StoreWriter:
         """Store a whole array of numbers or text."""
         values = np.asarray(values)
         if values.ndim:
-            appender = self.appender(name, values)
-            appender.append(values)
+            self.appender(name, values).append(values)
             self._finish(self._appenders.pop())
         else:
             self._claim(name)
-            layout = self._layouts[name] = replace(
-                self._files.layout(name, values, False), shape=(), chunk_rows=1
-            )
-            self._checksums[name] = [
-                write_chunk(layout, layout.key(0), values.astype(layout.numpy_dtype), self._files.put)
-            ]
+            layout = replace(self._files.layout(name, values, False), shape=(), chunk_rows=1)
+            checksum = write_chunk(layout, layout.key(0), values.astype(layout.numpy_dtype), self._files.put)
+            self._layouts[name] = layout
+            self._checksums[name] = [checksum]
 
     def appender(self, name: str, like: NDArray, *, sharded: bool = False) -> Appender:
         """Start an empty array whose rows will have the shape and type of those in ``like``."""
         self._claim(name)
-        self._appenders.append(
-            Appender(self._files.layout(name, like, sharded), self.location, self._files.put)
-        )
+        layout = self._files.layout(name, like, sharded)
+        self._appenders.append(Appender(layout, self.location, self._files.put))
         return self._appenders[-1]
 
     def extender(self, name: str) -> Appender:
@@ -180,11 +171,8 @@ class StoreWriter:
             self._claim(name)
             self._appenders.append(Extender(stored, self._files.put))
         else:  # Its chunks may have been shrunk around it.
-            rows = (
-                stored.read(0, layout.shape[0])
-                if layout.n_chunks
-                else np.empty(layout.shape, layout.numpy_dtype)
-            )
+            nothing = np.empty(layout.shape, layout.numpy_dtype)
+            rows = stored.read(0, layout.shape[0]) if layout.n_chunks else nothing
             self.appender(name, rows, sharded=bool(layout.chunks_per_shard)).append(rows)
         return self._appenders[-1]
 
@@ -202,7 +190,7 @@ class StoreWriter:
         manifest = Manifest(
             self._kind,
             format_version or self._format_version,
-            self._separator,
+            self._files.separator,
             dict(attributes),
             self._layouts,
             self._checksums,
@@ -319,7 +307,5 @@ def _replaceable(location: Location, overwrite: bool, kind: str | None) -> Manif
             f"with {describe_kind(str(kind))}. Choose another path."
         )
     elif not overwrite:
-        raise StoreError(
-            f"{location} already exists. Write elsewhere, or replace it with overwrite=True (--overwrite)."
-        )
+        raise already_exists(location)
     return manifest

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
 from xml.etree import ElementTree
 
@@ -59,11 +58,8 @@ def open_arff(path: str, settings: ReadSettings, xml: str | None = None) -> BagR
     labels = _mulan_labels(xml or beside, names, path) if xml or entry_type(beside) else []
     if not any(attribute.kind == "relational" for attribute in attributes):
         return _flat(TextRows(path, names, rows), attributes, labels, settings)
-    source = RelationalArff(
-        path, [replace(a, name=n) for a, n in zip(attributes, names, strict=True)], settings, rows
-    )
-    # Without Mulan's list, a lone attribute after the bag is the class, as it is in Weka.
-    source.own_labels = labels or (source.outer_names if len(source.outer_names) == 1 else [])
+    source = RelationalArff(path, attributes, names, settings, rows)
+    source.own_labels = labels or source.own_labels
     return source
 
 
@@ -91,17 +87,17 @@ class RelationalArff(BagReader):
         self,
         path: str,
         attributes: list[Attribute],
+        names: list[str],
         settings: ReadSettings,
         rows: Callable[[], Iterator[Row]],
     ) -> None:
         self.name, self._rows = path, rows
         bags = [position for position, attribute in enumerate(attributes) if attribute.kind == "relational"]
         if len(bags) > 1:
-            found = quoted(attributes[position].name for position in bags)
+            found = quoted(names[position] for position in bags)
             raise InputError(
                 f"{path} has several relational attributes ({found}). Keep the one with the bags."
             )
-        names = [attribute.name for attribute in attributes]
         self._bag = bags[0]
         self._id = 0 if self._bag else None
         if settings.id_column is not None and (
@@ -112,7 +108,8 @@ class RelationalArff(BagReader):
         self._outer = {
             position: name for position, name in enumerate(names) if position not in (self._bag, self._id)
         }
-        self.outer_names = list(self._outer.values())
+        # Without Mulan's list, a lone attribute after the bag is the class, as it is in Weka.
+        self.own_labels = list(self._outer.values()) if len(self._outer) == 1 else []
         self._choose_inner(attributes[self._bag].inner, settings)
         self.known_ids = [self._id_of(row, number) for number, row in enumerate(islice(rows(), SAMPLE_ROWS))]
         self._seen: list[Row] = []
@@ -180,10 +177,8 @@ class RelationalArff(BagReader):
 
     def per_bag_table(self) -> TableReader:
         ids, *columns = zip(*(row.cells for row in self._seen), strict=True)
-        values = {
-            n: [None if v == MISSING else v for v in c]
-            for n, c in zip(self.outer_names, columns, strict=True)
-        }
+        known = ([None if cell == MISSING else cell for cell in column] for column in columns)
+        values = dict(zip(self._outer.values(), known, strict=True))
         return per_bag_table_of(self.name, ids, values, [row.line for row in self._seen])
 
 

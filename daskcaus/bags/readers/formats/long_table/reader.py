@@ -53,16 +53,14 @@ class LongTable(BagReader):
         self.grades = table.grades
         self.set_aside = roles.set_aside
         numbers = [name for name in roles.extras if holds_numbers(table.sample.cells, name)]
-        self._numeric_extras = [
+        self._numeric_extras = {
             name
             for name in column_names.no_measurements(numbers, rising=numbers)
             if not (column_names.is_id(name) or column_names.named(column_names.ANNOTATION, name))
-        ]
+        }
         told = [match_column(name, numbers) for name in settings.position_columns]
-        self._numeric_extras = list(dict.fromkeys([*self._numeric_extras, *filter(None, told)]))
-        if roles.weights:
-            self.weights = roles.weights
-            self._numeric_extras = list(dict.fromkeys([*self._numeric_extras, roles.weights]))
+        self._numeric_extras.update(filter(None, [*told, roles.weights]))
+        self.weights = roles.weights or self.weights
         self.bag_columns = roles.per_bag
         self._forget_notes()
 

@@ -45,9 +45,8 @@ class MatlabBags(BagReader):
         self.own_labels = list(self._labels)
 
     def pieces(self) -> Iterator[Piece]:
-        given = [truth for part in self._parts for truth in part.instance_labels or _nones(part.bags)]
-        truths = [_per_instance(truth, len(bag)) for truth, bag in zip(given, self._bags, strict=True)]
-        return join_into_pieces(map(self._bag, range(len(self._bags)), self._as_instance_labels(truths)))
+        truths = self._as_instance_labels(dict(self._instance_truths()))
+        return join_into_pieces(self._bag(at, truths.get(at)) for at in range(len(self._bags)))
 
     def per_bag_table(self) -> TableReader:
         splits = [part.split for part in self._parts for _ in part.bags]
@@ -103,16 +102,13 @@ class MatlabBags(BagReader):
         if len(widths) > 1:
             raise InputError(f"{self.name}: its parts have different numbers of labels, {sorted(widths)}.")
         (width,) = widths
-        whole = np.concatenate(
-            [
-                np.full((len(part.bags), width), np.nan) if matrix is None else matrix
-                for part, matrix in zip(self._parts, matrices, strict=True)
-            ]
-        )
-        names = (
-            ["class"] if width == 1 else label_names(variables, width) or [f"label_{q}" for q in range(width)]
-        )
-        return dict(zip(names, whole.T, strict=True))
+        known = [
+            np.full((len(part.bags), width), np.nan) if matrix is None else matrix
+            for part, matrix in zip(self._parts, matrices, strict=True)
+        ]
+        numbered = [f"label_{q}" for q in range(width)]
+        names = ["class"] if width == 1 else label_names(variables, width) or numbered
+        return dict(zip(names, np.concatenate(known).T, strict=True))
 
     def _infer_label_axis(self) -> str | None:
         """Whether each label is a row or a column, if the parts that show it agree."""
@@ -135,37 +131,32 @@ class MatlabBags(BagReader):
             )
         return labels
 
-    def _as_instance_labels(self, truths: list[NDArray | None]) -> list[NDArray | None]:
+    def _instance_truths(self) -> Iterator[tuple[int, NDArray]]:
+        """By bag, with a row per instance. Arrays of other sizes are about something else."""
+        first = 0
+        for part in self._parts:
+            for at, truth in enumerate(part.instance_labels, first):
+                if truth.size and len(self._bags[at]) in truth.shape:
+                    yield at, truth if len(truth) == len(self._bags[at]) else truth.T
+            first += len(part.bags)
+
+    def _as_instance_labels(self, truths: dict[int, NDArray]) -> dict[int, NDArray]:
         """Label names where each instance has one label at most, or else a 0/1 column per label."""
         names = np.array(self.own_labels, object)
-        widths = {truth.shape[1] for truth in truths if truth is not None}
+        widths = {truth.shape[1] for truth in truths.values()}
+        if widths == {1} and len(names) > 1:  # class numbers, which MATLAB counts from 1
+            lookup = dict(enumerate(names, 1))
+            return {at: np.array([lookup.get(x, "") for x in t[:, 0]], object) for at, t in truths.items()}
         if widths == {1}:
-            known = np.concatenate([truth for truth in truths if truth is not None])
-            if len(names) > 1:  # class numbers, which MATLAB counts from 1
-                lookup = dict(enumerate(names, 1))
-                return [
-                    t if t is None else np.array([lookup.get(x, "") for x in t[:, 0]], object) for t in truths
-                ]
-            is_signs = not (known == 0).any()
-            return [t if t is None else (np.maximum(t, 0) if is_signs else t)[:, 0] for t in truths]
+            is_signs = all(truth.all() for truth in truths.values())
+            return {at: (np.maximum(t, 0) if is_signs else t)[:, 0] for at, t in truths.items()}
         if widths != {len(names)}:
-            return [None] * len(truths)
-        if self._settings.label_columns or all(t is None or ((t > 0).sum(axis=1) <= 1).all() for t in truths):
-            return [
-                t if t is None else np.where((t > 0).any(axis=1), names[t.argmax(axis=1)], "") for t in truths
-            ]
-        return [t if t is None else (t > 0).astype(np.int8) for t in truths]
-
-
-def _nones(bags: list[NDArray]) -> list[NDArray | None]:
-    return [None] * len(bags)
-
-
-def _per_instance(truth: NDArray | None, n_instances: int) -> NDArray | None:
-    """A row per instance, or None if the array is about something else."""
-    if truth is None or not truth.size or n_instances not in truth.shape:
-        return None
-    return truth if len(truth) == n_instances else truth.T
+            return {}
+        if self._settings.label_columns or all(((t > 0).sum(axis=1) <= 1).all() for t in truths.values()):
+            return {
+                at: np.where((t > 0).any(axis=1), names[t.argmax(axis=1)], "") for at, t in truths.items()
+            }
+        return {at: (t > 0).astype(np.int8) for at, t in truths.items()}
 
 
 def _size(matrix: NDArray) -> str:
