@@ -33,7 +33,7 @@ from .labels.joining import LabelJoin
 from .regroup import regrouped
 from .settings import NO_GROUPS, NO_IMAGES, ReadSettings, matching
 from .sieve import CONSTANT, NO_MEASUREMENT, REPEATS_LABEL, DroppedCodes, SetAside, Sieve
-from .watch import Code, CodeWatch, StepWatch
+from .watch import Code, CodeWatch, SteadyWatch, StepWatch
 
 # Beyond this, bags that have no store of their own go to a temporary one.
 IN_MEMORY_BYTES = 256 << 20
@@ -146,9 +146,11 @@ class Assembly:
 
     def _sieve(self) -> Sieve:
         settings = self.settings
+        aside = SetAside(self._reasons, self.reader.feature_names)
         sieve = Sieve(
             self.reader.name,
-            SetAside(self._reasons, self.reader.feature_names),
+            aside,
+            SteadyWatch([*self.reader.may_be_steady, *aside.constants]),
             self._weights,
             (self.reader.transform.get("cofactor"), self._transform.get("cofactor")),
             self.labels.wanted,
@@ -173,7 +175,7 @@ class Assembly:
             if not self._is_settled:
                 self._settle(sieve)
             written = writer.finish(
-                **self.labels.joined(sizes, aside.per_bag_table(reader.name)),
+                **self.labels.joined(sizes, sieve.steady.per_bag_table(reader.name)),
                 feature_names=aside.feature_names,
                 reading={
                     "id_column": reader.id_column,

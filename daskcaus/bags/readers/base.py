@@ -88,6 +88,7 @@ class BagReader(ABC):
     own_groups: str | None = None
     is_independent = False  # whether an earlier reading was told that there are no groups
     bag_columns: Sequence[str] = ()  # those of `per_bag_table` that are known before reading
+    may_be_steady: Sequence[str] = ()  # per-instance columns that are metadata too, unless they vary in a bag
     weights: str | None = None  # the per-instance column that says how many instances a row stands for
     kinds: str | None = None  # the one that has their kinds, if the format says so
     declares_features = False  # whether the format itself says which columns are measurements
@@ -127,10 +128,6 @@ class BagReader(ABC):
 
     def per_bag_table(self) -> TableReader | None:
         """What the source says about its bags, with their ids in the first column. Follows `pieces`."""
-        return None
-
-    def steady_columns(self) -> TableReader | None:
-        """Likewise for the per-instance columns that never varied within a bag, which are never labels."""
         return None
 
     def choose_features(

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from daskcaus.errors import InputError
-from daskcaus.tables.base import TableReader
 from daskcaus.tables.names import option
 from daskcaus.tables.numbers import whole_if_possible
 from daskcaus.tables.placeholders import as_numbers
@@ -21,8 +20,8 @@ from ..counts import whole_counts
 from ..matrices import Matrix, as_dense, held_values, with_values
 from ..per_instance import unnamed_feature
 from ..writer import BagWriter
-from .base import Piece, per_bag_table_of, take_columns
-from .watch import Code, CodeWatch, StepWatch
+from .base import Piece, take_columns
+from .watch import Code, CodeWatch, SteadyWatch, StepWatch
 
 # Why a column of numbers is no feature.
 NO_MEASUREMENT = "positions, times or serial numbers"
@@ -33,48 +32,24 @@ REPEATS_LABEL = "a label repeated"
 
 
 class SetAside:
-    """One reading's way with such features. Constants go to their bags, and the rest stay with each instance.
-
-    `reasons` has a reason for each of their positions.
-    """
+    """The features that turn out to be no measurements. `reasons` has one for each of their positions."""
 
     def __init__(self, reasons: dict[int, str], names: Sequence[str] | None) -> None:
-        self._reasons = dict(sorted(reasons.items()))
-        self._names = {at: names[at] if names else unnamed_feature(at) for at in reasons}
-        self._constants = [at for at, reason in self._reasons.items() if reason == CONSTANT]
-        self._parts: list[pd.DataFrame] = []
+        self._names = {at: names[at] if names else unnamed_feature(at) for at in sorted(reasons)}
+        self.by_name = {name: reasons[at] for at, name in self._names.items()}
+        self.constants = [name for name, reason in self.by_name.items() if reason == CONSTANT]
         self.feature_names = names and [name for at, name in enumerate(names) if at not in reasons]
 
-    @property
-    def by_name(self) -> dict[str, str]:
-        return {self._names[at]: reason for at, reason in self._reasons.items()}
-
-    def taken_from(self, piece: Piece) -> Piece:
-        if not self._reasons or not piece.rows.shape[1]:
+    def as_columns(self, piece: Piece) -> Piece:
+        """With those features among its per-instance columns instead."""
+        if not self._names or not piece.rows.shape[1]:
             return piece
-        if self._constants:
-            filled = piece.sizes > 0
-            firsts = (np.cumsum(piece.sizes) - piece.sizes)[filled]
-            values = piece.rows[firsts][:, self._constants].astype(float)
-            self._parts.append(pd.DataFrame(values, piece.ids.filter(filled).to_pandas(), self._constants))
         columns = {
-            self._names[at]: whole_if_possible(as_dense(piece.rows[:, [at]])[:, 0].astype(float))
-            for at, reason in self._reasons.items()
-            if reason != CONSTANT
+            name: whole_if_possible(as_dense(piece.rows[:, [at]])[:, 0].astype(float))
+            for at, name in self._names.items()
         }
-        kept = np.delete(np.arange(piece.rows.shape[1]), list(self._reasons))
+        kept = np.delete(np.arange(piece.rows.shape[1]), list(self._names))
         return piece._replace(rows=take_columns(piece.rows, kept), columns=piece.columns | columns)
-
-    def absorb(self, later: "SetAside") -> None:
-        self._parts += later._parts
-
-    def per_bag_table(self, source: str) -> TableReader | None:
-        if not self._parts:
-            return None
-        values = pd.concat(self._parts)
-        values = values[~values.index.duplicated()]
-        columns = {self._names[at]: whole_if_possible(values[at].to_numpy()) for at in self._constants}
-        return per_bag_table_of(source, values.index.tolist(), columns)
 
 
 @dataclass(frozen=True)
@@ -99,6 +74,7 @@ class Sieve:
 
     source: str
     aside: SetAside
+    steady: SteadyWatch
     weights: str | None
     cofactors: tuple[float | None, float | None]  # the pieces' own, and the one that is wanted
     wanted: pa.Array | None  # the ids of the bags to keep, unless all are
@@ -115,7 +91,10 @@ class Sieve:
             self.steps.add(whole)
         if self.codes:
             self.codes.add(self._of_wanted(whole))
-        piece = self.aside.taken_from(whole)
+        piece = self.aside.as_columns(whole)
+        self.steady.add(piece)
+        for name in self.aside.constants:  # They are stored once for each bag.
+            piece.columns.pop(name, None)
         if self.dropped:
             piece = piece.only_rows(~self.dropped.are_in(whole.rows))
             self.n_dropped += int((whole.sizes - piece.sizes).sum())
@@ -130,7 +109,7 @@ class Sieve:
         """Take in what a fresh copy saw of the next pieces."""
         self.has_words |= later.has_words
         self.n_dropped += later.n_dropped
-        self.aside.absorb(later.aside)
+        self.steady.absorb(later.steady)
         if self.steps and later.steps:
             self.steps.absorb(later.steps, continues)
         if self.codes and later.codes:

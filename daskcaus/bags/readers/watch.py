@@ -1,14 +1,17 @@
-"""What only the values of a whole file can show of its features. Each watch sees every piece once."""
+"""What only the values of a whole file can show of its columns. Each watch sees every piece once."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from daskcaus.tables.base import TableReader
 from daskcaus.tables.placeholders import as_numbers, likely_codes, may_be_codes, unless_kept
 
-from .base import Piece
+from .base import Piece, per_bag_table_of
 
 # How often a value other than zero must repeat the row above, since sparse features are constant by chance.
 _FEWEST_REPEATS = 4
@@ -22,6 +25,50 @@ _FIRST_SECOND = 1e9
 _LAST_SECOND = 2.2e9
 _SAMPLE_ROWS = 1024
 _FOLDED_WIDTH = 2048
+
+
+class SteadyWatch:
+    """Keeps each bag's value of some columns, and forgets a column once it has varied within a bag."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._values: dict[str, list[NDArray]] = {name: [] for name in names}
+        self._ids: list[pa.Array] = []
+        self._n_rows = 0
+
+    def add(self, piece: Piece) -> None:
+        if not self._values or not piece.sizes.any():
+            return
+        sizes = piece.sizes[piece.sizes > 0]
+        firsts = np.cumsum(sizes) - sizes
+        self._ids.append(piece.ids.filter(piece.sizes > 0))
+        self._n_rows += int(sizes.sum())
+        for name in list(self._values):
+            own = piece.columns.get(name)
+            if own is not None and own.ndim == 1 and _same(np.repeat(own[firsts], sizes), own):
+                self._values[name].append(own[firsts])
+            else:
+                del self._values[name]
+
+    def absorb(self, later: "SteadyWatch") -> None:
+        """Take in what a watch saw of the next rows."""
+        both = [name for name in self._values if name in later._values]
+        self._values = {name: self._values[name] + later._values[name] for name in both}
+        self._ids += later._ids
+        self._n_rows += later._n_rows
+
+    def per_bag_table(self, source: str) -> TableReader | None:
+        if not self._values:
+            return None
+        bags, ids = pd.factorize(pa.chunked_array(self._ids).to_pandas())  # A bag may span several pieces.
+        firsts = np.unique(bags, return_index=True)[1]
+        joined = {name: np.concatenate(parts) for name, parts in self._values.items()}
+        steady = {name: own[firsts] for name, own in joined.items() if _same(own[firsts][bags], own)}
+        # Bags of one instance each show nothing.
+        return per_bag_table_of(source, ids.tolist(), steady) if steady and len(ids) < self._n_rows else None
+
+
+def _same(first: NDArray, second: NDArray) -> bool:
+    return bool(((first == second) | (pd.isna(first) & pd.isna(second))).all())
 
 
 class StepWatch:

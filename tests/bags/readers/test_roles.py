@@ -79,11 +79,15 @@ def test_two_ids_are_never_joined_into_one():
 def test_grades_keep_their_order(tmp_path):
     table = LABELS.assign(severity=GRADES)
     table.to_parquet(tmp_path / "labels.parquet")
+    (tmp_path / "parts").mkdir()
+    table.to_parquet(tmp_path / "parts" / "part.0.parquet")
     stored = dc.read_bags(CELLS, table, store=tmp_path / "a.zarr")
     for bags in [
         stored,
         dc.read_bags(tmp_path / "a.zarr", drop_columns="glow"),
         dc.read_bags(CELLS, tmp_path / "labels.parquet"),
+        dc.read_bags(CELLS, tmp_path / "parts"),
+        dc.read_bags(CELLS, metadata=tmp_path / "labels.parquet"),
         dc.read_bags(CELLS, table.drop(columns="ill")),
         dc.read_bags(CELLS.assign(severity=per_cell(GRADES))),
         dc.read_bags(stored.to_anndata()),

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from daskcaus.bags import counts
 from daskcaus.bags.readers import column_names
 from daskcaus.bags.readers.base import Piece, SourcePart
-from daskcaus.bags.readers.joined_ids import with_joined_ids
+from daskcaus.bags.readers.ids import with_joined_ids
 from daskcaus.bags.readers.settings import NO_FEATURES, ReadSettings
 from daskcaus.errors import InputError
 from daskcaus.tables.base import Batch, TableReader
@@ -81,6 +81,3 @@ class CountTable(LongTable):
 
     def revise(self) -> bool:
         return False
-
-    def steady_columns(self) -> None:
-        return None

@@ -3,7 +3,7 @@
 from daskcaus.bags.readers import column_names
 from daskcaus.bags.readers.base import BagReader
 from daskcaus.bags.readers.column_names import named
-from daskcaus.bags.readers.joined_ids import id_parts
+from daskcaus.bags.readers.ids import count_matches, id_parts
 from daskcaus.bags.readers.settings import ReadSettings
 from daskcaus.errors import InputError
 from daskcaus.tables.base import Batch, TableReader
@@ -13,7 +13,6 @@ from daskcaus.tables.names import fold_name, match_column, option, require_colum
 from daskcaus.tables.numbers import MANY_LEVELS, read_number
 from daskcaus.validation import quoted
 
-from .ids import count_matches
 from .values import LabelColumn
 
 

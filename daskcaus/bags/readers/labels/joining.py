@@ -45,8 +45,8 @@ class LabelJoin:
             self.wanted = pa.array(self._given.labels.index, pa.string())
             reader.skip_all_but(self._given.labels.index)
 
-    def joined(self, sizes: pd.Series, constants: TableReader | None) -> dict[str, Any]:
-        """What `BagWriter.finish` takes for each bag, from their sizes by id. `constants` were features."""
+    def joined(self, sizes: pd.Series, steady: TableReader | None) -> dict[str, Any]:
+        """What `BagWriter.finish` takes for each bag, from their sizes by id and their steady columns."""
         reader, settings, given = self._reader, self._settings, self._given
         own = read_own_labels(reader, settings, with_labels=given is None)
         if given is not None:
@@ -59,8 +59,8 @@ class LabelJoin:
         blank = pd.DataFrame(index=sizes.index)
         labels = tables[0].labels.reindex(sizes.index) if tables else blank
         tables += filter(None, [self._described])
-        plain = filter(None, [reader.steady_columns(), constants])
-        tables += [BagRows.of_source(table, settings).annotations(reader) for table in plain]
+        if steady:
+            tables.append(BagRows.of_source(steady, settings).annotations(reader))
         metadata = pd.concat([blank, *(each.metadata.reindex(sizes.index) for each in tables)], axis=1)
         metadata = metadata.loc[:, ~metadata.columns.duplicated()]
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from daskcaus.bags.readers.base import BagReader
 from daskcaus.bags.readers.column_names import is_patient
+from daskcaus.bags.readers.ids import count_matches
 from daskcaus.bags.readers.settings import ReadSettings
 from daskcaus.errors import InputError
 from daskcaus.tables.base import Batch, TableReader
@@ -16,7 +17,6 @@ from daskcaus.tables.cells import as_text
 from daskcaus.tables.names import match_column, option, warn
 from daskcaus.validation import quoted
 
-from .ids import count_matches
 from .table import BagAnnotations, BagRows, read_given_labels
 
 

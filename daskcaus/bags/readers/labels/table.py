@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from daskcaus.bags.per_instance import as_strings
 from daskcaus.bags.readers.base import BagReader
 from daskcaus.bags.readers.column_names import GRADE, STATUS, is_id, is_patient, named
-from daskcaus.bags.readers.joined_ids import with_joined_ids
+from daskcaus.bags.readers.ids import as_bag_ids, count_matches, with_joined_ids
 from daskcaus.bags.readers.settings import ReadSettings, matching, select
 from daskcaus.errors import InputError
 from daskcaus.tables.base import Batch, TableOptions, TableReader
@@ -26,7 +26,6 @@ from daskcaus.tables.typed import ColumnTyper, merged_spellings
 from daskcaus.validation import quoted
 
 from .choice import find_id_column, names_each_bag, recognise_labels, strays_among_numbers
-from .ids import as_bag_ids, count_matches
 from .values import LabelColumn, label_frame
 
 

@@ -28,7 +28,7 @@ from daskcaus.bags.readers.base import (
 )
 from daskcaus.bags.readers.column_names import named
 from daskcaus.bags.readers.formats.long_table.roles import bag_id_column
-from daskcaus.bags.readers.joined_ids import IdJoiner, id_parts
+from daskcaus.bags.readers.ids import IdJoiner, id_parts
 from daskcaus.bags.readers.settings import NO_FEATURES, ReadSettings, matching, select
 from daskcaus.errors import InputError
 from daskcaus.tables.base import TableReader

@@ -14,8 +14,7 @@ from daskcaus.bags.readers.base import Piece
 from daskcaus.bags.readers.column_names import named
 from daskcaus.bags.readers.formats.long_table.reader import LongTable
 from daskcaus.bags.readers.formats.long_table.roles import holds_numbers
-from daskcaus.bags.readers.joined_ids import id_parts
-from daskcaus.bags.readers.labels.ids import count_matches
+from daskcaus.bags.readers.ids import count_matches, id_parts
 from daskcaus.bags.readers.settings import ReadSettings, matching
 from daskcaus.errors import InputError
 from daskcaus.tables.base import SAMPLE_ROWS, Batch, TableOptions, TableReader

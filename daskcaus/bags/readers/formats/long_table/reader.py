@@ -6,15 +6,14 @@ from copy import copy
 from functools import partial
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from daskcaus.bags.per_instance import COORDS, INSTANCE_LABEL
 from daskcaus.bags.readers import column_names
-from daskcaus.bags.readers.base import BagReader, Columns, Piece, SourcePart, continued, per_bag_table_of
-from daskcaus.bags.readers.joined_ids import with_joined_ids
+from daskcaus.bags.readers.base import BagReader, Columns, Piece, SourcePart, continued
+from daskcaus.bags.readers.ids import with_joined_ids
 from daskcaus.bags.readers.settings import ReadSettings
 from daskcaus.errors import InputError
 from daskcaus.tables.base import Batch, MemoryTable, TableReader
@@ -62,10 +61,11 @@ class LongTable(BagReader):
         self._numeric_extras.update(filter(None, [*told, roles.weights]))
         self.weights = roles.weights or self.weights
         self.bag_columns = roles.per_bag
-        self._forget_notes()
+        self.may_be_steady = roles.extras  # which `revise` may add to
+        self._per_bag_rows: list[pa.Table] = []
 
     def pieces(self) -> Iterator[Piece]:
-        self._forget_notes()
+        self._per_bag_rows = []
         numbers = [*self._features.scalars, *self._numeric_extras]
         batches = partial(self._table.batches, numbers, self._features.decimal or ".")
         for piece in continued(self._pieces_of(lambda: _read_ahead(batches()))):
@@ -73,34 +73,24 @@ class LongTable(BagReader):
             yield piece
 
     def parts(self) -> list[SourcePart]:
-        self._forget_notes()
+        self._per_bag_rows = []
         blank = copy(self)  # The tasks need none of what is about to be noted.
         blank.known_ids = ()
-        self._forget_notes()
+        blank._per_bag_rows = []
         return [
             SourcePart(partial(blank._pieces_of, batches), n_rows) for batches, n_rows in self._table.parts()
         ]
 
     def note(self, piece: Piece) -> None:
-        per_bag_rows, steady = piece.notes
-        self._per_bag_rows += per_bag_rows
-        self._steady.add(piece, steady)
-
-    def _forget_notes(self) -> None:
-        self._per_bag_rows: list[pa.Table] = []
-        self._steady = SteadyColumns(self._roles.extras)
+        self._per_bag_rows += piece.notes
 
     def _pieces_of(self, batches: Callable[[], Iterator[Batch]]) -> Iterator[Piece]:
-        steady = self._roles.extras
         for batch in batches():
             if len(batch.lines):
                 starts, ids = self._runs(batch)
-                piece = Piece(
-                    ids, np.diff(starts, append=len(batch.lines)), self._read(batch), self._extras(batch)
-                )
-                values = _steady_values(piece, steady)
-                steady = list(values)
-                yield piece._replace(notes=(self._distinct_per_bag_rows(batch), values))
+                sizes = np.diff(starts, append=len(batch.lines))
+                notes = self._distinct_per_bag_rows(batch)
+                yield Piece(ids, sizes, self._read(batch), self._extras(batch), notes=notes)
 
     def _read(self, batch: Batch) -> NDArray:
         return self._features.read(batch)
@@ -149,12 +139,6 @@ class LongTable(BagReader):
             distinct = cells.group_by(keys, use_threads=False).aggregate([("line", "min")])
             return [distinct.select([*keys, "line_min"])]
         return []
-
-    def steady_columns(self) -> TableReader | None:
-        values = self._steady.per_bag()
-        return (
-            per_bag_table_of(self.name, values.index.tolist(), dict(values.items())) if values.size else None
-        )
 
     def revise(self) -> bool:
         """A column that was taken to describe bags, and varies within them, is one of the instances."""
@@ -220,43 +204,3 @@ def _texts(column: pa.ChunkedArray) -> NDArray:
     """Equal texts share one string, which is much quicker for labels."""
     encoded = as_text(column).fill_null("").dictionary_encode()
     return encoded.dictionary.to_numpy(zero_copy_only=False)[encoded.indices.to_numpy()]
-
-
-class SteadyColumns:
-    """Keeps each bag's value of some columns, and forgets a column once it has varied within a bag."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self._parts: dict[str, list[pd.Series]] = {name: [] for name in names}
-        self._n_rows = 0
-
-    def add(self, piece: Piece, values: Columns) -> None:
-        """`values` are the piece's `_steady_values`."""
-        self._n_rows += int(piece.sizes.sum())
-        self._parts = {name: parts for name, parts in self._parts.items() if name in values}
-        for name, parts in self._parts.items():
-            parts.append(pd.Series(values[name], piece.ids.to_pandas()))
-
-    def per_bag(self) -> pd.DataFrame:
-        """By id. Bags of one instance each show nothing."""
-        steady = {}
-        for name, parts in self._parts.items():
-            runs = pd.concat(parts)
-            firsts = runs[~runs.index.duplicated()]
-            if len(firsts) < self._n_rows and _same(firsts[runs.index].to_numpy(), runs.to_numpy()):
-                steady[name] = firsts
-        return pd.DataFrame(steady)
-
-
-def _steady_values(piece: Piece, names: Sequence[str]) -> Columns:
-    """Each bag's value, in those of the columns that don't vary within any."""
-    firsts = np.cumsum(piece.sizes) - piece.sizes
-    plain = {
-        name: piece.columns[name] for name in names if name in piece.columns and piece.columns[name].ndim == 1
-    }
-    return {
-        name: own[firsts] for name, own in plain.items() if _same(np.repeat(own[firsts], piece.sizes), own)
-    }
-
-
-def _same(first: NDArray, second: NDArray) -> bool:
-    return bool(((first == second) | (pd.isna(first) & pd.isna(second))).all())

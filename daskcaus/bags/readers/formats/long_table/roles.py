@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from daskcaus.bags.readers import column_names
 from daskcaus.bags.readers.base import instance_label_column
 from daskcaus.bags.readers.column_names import COORDINATES, named
-from daskcaus.bags.readers.joined_ids import id_parts
+from daskcaus.bags.readers.ids import id_parts
 from daskcaus.bags.readers.labels.values import as_binary
 from daskcaus.bags.readers.settings import NO_FEATURES, ReadSettings, positions_matching, select
 from daskcaus.bags.readers.sieve import BESIDE_VECTORS, NO_MEASUREMENT, NUMBERED
