@@ -151,7 +151,7 @@ class BagArrays:
 
 def encode_column(column: pd.Series, array: str) -> tuple[dict[str, Any], dict[str, NDArray]]:
     """A per-bag column's entry in the attributes, and its arrays: numbers, or codes and their levels."""
-    column = column.infer_objects()
+    column = column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column.infer_objects()
     entry = {"name": column.name, "array": array, "dtype": None}
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return entry, {array: column.to_numpy(copy=True)}
@@ -160,7 +160,10 @@ def encode_column(column: pd.Series, array: str) -> tuple[dict[str, Any], dict[s
         if column.cat.ordered:
             entry["ordered"] = True
     else:
-        codes, levels = pd.factorize(column)
+        try:
+            codes, levels = pd.factorize(column)
+        except TypeError:  # Lists and dicts have no hash.
+            codes, levels = pd.factorize(column.map(str, na_action="ignore"))
         levels = levels.infer_objects()
         dtype = str(levels.dtype) if levels.dtype.kind in "biufmM" else "text"
         if isinstance(levels.dtype, pd.DatetimeTZDtype):

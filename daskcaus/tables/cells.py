@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -61,10 +62,13 @@ def as_text(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if pa.types.is_floating(column.type):
         distinct, places = np.unique(column.to_numpy(zero_copy_only=False), return_inverse=True)
         return pa.array([None if x != x else number_text(x) for x in distinct], pa.string()).take(places)
-    try:
-        return tidy_column(column.cast(pa.string()))
-    except pa.ArrowException:  # lists, and bytes that are no text
-        return pa.array([None if x is None else str(x) for x in column.to_pylist()], pa.string())
+    extension = getattr(column.type, "extension_name", "")  # A cast would give the storage of one.
+    if not extension:
+        with suppress(pa.ArrowException):  # for lists, and bytes that are no text
+            return tidy_column(column.cast(pa.string()))
+    values = column.to_pandas() if extension.startswith("pandas.") else column.to_pylist()
+    pairs = zip(values, column.is_valid().to_pylist(), strict=True)
+    return pa.array([str(value) if is_valid else None for value, is_valid in pairs], pa.string())
 
 
 def number_text(number: float) -> str:

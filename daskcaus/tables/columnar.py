@@ -105,6 +105,8 @@ def _to_arrow(frame: pd.DataFrame) -> pa.Table:
 
 
 def to_array(column: pd.Series | pd.Index) -> pa.Array:
+    if isinstance(getattr(column.dtype, "categories", None), pd.IntervalIndex | pd.PeriodIndex):
+        return pa.array(pd.Categorical(column).rename_categories(str))  # Arrow can't decode such levels.
     try:
         return pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # objects of several types

@@ -185,3 +185,10 @@ def test_rows_may_be_appended_in_any_cut(tmp_path):
         for part in np.split(np.concatenate(arrays), [1, 1, 6]):
             rows.append(np.asfortranarray(part))
         assert_same_bags(dc.Bags(rows.finish([4, 0, 5])), dc.Bags.from_arrays(arrays))
+
+
+def test_metadata_may_hold_lists_and_sparse_numbers():
+    metadata = pd.DataFrame({"tags": [["a", "b"], None], "dose": pd.arrays.SparseArray([0, 2])})
+    bags = dc.Bags.from_arrays([np.ones((1, 2))] * 2, metadata=metadata)
+    assert bags.metadata["tags"].dropna().tolist() == ["['a', 'b']"]
+    assert bags.metadata["dose"].tolist() == [0, 2]

@@ -1,5 +1,7 @@
 """Which column names the bags, which ties them together, and what the columns about bags become."""
 
+import uuid
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -93,6 +95,30 @@ def test_grades_keep_their_order(tmp_path):
         dc.read_bags(stored.to_anndata()),
     ]:
         pd.testing.assert_extension_array_equal(bags.metadata["severity"].array, GRADES)
+
+
+def test_bands_from_pandas_cut_are_grades():
+    bands = pd.cut([5, 15, 150] * 8, [0, 10, 100, 1000])
+    for bags in (
+        dc.read_bags(CELLS, LABELS.assign(age=bands)),
+        dc.read_bags(CELLS.assign(age=per_cell(bands))),
+    ):
+        pd.testing.assert_extension_array_equal(bags.metadata["age"].array, bands.rename_categories(str))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.period_range("2024-01", periods=24, freq="M"),
+        pd.interval_range(0, 24),
+        [uuid.UUID(int=number) for number in range(24)],
+    ],
+    ids=["periods", "intervals", "UUIDs"],
+)
+def test_ids_and_metadata_of_extension_types_read_as_they_print(values):
+    texts = list(map(str, values))
+    assert dc.read_bags(CELLS.assign(bag=pd.Index(values).repeat(3))).ids.tolist() == texts
+    assert dc.read_bags(CELLS, LABELS.assign(visit=values)).metadata["visit"].tolist() == texts
 
 
 @pytest.mark.parametrize("name, values", [("budding", [0, 1, 1, 2] * 6), ("stage", [0, 1] * 11 + [1, 2])])
