@@ -224,7 +224,8 @@ class LearnedKinds(_ClusteredKinds):
             return self._centres(pilot, n_instances, metric, start)
 
         count = min(options.n_prototypes or usual, most)
-        (branches, means), centres = together(lambda: grown(plan, scanned), lambda: moved(count))
+        tree, centres = together(lambda: grown(plan, scanned), lambda: moved(count))
+        branches, means = tree
         if count + len(means) > most:
             centres = moved(most - len(means))
         # The branches' means come last, since Lloyd's steps would draw them into their neighbours.
