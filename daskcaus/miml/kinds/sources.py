@@ -194,29 +194,23 @@ class LearnedKinds(_ClusteredKinds):
         return replace(self, batches=batches)
 
     def _build(self) -> BuiltPrototypes:
-        recipe = self.recipe
-        options = recipe.options
-        plan = self._plan(recipe.max_instances)
-        scanned = draw_pilot(self.blocks, plan, recipe.seed)
-        pilot = thinned_pilot(scanned, plan, self._plan(self._pilot_room), recipe.seed)
+        options = self.recipe.options
+        pilot, every_bag = self._pilots()
         ((scaling, constant, n_instances),) = fan_out(_describe, [(pilot,)], stage="prototypes")
 
         scalings = [options.scaling] if options.scaling else [scaling, "rank"]
         surveys = fan_out(survey, [(pilot, each) for each in scalings], stage="metric")
         first = surveys[-1] if surveys[-1].n_clouds > _RANK_MARGIN * surveys[0].n_clouds else surveys[0]
         ((metric, clouds),) = fan_out(find_clouds, [(pilot, first)], stage="clouds")
+
         # Each kind needs a prototype, which limits the branches.
         most = options.n_prototypes or MAX_PROTOTYPES
         n_clouds = clouds.numbers.max() + 1
         usual = max(usual_count(n_instances, len(view_of(self.bags).label_names)), n_clouds)
 
-        def grown(plan: SamplePlan, scanned: Shared[Ragged]) -> tuple[Branches | None, NDArray]:
-            if len(plan.positions) < len(self.bags):
-                count = int(_STRANGE_SHARE * len(plan.positions))
-                strangers = strangest_bags(self.blocks, metric, clouds.centres, count)
-                plan = self._plan(recipe.max_instances, strangers)
-                scanned = draw_pilot(self.blocks, plan, recipe.seed)
-            job = (scanned, first.scaler, metric, clouds, self._scan(plan.positions, most - n_clouds))
+        def grown() -> tuple[Branches | None, NDArray]:
+            bags, at = (every_bag, np.arange(len(self.bags))) if every_bag else self._strange(metric, clouds)
+            job = (bags, first.scaler, metric, clouds, self._scan(at, most - n_clouds))
             return fan_out(cut_branches, [job], stage="tree")[0]
 
         def moved(count: int) -> NDArray:
@@ -224,7 +218,7 @@ class LearnedKinds(_ClusteredKinds):
             return self._centres(pilot, n_instances, metric, start)
 
         count = min(options.n_prototypes or usual, most)
-        tree, centres = together(lambda: grown(plan, scanned), lambda: moved(count))
+        tree, centres = together(grown, lambda: moved(count))
         branches, means = tree
         if count + len(means) > most:
             centres = moved(most - len(means))
@@ -235,6 +229,21 @@ class LearnedKinds(_ClusteredKinds):
         bare = Prototypes(metric, centres, np.ones(len(centres)), similarity, width)
         (prototypes,) = fan_out(_with_radii, [(pilot, bare)], stage="prototypes")
         return BuiltPrototypes(prototypes, clouds, constant, branches)
+
+    def _pilots(self) -> tuple[Shared[Ragged], Shared[Ragged] | None]:
+        """The pilot, and the sample from which it was thinned if that has every bag."""
+        seed = self.recipe.seed
+        plan = self._plan(self.recipe.max_instances)
+        sample = draw_pilot(self.blocks, plan, seed)
+        pilot = thinned_pilot(sample, plan, self._plan(self._pilot_room), seed)
+        return pilot, sample if len(plan.positions) == len(self.bags) else None
+
+    def _strange(self, metric: Scaler, clouds: Clouds) -> tuple[Shared[Ragged], NDArray]:
+        """A sample that favours the bags which the clouds explain worst, and its bags' positions."""
+        room = self.recipe.max_instances
+        count = int(_STRANGE_SHARE * len(self._plan(room).positions))
+        plan = self._plan(room, strangest_bags(self.blocks, metric, clouds.centres, count))
+        return draw_pilot(self.blocks, plan, self.recipe.seed), plan.positions
 
     def _scan(self, at: NDArray, most_branches: int) -> Scan:
         cohort = self.cohort
