@@ -1,9 +1,11 @@
 """Paired designs, rare kinds and numeric outcomes, on a public experiment and on planted truths.
 
-python -m benchmarks.studies bcrxl spiked repeats numeric least_squares --data FOLDER
+python -m benchmarks.studies bcrxl spiked repeats numeric least_squares --data FOLDER [--cna PYTHON]
 """
 
 import argparse
+import subprocess
+import tempfile
 import warnings
 from itertools import combinations, product
 from pathlib import Path
@@ -84,32 +86,67 @@ def _by_daskcaus(bags, y, seed):
     }
 
 
-def _by_kmeans(bags, y, seed, n_centres):
-    cells = MiniBatchKMeans(n_centres, random_state=seed).fit_predict(np.vstack(list(bags)))
-    counts = np.array([np.bincount(own, minlength=n_centres) for own in cells.reshape(len(bags), -1)])
+def _by_kmeans(cells, y):
+    counts = np.array([np.bincount(own, minlength=cells.max() + 1) for own in cells.reshape(len(y), -1)])
     q_values = false_discovery_control(
         np.nan_to_num(mannwhitneyu(counts[y == 0], counts[y == 1]).pvalue, nan=1)
     )
     return cells, np.flatnonzero(q_values < 0.05)
 
 
+def _by_cna(python, draws):
+    """For each draw and labelling, what the test of neighbourhoods finds, alone and after the global test.
+
+    All draws go to one process, since cna's imports are slow.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        folders = [Path(folder, str(place)) for place in range(len(draws))]
+        for own, (bags, _, labellings) in zip(folders, draws.values(), strict=True):
+            own.mkdir()
+            owners = np.repeat(np.arange(len(bags)), bags.sizes)
+            cells = np.vstack(list(bags))
+            np.savez(own / "question.npz", instances=cells, owners=owners, labellings=labellings)
+        subprocess.run([python, Path(__file__).with_name("cna_peer.py"), folder], check=True)
+        answers = [dict(np.load(own / "answer.npz")) for own in folders]
+    found = {}
+    for draw, answer in zip(draws, answers, strict=True):
+        for shuffled, kinds in enumerate(answer["populations"]):
+            significant = range(kinds.max() + 1)
+            found[draw, shuffled] = {
+                "cna": (kinds, significant),
+                "cna, and its global test": (
+                    kinds,
+                    significant if answer["p_values"][shuffled] <= 0.05 else [],
+                ),
+            }
+    return found
+
+
 def spiked(options):
     """In how many draws activated B cells are found. With shuffled labels, any finding counts."""
-    source, rows = read_bcrxl(options.data), []
-    cases = [(share, False) for share in options.shares] + [(options.shares[0], True)]
-    for (share, shuffled), seed in product(cases, range(options.seed, options.seed + options.draws)):
+    source = read_bcrxl(options.data)
+    draws = {}
+    for share, seed in product(options.shares, range(options.seed, options.seed + options.draws)):
         rng = np.random.default_rng(seed)
         bags, is_spike = _spiked_bags(source, share, 5_000, rng)
         y = bags.labels["y"].to_numpy(int)
-        y = rng.permutation(y) if shuffled else y
-        found = _by_daskcaus(bags, y, seed)
-        found |= {f"k-means, {count}": _by_kmeans(bags, y, seed, count) for count in (100, 400)}
-        row = {
-            name: len(significant) > 0 if shuffled else _holds_the_spike(kinds, significant, is_spike)
-            for name, (kinds, significant) in found.items()
+        draws[share, seed] = bags, is_spike, [y, rng.permutation(y)] if share == options.shares[0] else [y]
+    by_cna = _by_cna(options.cna, draws) if options.cna else {}
+    rows = []
+    for (share, seed), (bags, is_spike, labellings) in draws.items():
+        cells = np.vstack(list(bags))
+        clusters = {
+            count: MiniBatchKMeans(count, random_state=seed).fit_predict(cells) for count in (100, 400)
         }
-        rows.append({"share": f"{share:.2%}" + ", shuffled" * shuffled, "draws": 1, **row})
-        print(rows[-1], flush=True)
+        for shuffled, y in enumerate(labellings):
+            found = _by_daskcaus(bags, y, seed) | by_cna.get(((share, seed), shuffled), {})
+            found |= {f"k-means, {count}": _by_kmeans(own, y) for count, own in clusters.items()}
+            row = {
+                name: len(significant) > 0 if shuffled else _holds_the_spike(kinds, significant, is_spike)
+                for name, (kinds, significant) in found.items()
+            }
+            rows.append({"share": f"{share:.2%}" + ", shuffled" * shuffled, "draws": 1, **row})
+            print(rows[-1], flush=True)
     print(pd.DataFrame(rows).groupby("share", sort=False).sum().to_string())
 
 
@@ -248,6 +285,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1520)
     parser.add_argument("--draws", type=int, default=10, help="of each spike, repeat and numeric truth")
     parser.add_argument("--shares", type=float, nargs="+", default=[0.002, 0.001, 0.0005])
+    parser.add_argument("--cna", metavar="PYTHON", help="a Python that has cna, to set it beside spiked")
     options = parser.parse_args()
     warnings.simplefilter("ignore", dc.DaskcausWarning)
     for name in options.checks:
