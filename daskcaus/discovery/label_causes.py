@@ -44,9 +44,8 @@ def select_and_confirm(
     while labels:
         tested = [(label, variable) for label in labels for variable in states[label].kept]
         jobs = [(shared, label, variable, states[label].kept, threshold, seed) for label, variable in tested]
-        for (label, variable), found in zip(
-            tested, fan_out(_permute, jobs, stage="permutations"), strict=True
-        ):
+        p_values = fan_out(_permute, jobs, stage="permutations")
+        for (label, variable), found in zip(tested, p_values, strict=True):
             states[label].p_values[variable] = max(found, states[label].p_values[variable])
         labels = sorted({label for label, variable in tested if states[label].p_values[variable] > threshold})
         for label in labels:

@@ -37,9 +37,8 @@ class PaperAnalysis(CauseAnalysis):
         study = Study(evidence.similarities, as_labels(tested.codes), given, tested.groups)
         selected = np.zeros_like(found.selected)
         p_value = found.effects.p_value.copy()
-        for label, own in enumerate(
-            select_as_published(study, found.order, found.matrix, recipe.alpha, recipe.seed)
-        ):
+        selections = select_as_published(study, found.order, found.matrix, recipe.alpha, recipe.seed)
+        for label, own in enumerate(selections):
             selected[label, list(own)] = True
             p_value[label, list(own)] = list(own.values())
         effects = replace(

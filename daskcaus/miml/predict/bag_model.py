@@ -69,11 +69,10 @@ class BagModelFitter:
         balance = float(np.sqrt(ratio) * with_fractions)
         self._table, self._labels, self._folds = share(table), labels, folds
         self._order = np.random.default_rng(seed).permutation(len(labels))[:_LANDMARKS]
-        landmarks, n_labels = _features(table.take(self._order), balance), labels.shape[1]
-        unused, weights = (
-            np.zeros((n_labels, table.maxima.shape[1]), bool),
-            np.zeros((len(landmarks), n_labels)),
-        )
+        landmarks = _features(table.take(self._order), balance)
+        n_labels = labels.shape[1]
+        unused = np.zeros((n_labels, table.maxima.shape[1]), bool)
+        weights = np.zeros((len(landmarks), n_labels))
         self._model = BagModel(unused, balance, landmarks, np.ones(n_labels), weights, known_means(labels))
         self._held_out = np.zeros(labels.shape, np.float32)
 
@@ -91,9 +90,8 @@ class BagModelFitter:
             for group in groups
         ]
         reaches, weights = last.reaches.copy(), np.where(np.isin(range(len(used)), changed), 0, last.weights)
-        for group, (reach, own, scores) in zip(
-            groups, fan_out(_fit_alike, jobs, stage="bag-model"), strict=True
-        ):
+        fits = fan_out(_fit_alike, jobs, stage="bag-model")
+        for group, (reach, own, scores) in zip(groups, fits, strict=True):
             reaches[group], weights[: len(own), group], self._held_out[:, group] = reach, own, scores
         self._model = replace(last, used=used, reaches=reaches, weights=weights)
         return self._model, self._held_out + last.means.astype(np.float32)
