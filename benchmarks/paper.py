@@ -19,7 +19,9 @@ from pathlib import Path
 import dask
 import numpy as np
 import pandas as pd
+from scipy.io import loadmat
 from scipy.spatial.distance import cdist
+from sklearn.cluster import KMeans
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
@@ -145,6 +147,39 @@ def one_label(options):
     show("Musk1, accuracy", accuracy["musk/musk1"])
 
 
+def plain_accuracy(bags, y, splits, clusters_test_bags):
+    """The paper's equation 3.1 and an SVM, with nothing from daskcaus and no selection."""
+    instances = np.vstack(bags)
+    starts = np.cumsum([0, *map(len, bags[:-1])])
+    accuracies = []
+    for train, test in splits:
+        seen = instances if clusters_test_bags else np.vstack([bags[row] for row in train])
+        clusters = KMeans(32, random_state=0).fit(seen)
+        lengths = pd.Series(clusters.transform(seen).min(axis=1))
+        # A cluster of one has no width.
+        widths = lengths.groupby(clusters.labels_).mean().clip(lower=1e-2).to_numpy()
+        table = np.maximum.reduceat(np.exp(-((clusters.transform(instances) / widths) ** 2)), starts)
+        accuracies.append(SVC(C=3).fit(table[train], y[train]).score(table[test], y[test]))
+    return np.mean(accuracies)
+
+
+def leaks(options):
+    """What the paper's prototypes give on the newsgroups, without a leak and with either of two."""
+    rows = {}
+    for name in public_sets.newsgroups(options.data):
+        cells = loadmat(options.data / f"{name}.mat")["data"]
+        labelled = [bag.astype(np.float32) for bag in cells[:, 0]]
+        bags = [bag[:, :-1] for bag in labelled]
+        y = np.array([label.item() for label in cells[:, 1]])
+        splits = splits_of(public_sets.read(options.data, name), N_FOLDS, options.first_seed)
+        rows[name] = {
+            "no leak": plain_accuracy(bags, y, splits, False),
+            "test bags clustered too": plain_accuracy(bags, y, splits, True),
+            "instances' labels as a feature": plain_accuracy(labelled, y, splits, False),
+        }
+    show("The newsgroups, by a plain version of the paper's table", pd.DataFrame(rows).mean(axis=1))
+
+
 def against_svm(options):
     """Accuracy for one label and average precision for many. The newsgroups count as one set."""
     seeds = range(options.first_seed, options.first_seed + options.repeats)
@@ -167,7 +202,7 @@ def system(options):
 
 def main():
     tables = (system, multi_label, one_label)
-    parts = {part.__name__: part for part in (*tables, against_svm)}
+    parts = {part.__name__: part for part in (*tables, against_svm, leaks)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True, help="the folder of public sets")
     parser.add_argument("--out", type=Path, required=True)
