@@ -34,7 +34,7 @@ class MIMLCausal(ClassifierMixin, MIMLModel):
     predictors : {"causes", "all"}
         Predict a label from its causes, which holds up better when bystanders change, or from
         everything, which is more accurate while they don't. A label with no cause uses everything, and
-        so may one with no bystander. One whose causes leave much unexplained uses all but its bystanders.
+        one whose causes leave much of it unexplained uses all but its bystanders.
     random_state : int, Generator or None
         One seed gives one answer, on any number of workers.
     kinds : str, optional

@@ -7,10 +7,9 @@ import pytest
 
 import daskcaus as dc
 from daskcaus.datasets.digits import DIGIT_TRUTH, digits_of_prototypes
-from daskcaus.miml.findings import Discovery
 from daskcaus.miml.kinds import claims
 
-from .planted import blobs_of, by_amount, by_rule, kinds_of, two_sites, typed, with_bystander
+from .planted import blobs_of, by_amount, by_rule, kinds_of, two_sites, with_bystander
 
 
 def test_causes_are_named_and_the_bystander_is_not(model):
@@ -56,17 +55,6 @@ def test_a_label_whose_causes_were_not_all_found_is_still_predicted(monkeypatch)
         model = dc.MIMLCausal(20).fit(many_rare_causes(60, rng))
     new = many_rare_causes(500, rng)
     assert (model.predict(new) == new.labels).to_numpy().mean() > 0.85
-
-
-@pytest.mark.parametrize("third, used", [("no evidence", [1, 1, 1]), ("bystander", [1, 0, 0])])
-def test_a_small_loss_of_accuracy_is_borne_only_to_shun_a_bystander(third, used, monkeypatch):
-    """The second kind is a cause that was missed. The first alone earns about 0.88 of the log-likelihood."""
-    verdicts = np.array([["cause", "no evidence", third]])
-    monkeypatch.setattr(Discovery, "verdicts_for_predictors", lambda _: verdicts)
-    present = np.random.default_rng(0).random((1000, 3)) < [0.5, 0.04, 1]
-    model = dc.MIMLCausal(kinds="type").fit(typed(present * 1, present[:, :2].any(axis=1), "ABC"))
-    assert model.predictors_.to_numpy().tolist() == [used]
-    assert not model.notes_
 
 
 @pytest.mark.slow

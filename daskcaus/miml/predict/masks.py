@@ -47,12 +47,6 @@ def masks_of(verdicts: NDArray, of_prototype: NDArray, overlaps: NDArray) -> NDA
     return np.stack([np.ones_like(own), own | (spilled & allowed), allowed])
 
 
-def _is_worse(causes: NDArray, everything: NDArray, n_standard_errors: int) -> NDArray:
-    gaps = causes - everything
-    spread = np.sqrt(np.nansum((gaps - known_means(gaps)) ** 2, axis=0))
-    return np.nansum(gaps, axis=0) > n_standard_errors * spread
-
-
 def falls_short(causes: NDArray, everything: NDArray, base: NDArray) -> NDArray:
     """Whether each label's causes clearly earn too little of what all prototypes gain over the base rate.
 
@@ -60,8 +54,10 @@ def falls_short(causes: NDArray, everything: NDArray, base: NDArray) -> NDArray:
     tests find one and miss the rest, and a classifier that is held to that one can be near chance.
     The arguments are held-out losses (bags, labels), with NaN where the label is unknown.
     """
+    gaps = causes - everything
+    spread = np.sqrt(np.nansum((gaps - known_means(gaps)) ** 2, axis=0))
     little = np.nansum(base - causes, axis=0) < _ENOUGH * np.nansum(base - everything, axis=0)
-    return little & _is_worse(causes, everything, _STANDARD_ERRORS)
+    return little & (np.nansum(gaps, axis=0) > _STANDARD_ERRORS * spread)
 
 
 def train_predictors(
@@ -69,11 +65,15 @@ def train_predictors(
 ) -> tuple[Predictor, Predictor, NDArray]:
     """A predictor that uses the causes, one that uses everything, and the labels whose causes are too few.
 
-    Those labels shun only their bystanders. One with no bystander has less reason to give up accuracy, so
-    the one-standard-error rule chooses its mask (Breiman and others, 1984). `verdicts` is (labels, kinds).
+    Those labels shun only their bystanders. `verdicts` is (labels, kinds).
     """
-    sample = trainer.sample
-    job = (sample.bags, sample.targets.folds, kinds, trainer.prototypes, trainer.instance_model)
+    job = (
+        trainer.sample.bags,
+        trainer.sample.targets.folds,
+        kinds,
+        trainer.prototypes,
+        trainer.instance_model,
+    )
     (by_fold,) = fan_out(_count_overlaps, [job], stage="overlaps")
     overlaps = by_fold.sum(axis=0)
     everything, causes, allowed = masks_of(verdicts, kinds.of_prototype, overlaps)
@@ -82,11 +82,9 @@ def train_predictors(
     totals = trainer.held_out_totals(fold_masks)
     with_all, from_all = trainer.train(everything, totals[0])
     with_causes, from_causes = trainer.train(causes, totals[1])
-    losses = trainer.losses(from_causes), trainer.losses(from_all)
-    may_widen = ~causes.all(axis=1) & (trainer.instance_model is not None)
-    short = may_widen & falls_short(*losses, trainer.losses())
-    widened = short | (may_widen & (verdicts != BYSTANDER).all(axis=1) & _is_worse(*losses, 1))
-    if widened.any():
-        terms = np.where(widened, totals[2], totals[1])
-        with_causes, _ = trainer.train(causes | (allowed & widened[:, None]), terms)
+    short = falls_short(trainer.losses(from_causes), trainer.losses(from_all), trainer.losses())
+    short &= ~causes.all(axis=1) & (trainer.instance_model is not None)
+    if short.any():
+        terms = np.where(short, totals[2], totals[1])
+        with_causes, _ = trainer.train(causes | (allowed & short[:, None]), terms)
     return with_causes, with_all, short
