@@ -7,6 +7,7 @@ from scipy.stats import binom
 
 import daskcaus as dc
 from daskcaus.errors import InputError
+from daskcaus.miml.predict.numeric import _fit_joining
 
 from .counted import analysed, following, held
 from .planted import blobs_of, rated, typed
@@ -127,3 +128,12 @@ def test_an_encoders_rounding_does_not_split_a_repeated_sentence():
     arrays = [(vectors[own] + 1e-6 * vectors[own.max()][::-1]).astype(np.float32) for own in said]
     model = dc.MIMLCausalRegressor().fit(arrays, [rng.normal(0 in own, 0.3) for own in said])
     assert len(model.kinds_) == 6 and model.causes_["kind"].nunique() == 1
+
+
+@pytest.mark.parametrize("size", [1e-15, 1e-7, 1e-3])
+def test_a_score_that_hardly_varies_among_held_out_bags_is_not_magnified(size):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(20, 1))
+    scores = np.zeros((20, 1, 6))
+    scores[:, :, 2] = size * (values + rng.normal(size=(20, 1)))
+    assert 0 <= _fit_joining(scores, values)[0, 2] < 10

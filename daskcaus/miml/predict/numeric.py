@@ -22,6 +22,8 @@ _PENALTIES = (1e-3, 1e-2, 1e-1, 1.0, 10.0)
 _ROWS_FOR_MEDIAN = 5_000
 # The first scores can only raise a prediction. The last two are the bag's size, and may have either sign.
 _N_RISING = 4
+# Those four are in the outcome's units already, so no slope's prior is wider than this.
+_WIDEST_PRIOR = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +72,7 @@ def _fit_joining(scores: NDArray, values: NDArray) -> NDArray:
         if not len(target) or not (unit := target.std()):
             continue
         centre, spread = design.mean(axis=0), design.std(axis=0)
+        spread[:_N_RISING] = spread[:_N_RISING].clip(unit / _WIDEST_PRIOR)
         spread = np.where(spread > 1e-9 * np.abs(centre), spread, np.inf)
         rows = np.vstack([(design - centre) / spread, np.eye(n_scores)])
         wanted = np.append((target - target.mean()) / unit, np.zeros(n_scores))
