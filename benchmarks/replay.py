@@ -11,8 +11,12 @@ import argparse
 import pickle
 import time
 import warnings
+from bisect import bisect, insort
+from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from unittest.mock import patch
 
@@ -31,6 +35,7 @@ TASK_SECONDS = 0.003
 STAGE_SECONDS = 0.02
 BYTES_PER_SECOND = 1e9
 CLIENT = -1
+SCHEDULER = -2
 
 COLLECTIONS = {
     "million": (Blobs(), 1_000_000, 64),
@@ -54,13 +59,33 @@ class Datum:
 
 
 @dataclass
+class Diary:
+    """When something that does one thing at a time is taken. An overlapping stage fills the gaps."""
+
+    taken: list = field(default_factory=list)
+
+    def first_free(self, start, seconds):
+        for begin, end in islice(self.taken, bisect(self.taken, start, key=itemgetter(1)), None):
+            if start + seconds <= begin:
+                break
+            start = end
+        return start
+
+    def take(self, start, seconds):
+        """Returns when it is done."""
+        start = self.first_free(start, seconds)
+        insort(self.taken, (start, start + seconds))
+        return start + seconds
+
+
+@dataclass
 class Cluster:
     """The clocks of a simulated cluster. `now` is that of the client's thread."""
 
     n_workers: int
     now: float = 0.0
-    busy: dict = field(default_factory=dict)
-    links: dict = field(default_factory=dict)
+    processors: dict = field(default_factory=lambda: defaultdict(Diary))
+    links: dict = field(default_factory=lambda: defaultdict(Diary))
     data: dict = field(default_factory=dict)
     spent: dict = field(default_factory=dict)
 
@@ -68,47 +93,39 @@ class Cluster:
         self.spent[stage] = self.spent.get(stage, 0) + until - self.now
         self.now = until
 
-    def _source(self, datum, start):
-        """The machine that can send it first, and when. A machine sends one thing at a time."""
-        return min(
-            (max(start, since, self.links.get(owner, 0)), owner) for owner, since in datum.held.items()
-        )
+    def work(self, stage, machine, seconds):
+        self.advance(stage, self.processors[machine].take(self.now, seconds))
 
     def _ready(self, worker, inputs, start, commit):
+        """Each input that the worker lacks comes from the machine that can send it first."""
         for datum in inputs:
             if worker in datum.held:
                 start = max(start, datum.held[worker])
                 continue
-            sent, owner = self._source(datum, start)
-            start = sent + datum.size / BYTES_PER_SECOND
+            seconds = datum.size / BYTES_PER_SECOND
+            sent, owner = min(
+                (self.links[owner].first_free(max(start, since), seconds), owner)
+                for owner, since in datum.held.items()
+            )
+            start = sent + seconds
             if commit:
-                self.links[owner] = datum.held[worker] = start
-        return start
-
-    def _gap(self, worker, start, seconds):
-        """The worker's first free time of this length."""
-        for begin, end in sorted(self.busy.get(worker, [])):
-            if start + seconds <= begin:
-                break
-            start = max(start, end)
+                datum.held[worker] = self.links[owner].take(sent, seconds)
         return start
 
     def run(self, seconds, inputs, sent):
         """Give a task to the worker on which it starts first. Returns that worker, and when it ends."""
         starts = [
-            self._gap(worker, self._ready(worker, inputs, sent, False), seconds)
+            self.processors[worker].first_free(self._ready(worker, inputs, sent, False), seconds)
             for worker in range(self.n_workers)
         ]
         worker = int(np.argmin(starts))
-        start = self._gap(worker, self._ready(worker, inputs, sent, True), seconds)
-        self.busy.setdefault(worker, []).append((start, start + seconds))
-        return worker, start + seconds
+        return worker, self.processors[worker].take(self._ready(worker, inputs, sent, True), seconds)
 
     def stage(self, name, timed, is_kept):
         """`timed` has each task's CPU seconds, the keys and sizes of its inputs, and those of its result."""
         sent = end = self.now
         for seconds, inputs, (key, size) in timed:
-            sent += TASK_SECONDS
+            sent = self.processors[SCHEDULER].take(sent, TASK_SECONDS)
             data = [self.data.setdefault(each, Datum(own, {CLIENT: 0})) for each, own in inputs]
             worker, done = self.run(seconds, data, sent)
             self.data[key] = Datum(size, {worker: done})
@@ -128,7 +145,7 @@ class Recorder:
     def charge_client(self):
         seconds = time.process_time() - self.clock
         for cluster in self.clusters:
-            cluster.advance("(client)", cluster.now + seconds)
+            cluster.work("(client)", CLIENT, seconds)
 
     def play(self, name, timed, is_kept):
         for cluster in self.clusters:
@@ -210,7 +227,7 @@ class Recorder:
         # A chunk's tasks follow each other on one worker, and the scheduler is charged for them all.
         n_chunks = max(1, sum("argmin" in str(key) for key in seconds))
         for cluster in self.clusters:
-            cluster.advance("k-means", cluster.now + (len(seconds) - n_chunks) * TASK_SECONDS)
+            cluster.work("k-means", SCHEDULER, (len(seconds) - n_chunks) * TASK_SECONDS)
         timed = [(sum(seconds.values()) / n_chunks, [], (object(), 0)) for _ in range(n_chunks)]
         self.play("k-means", timed, False)
         return result
