@@ -28,8 +28,8 @@ def _commonest(found, truth):
     return pd.crosstab(found, truth).idxmax(axis=1)
 
 
-def baseline_causes(bags, truth, seed):
-    """The true kinds behind the k-means cells whose log counts pass a Wald test, after Bonferroni."""
+def baseline_cells(bags, seed):
+    """Each instance's k-means cell, and the cells whose log counts pass a Wald test, after Bonferroni."""
     cells = KMeans(32, n_init=1, random_state=seed).fit_predict(np.asarray(bags.instances))
     counts = pd.crosstab(np.repeat(np.arange(len(bags)), bags.sizes), cells).to_numpy()
     columns = np.column_stack([np.log(counts + 0.5), bags.metadata.to_numpy(float), np.ones(len(bags))])
@@ -37,7 +37,7 @@ def baseline_causes(bags, truth, seed):
     variances = model.fit(columns, bags.labels["y"]).predict_proba(columns).prod(axis=1)
     errors = np.sqrt(np.diag(np.linalg.inv((columns.T * variances) @ columns + np.eye(len(columns.T)) / 100)))
     passed = np.abs(model.coef_[0] / errors)[:32] > norm.isf(0.025 / 32)
-    return set(_commonest(cells, truth)[passed])
+    return cells, np.flatnonzero(passed)
 
 
 def score_design(make, shape, seed, with_baseline=True):
@@ -66,7 +66,8 @@ def score_design(make, shape, seed, with_baseline=True):
         "causes called bystanders": len(set(bystanders["kind"]) & set(design.causes) - set(named["kind"])),
     }
     if with_baseline:
-        scores["baseline exact"] = baseline_causes(bags, truth, seed) == set(design.causes)
+        cells, passed = baseline_cells(bags, seed)
+        scores["baseline exact"] = set(_commonest(cells, truth)[passed]) == set(design.causes)
     return scores
 
 

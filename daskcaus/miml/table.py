@@ -11,6 +11,7 @@ from scipy import sparse
 from ..cluster import Shared, batches_for_tasks, fan_out, fan_out_iter, keep, share
 from ..stats.prevalence import varying
 from .designs import StudyDesign
+from .kinds.confusion import Confusion
 from .sample.plan import plan_sample, shuffled_units
 
 # A chunk is analysed in one task, where a few dozen columns of it must stay near the processor's cache.
@@ -181,8 +182,7 @@ class Evidence:
         Which of the table's covariates are categories.
     claimed : ndarray of shape (labels, sides)
         The kinds that each label has claimed, or -1.
-    retest : two sparse arrays of shape (some bags, kinds)
-        Counts as they are, and with each instance's kind drawn by its chances.
+    confusion : Confusion
     similarities, tested : ndarray
         The paper's table (bags, prototypes), and the positions of its bags.
     """
@@ -191,7 +191,7 @@ class Evidence:
     design: StudyDesign
     categories: list[bool]
     claimed: NDArray
-    retest: tuple[sparse.csr_array, sparse.csr_array]
+    confusion: Confusion
     similarities: NDArray
     tested: NDArray
 

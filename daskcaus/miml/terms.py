@@ -139,6 +139,11 @@ def trends_of(terms: list[Term], counts: NDArray) -> NDArray:
     return np.array([term.trend(own, sizes) for term, own in zip(terms, counts.T, strict=True)]).T
 
 
+def recounted(n_bags: int) -> NDArray:
+    """The bags in which an error is simulated. Where they are few, each comes several times."""
+    return np.resize(np.arange(n_bags), max(n_bags, _RECOUNTS))
+
+
 def _nearly_always_held(counts: NDArray) -> NDArray:
     n_lacking = (counts == 0).sum(axis=0)
     return n_lacking < min(max(_LEAST_SHARE_LACKING * len(counts), _FEWEST_LACKING), len(counts) / 2)
@@ -213,7 +218,7 @@ class Samples(Wholes):
         squares = np.sum(expected**2, axis=0)
         varies = excess > _STANDARD_ERRORS * np.sqrt(2 * squares)
         shape = np.where(varies, squares, 1) / np.where(varies, excess, 1e-6)
-        bags = np.resize(np.arange(len(counts)), max(len(counts), _RECOUNTS))
+        bags = recounted(len(counts))
         rates = rng.gamma(shape + counts[bags]) * (expected / (shape + expected))[bags] + 1e-12
         drawn = rng.multinomial(
             sizes[bags, 0].astype(int), rates / rates.sum(axis=1)[:, None], (2, len(bags))

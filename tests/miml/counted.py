@@ -8,6 +8,7 @@ from scipy.stats import norm
 
 import daskcaus as dc
 from daskcaus.cluster import share
+from daskcaus.miml.kinds.confusion import Confusion
 from daskcaus.miml.model import check_fit
 from daskcaus.miml.table import BlockCounts, Evidence, SpreadTable
 
@@ -34,12 +35,12 @@ def analysed(*arguments, **options):
     return discovered(*arguments, **options).effects
 
 
-def discovered(columns, y, metadata=None, groups=None, redrawn=None, claimed=None, fit=None, **settings):
+def discovered(columns, y, metadata=None, groups=None, confusion=None, claimed=None, fit=None, **settings):
     """The `Discovery` of kinds with these counts, under the default settings.
 
     Floats in `y` are numbers, and a frame is of events and times.
 
-    `redrawn` are the counts under a second assignment, `claimed` is each label's own kind, and `fit` holds
+    `confusion` has the chances that each kind is each, `claimed` is each label's own kind, and `fit` holds
     arguments of `fit`. Unless it is given, every column of `metadata` is adjusted for.
     """
     counts = sparse.csr_array(np.column_stack(columns).astype(np.float32))
@@ -59,7 +60,7 @@ def discovered(columns, y, metadata=None, groups=None, redrawn=None, claimed=Non
         cohort.design,
         list(cohort.covariates.values()),
         np.column_stack([claimed or [-1] * n_labels]),
-        (counts, counts if redrawn is None else sparse.csr_array(np.column_stack(redrawn))),
+        Confusion() if confusion is None else Confusion(confusion, confusion),
         np.zeros(0),
         np.zeros(0),
     )

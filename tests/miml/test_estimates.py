@@ -14,11 +14,6 @@ from daskcaus.miml.outcomes.binary import BinaryOutcome
 from .counted import analysed, causes_in, cells, held, within_chance
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def test_the_effect_on_a_number_is_that_of_least_squares_with_the_propensity_as_a_modifier(rng):
     """The prior on a standardised slope is worth a sixth of a bag."""
     age = rng.normal(size=800)

@@ -11,11 +11,6 @@ from daskcaus.miml.analyses import causes, search
 from .counted import analysed, causes_in, cells, held
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def test_algorithm_1_holds_a_strong_cause_fixed_with_its_curve(rng, monkeypatch):
     """The second kind comes with either extreme of the first, and does nothing."""
     amount = np.round(40 * np.exp(0.5 * rng.normal(size=150)))

@@ -13,11 +13,6 @@ from .counted import SHARES, analysed, causes_in, cells, following, held
 from .planted import blobs_of
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def test_a_follower_is_the_bystander_of_its_own_leader(rng):
     first, second = held(rng, 2000), held(rng, 2000)
     label = rng.random(2000) < 0.05 + 0.5 * (first > 0) + 0.4 * (second > 0)
@@ -36,11 +31,22 @@ def test_a_weak_cause_that_follows_a_strong_one_is_still_a_cause(rng):
 def test_a_cause_that_is_sometimes_missed_does_not_make_its_follower_one(rng):
     """The follower tells of the bags in which the cause was missed, so it passes the conditional test."""
     cause = held(rng, 10_000) > 0
-    seen, again = (cause ^ (rng.random(10_000) < 0.03) for _ in range(2))
+    seen = cause ^ (rng.random(10_000) < 0.03)
     follower, label = following(rng, cause), rng.random(10_000) < 0.1 + 0.7 * cause
-    effects = analysed([seen, follower], label, redrawn=[again, follower])
-    assert analysed([seen, follower], label).verdict[0, 1] == "cause"
-    assert effects.verdict[0].tolist() == ["cause", "bystander"]
+    confusion = np.array([[0.95, 0, 0.05], [0, 1, 0], [0.005, 0, 0.995]])
+    columns = [seen, follower, rng.poisson(4, 10_000)]
+    assert analysed(columns, label).verdict[0, 1] == "cause"
+    assert analysed(columns, label, confusion=confusion).verdict[0, :2].tolist() == ["cause", "bystander"]
+
+
+def test_a_kind_that_holds_strays_of_a_cause_is_not_one_and_a_cause_as_weak_still_is(rng):
+    cause, host, weak = (rng.random((3, 20_000)) < 0.3).astype(int)
+    strays = cause * (rng.random(20_000) < 0.1)
+    label = rng.random(20_000) < 0.05 + 0.8 * cause + 0.08 * weak
+    columns = [cause - strays, host + strays, weak]
+    confusion = np.array([[0.95, 0.05, 0], [0.09, 0.91, 0], [0, 0, 1]])
+    assert causes_in(analysed(columns, label)) == [0, 1, 2]
+    assert causes_in(analysed(columns, label, confusion=confusion)) == [0, 2]
 
 
 def test_a_label_without_noise_has_its_one_cause(rng):

@@ -11,11 +11,15 @@ from scipy import sparse
 
 from ...stats.families import Family
 from ...stats.imputation import N_IMPUTATIONS, imputations
-from ...stats.kernels import standardise
+from ...stats.kernels import is_constant, standardise
 from ..covariates import Adjustment
 from ..designs import Comparison, StudyDesign
+from ..kinds.confusion import redrawn
 from ..table import Evidence, KindTable
-from ..terms import Term, Wholes, sizes_of, trends_of
+from ..terms import Term, Wholes, recounted, sizes_of, trends_of
+
+# A correction for misassigned instances beyond a doubling would be a guess.
+LEAST_RELIABILITY = 0.5
 
 
 @dataclass(frozen=True)
@@ -133,10 +137,23 @@ class Predictors:
         return self.specification.terms[kind].curves(self.counts[:, kind], self.sizes)
 
 
-def _correlations(first: NDArray, second: NDArray) -> NDArray:
-    """Column by column. A constant is taken to agree."""
-    steady = (np.ptp(first, axis=0) == 0) | (np.ptp(second, axis=0) == 0)
-    return np.where(steady, 1, np.mean(standardise(first) * standardise(second), axis=0).round(12))
+def _misassigned(
+    terms: list[Term], counts: NDArray, chances: NDArray, rng: np.random.Generator
+) -> tuple[NDArray, NDArray]:
+    """If the true kinds follow the `chances`: the covariances (kinds, kinds) of the trends' errors, and the
+    slope of each true trend on the measured one. A stray is an error in the kind it left, and in its host.
+    """
+    if (chances.diagonal() == 1).all():
+        return np.zeros((len(terms), len(terms))), np.ones(len(terms))
+    counts = counts[recounted(len(counts))]
+    measured, true = (trends_of(terms, each) for each in (counts, redrawn(counts, chances, rng)))
+    varies = ~(is_constant(measured) | is_constant(true))
+    slopes = true.std(axis=0) / (measured.std(axis=0) + 1e-300)
+    measured, true = (standardise(each) * varies for each in (measured, true))
+    agreement = np.mean(measured * true, axis=0).clip(0)
+    errors = (measured - agreement * true).round(9)
+    errors /= np.sqrt(np.maximum(np.mean(errors**2, axis=0) / (1 - LEAST_RELIABILITY), 1))
+    return errors.T @ errors / len(errors), np.where(varies, agreement * slopes, 1)
 
 
 def specify(
@@ -159,16 +176,16 @@ def specify(
     adjustment = Adjustment.of(given, evidence.categories, len(units))
     adjustment = adjustment.widened(given, trends[units], rows, len(units))
 
-    measured, redrawn = (trends_of(terms, dense(each)) for each in evidence.retest)
-    agreement = _correlations(measured, redrawn).clip(0)
-    misassignment = 1 - agreement**2
-    truth_slope = agreement * (redrawn.std(axis=0) + 1e-9) / (measured.std(axis=0) + 1e-9)
-    errors = np.diag(misassignment) + bags.counting_errors(terms, counts, np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    counting = bags.counting_errors(terms, counts, rng)
+    # A test must stand under the wider doubt, but that would inflate the effects.
+    errors = counting + _misassigned(terms, counts, evidence.confusion.by_neighbours, rng)[0]
+    likely_errors, truth_slope = _misassigned(terms, counts, evidence.confusion.by_mixture, rng)
     known = (
         bags.alternatives(counts),
         bags.margins(counts),
         errors,
-        misassignment,
+        likely_errors.diagonal(),
         truth_slope,
         evidence.claimed,
     )

@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from scipy.special import ndtri
 
 from ...stats.prevalence import varying
 from ..predict.calibration import calibrate, log_losses, probabilities_of
@@ -22,12 +21,19 @@ _LEAST_PART = 0.05
 
 
 def _held_out_losses(bags: Ragged, hazards: NDArray, targets: Targets) -> NDArray:
-    """The calibrated log loss of each bag, or of each group, over all labels."""
+    """The calibrated log loss of each bag, over all labels."""
     totals = np.log(bags.summing @ hazards + _LEAST_BAG_HAZARD)
     scores = np.stack([totals, np.broadcast_to(np.log1p(bags.sizes)[:, None], totals.shape)], axis=2)
     chances = probabilities_of(scores, calibrate(scores, targets.labels, n_rising=1))
-    losses = np.nansum(log_losses(chances, targets.labels), axis=1)
-    return losses if targets.groups is None else np.bincount(targets.groups, losses)
+    return np.nansum(log_losses(chances, targets.labels), axis=1)
+
+
+def _design_effect(values: NDArray, groups: NDArray | None) -> float:
+    """By how much the bags of a group, being alike, raise the variance of a sum (Rao and Scott, 1981)."""
+    if groups is None:
+        return 1.0
+    deviations = values - values.mean()
+    return max(1.0, np.sum(np.bincount(groups, deviations) ** 2) / (deviations @ deviations + 1e-300))
 
 
 def _testable(bags: Ragged, clouds: NDArray, targets: Targets, alpha: float) -> NDArray:
@@ -41,7 +47,8 @@ def clouds_are_too_coarse(
 ) -> bool:
     """Whether held-out bags are predicted worse once each instance's hazard is its cloud's mean.
 
-    If the clouds are the kinds, the differences within one are noise, and the mean can only help.
+    If the clouds are the kinds, the differences within one are noise, and the mean can only help. A ratio of
+    held-out likelihoods then passes 1 / alpha with a chance of at most alpha (Wasserman and others, 2020).
     A cloud in too few bags to pass a test could never be named, so its hazard counts as lost.
     """
     # Each fold has a model of its own, and the others have seen its labels.
@@ -50,7 +57,7 @@ def clouds_are_too_coarse(
     means = totals / np.bincount(cells, bags.weights)[:, None]
     by_cloud = means[cells] * _testable(bags, clouds, targets, alpha)[clouds]
     gains = _held_out_losses(bags, by_cloud, targets) - _held_out_losses(bags, held_out_hazards, targets)
-    return bool(gains.sum() > -ndtri(alpha / 2) * np.sqrt(len(gains)) * gains.std())
+    return bool(gains.sum() / _design_effect(gains, targets.groups) > -np.log(alpha))
 
 
 def claim_hazards(hazards: NDArray, targets: Targets, mean_size: float) -> NDArray:

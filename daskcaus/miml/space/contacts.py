@@ -198,8 +198,6 @@ def with_contacts(
     n_holders = np.asarray(moments)[-1]
     spreads = np.sqrt(sum(squares) / np.maximum(n_holders, 1))
     given = np.hstack([evidence.table.given, _geometry(totals)])
-    no_contacts = sparse.csr_array((evidence.retest[0].shape[0], len(pairs)))
-    measured, redrawn = (sparse.hstack([counts, no_contacts], "csr") for counts in evidence.retest)
     table = replace(evidence.table, blocks=tables, given=given)
     contacts = Contacts(pairs, usual, spreads, noise, n_holders / n_bags, np.zeros(0, np.intp))
-    return replace(evidence, table=table, retest=(measured, redrawn)), contacts
+    return replace(evidence, table=table), contacts
