@@ -111,16 +111,25 @@ class Regression:
             other for other in kinds if other != kind and not self.specification.alternatives[kind, other]
         ]
 
+    def leaders(self, kind: int) -> list[int]:
+        """The fixed effects that rank above it. The label's own kinds come first."""
+        ranked = [*self.own_kinds, *self.structure.strong, kind]
+        return [] if kind in self.own_kinds else ranked[: ranked.index(kind)]
+
     def errors(self, kind: int, held: list[int]) -> NDArray:
         """The covariances of every column's error with those of the `held` ones, while this kind is tested.
 
-        The label's own kinds are a classifier's guess at its cause, so any part of them may be error. The
-        errors of contacts go together in ways that are not known, so only a strong one's is allowed for.
+        An effect leaks from the stronger kind to the weaker, so the leaders get the wider errors. The label's
+        own kinds are a classifier's guess at its cause, so any part of them may be error. The errors of
+        contacts go together in ways that are not known, so only a strong one's is allowed for.
         """
         errors = np.zeros((self.table.shape[1], len(held)))
         trends = [column for column in held if column < len(self.kinds)]
         errors[: len(self.kinds), : len(trends)] = self.specification.errors[:, trends]
+        leaders = self.leaders(kind)
         for place, column in enumerate(trends):
+            if column in leaders:
+                errors[[kind, *leaders], place] = self.specification.wider_errors[[kind, *leaders], column]
             if column not in self.structure.strong and self.specification.margins[column].any():
                 errors[:, place] = 0
             if column in self.own_kinds and kind not in self.own_kinds:

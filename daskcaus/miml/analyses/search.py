@@ -232,7 +232,7 @@ def kernel_p_value(regression: Regression, kind: int, threshold: float, rng: np.
     These can't be calibrated, so they don't count where a stronger neighbour's error could have leaked them.
     """
     structure = regression.structure
-    leaders = sorted({*structure.strong[: structure.strong.index(kind)]} & {*structure.neighbours[kind]})
+    leaders = sorted({*regression.leaders(kind)} & {*structure.neighbours[kind]})
     if regression.errors(kind, leaders).any() or regression.claimants.keys() & {kind, *leaders}:
         return 1.0
     others = regression.beside(kind, {*structure.strong, *structure.neighbours[kind]})

@@ -18,9 +18,6 @@ from ..kinds.confusion import redrawn
 from ..table import Evidence, KindTable
 from ..terms import Term, Wholes, recounted, sizes_of, trends_of
 
-# A correction for misassigned instances beyond a doubling would be a guess.
-LEAST_RELIABILITY = 0.5
-
 
 @dataclass(frozen=True)
 class Specification:
@@ -32,8 +29,9 @@ class Specification:
         A mask of the kinds that are never held fixed against each other.
     margins : ndarray of shape (kinds, kinds)
         A mask of the kinds that are held fixed wherever a contact is.
-    errors : ndarray of shape (kinds, kinds)
-        The covariances of the trends' errors, of counting and of assignment.
+    errors, wider_errors : ndarray of shape (kinds, kinds)
+        The covariances of the trends' errors, of counting and of assignment. The latter's are by the mixture,
+        and by the instances' neighbours.
     misassignment, truth_slope : ndarray
         The variance of the error of assignment, and the slope of the true trend on the measured one.
     claimed : ndarray of shape (labels, sides)
@@ -52,6 +50,7 @@ class Specification:
     alternatives: NDArray
     margins: NDArray
     errors: NDArray
+    wider_errors: NDArray
     misassignment: NDArray
     truth_slope: NDArray
     claimed: NDArray
@@ -152,7 +151,6 @@ def _misassigned(
     measured, true = (standardise(each) * varies for each in (measured, true))
     agreement = np.mean(measured * true, axis=0).clip(0)
     errors = (measured - agreement * true).round(9)
-    errors /= np.sqrt(np.maximum(np.mean(errors**2, axis=0) / (1 - LEAST_RELIABILITY), 1))
     return errors.T @ errors / len(errors), np.where(varies, agreement * slopes, 1)
 
 
@@ -178,14 +176,14 @@ def specify(
 
     rng = np.random.default_rng(seed)
     counting = bags.counting_errors(terms, counts, rng)
-    # A test must stand under the wider doubt, but that would inflate the effects.
-    errors = counting + _misassigned(terms, counts, evidence.confusion.by_neighbours, rng)[0]
-    likely_errors, truth_slope = _misassigned(terms, counts, evidence.confusion.by_mixture, rng)
+    likely, truth_slope = _misassigned(terms, counts, evidence.confusion.by_mixture, rng)
+    possible, _ = _misassigned(terms, counts, evidence.confusion.by_neighbours, rng)
     known = (
         bags.alternatives(counts),
         bags.margins(counts),
-        errors,
-        likely_errors.diagonal(),
+        counting + likely,
+        counting + possible,
+        likely.diagonal(),
         truth_slope,
         evidence.claimed,
     )

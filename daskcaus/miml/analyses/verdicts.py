@@ -22,10 +22,12 @@ from ..outcomes.base import Outcome
 from .estimation import LabelSums
 from .regression import Structure
 from .search import TREND_SHARE
-from .specification import LEAST_RELIABILITY, Specification
+from .specification import Specification
 
 # A bystander's own slope is shown to be under this share of its link with the label.
 _SMALL = 1 / 3
+# A correction for misassigned instances beyond a doubling would be a guess.
+_LEAST_ATTENUATION = 0.5
 
 
 @dataclass(frozen=True)
@@ -151,7 +153,7 @@ class Reading:
         error = self.specification.misassignment
         own = self.sums.tests.conditional.weight / (self.sums.tests.marginal.weight + 1e-300)
         reliabilities = (1 - error / np.maximum(own, 1e-9)) / np.maximum(1 - error, 1e-9)
-        return np.clip(self.specification.truth_slope * reliabilities, LEAST_RELIABILITY, 1)
+        return np.clip(self.specification.truth_slope * reliabilities, _LEAST_ATTENUATION, 1)
 
     def _is_small(self, alpha: float) -> NDArray:
         """Two one-sided tests of equivalence (Schuirmann, 1987)."""
