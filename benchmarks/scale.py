@@ -178,7 +178,9 @@ def workers(options):
 
 
 def slides(options):
-    show({"slides": timed_blobs(options, SLIDES, 2_000, "--then", "transform")})
+    flags = ("--then", "transform")
+    figures = timed_blobs(options, SLIDES, 2_000, *flags)
+    beside_release(options, figures, collection(options.scratch, SLIDES, 2_000), *flags)
 
 
 def labels(options):

@@ -185,7 +185,7 @@ class LearnedKinds(_ClusteredKinds):
     @property
     def classifies_apart(self) -> bool:
         """It needs them only to thin its bags, cell by cell."""
-        return bool(self.bags.sizes.max() <= self.roles[0].most_per_bag)
+        return not self.roles[0].thins(self.bags.sizes)
 
     def with_batches(self) -> Self:
         batches = find_batches(
@@ -195,7 +195,8 @@ class LearnedKinds(_ClusteredKinds):
 
     def _build(self) -> BuiltPrototypes:
         options = self.recipe.options
-        pilot, every_bag = self._pilots()
+        plan = self._plan(self.recipe.max_instances)
+        pilot, every_bag = self._pilots(plan)
         ((scaling, constant, n_instances),) = fan_out(_describe, [(pilot,)], stage="prototypes")
 
         scalings = [options.scaling] if options.scaling else [scaling, "rank"]
@@ -209,7 +210,7 @@ class LearnedKinds(_ClusteredKinds):
         usual = max(usual_count(n_instances, len(view_of(self.bags).label_names)), n_clouds)
 
         def grown() -> tuple[Branches | None, NDArray]:
-            bags, at = (every_bag, np.arange(len(self.bags))) if every_bag else self._strange(metric, clouds)
+            bags, at = (every_bag, plan.positions) if every_bag else self._strange(plan, metric, clouds)
             job = (bags, first.scaler, metric, clouds, self._scan(at, most - n_clouds))
             return fan_out(cut_branches, [job], stage="tree")[0]
 
@@ -230,19 +231,18 @@ class LearnedKinds(_ClusteredKinds):
         (prototypes,) = fan_out(_with_radii, [(pilot, bare)], stage="prototypes")
         return BuiltPrototypes(prototypes, clouds, constant, branches)
 
-    def _pilots(self) -> tuple[Shared[Ragged], Shared[Ragged] | None]:
+    def _pilots(self, plan: SamplePlan) -> tuple[Shared[Ragged], Shared[Ragged] | None]:
         """The pilot, and the sample from which it was thinned if that has every bag."""
         seed = self.recipe.seed
-        plan = self._plan(self.recipe.max_instances)
         sample = draw_pilot(self.blocks, plan, seed)
         pilot = thinned_pilot(sample, plan, self._plan(self._pilot_room), seed)
         return pilot, sample if len(plan.positions) == len(self.bags) else None
 
-    def _strange(self, metric: Scaler, clouds: Clouds) -> tuple[Shared[Ragged], NDArray]:
+    def _strange(self, usual: SamplePlan, metric: Scaler, clouds: Clouds) -> tuple[Shared[Ragged], NDArray]:
         """A sample that favours the bags which the clouds explain worst, and its bags' positions."""
-        room = self.recipe.max_instances
-        count = int(_STRANGE_SHARE * len(self._plan(room).positions))
-        plan = self._plan(room, strangest_bags(self.blocks, metric, clouds.centres, count))
+        count = int(_STRANGE_SHARE * len(usual.positions))
+        strangest = strangest_bags(self.blocks, metric, clouds.centres, count)
+        plan = self._plan(self.recipe.max_instances, strangest)
         return draw_pilot(self.blocks, plan, self.recipe.seed), plan.positions
 
     def _scan(self, at: NDArray, most_branches: int) -> Scan:

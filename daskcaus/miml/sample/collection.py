@@ -75,6 +75,5 @@ def folds_of_all(n_bags: int, plan: SamplePlan, sampled: NDArray, groups: NDArra
 def rounds_for(sizes: NDArray, plan: SamplePlan) -> list[float]:
     """Shares that grow evenly from the sample's to 1. There are none if the sample holds everything."""
     sampled = len(plan.positions) / len(sizes)
-    is_thinned = sizes.max() > plan.most_per_bag
-    n_rounds = max(ceil(-log(sampled, _GROWTH) - 1e-9), int(is_thinned))
+    n_rounds = max(ceil(-log(sampled, _GROWTH) - 1e-9), int(plan.thins(sizes)))
     return [sampled ** (1 - done / n_rounds) for done in range(1, n_rounds + 1)]

@@ -26,6 +26,10 @@ class SamplePlan:
     most_per_bag: int
     labels: NDArray
 
+    def thins(self, sizes: NDArray) -> bool:
+        """Whether any bag of these sizes would lose instances."""
+        return bool(sizes.max() > self.most_per_bag)
+
 
 @dataclass(frozen=True)
 class Targets:
