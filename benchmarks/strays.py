@@ -56,6 +56,25 @@ def score(kinds, named, roles):
     }
 
 
+def other_outcomes(bags, roles, rng):
+    """The estimator and outcome for a number and for a time, which the same causes move less surely."""
+    owners = np.repeat(np.arange(len(bags)), bags.sizes)
+    push = np.bincount(owners, 2.0 * (roles == STRONG) + 0.5 * (roles == WEAK))
+    times, ends = rng.exponential(np.exp(-push)), rng.exponential(2, len(bags))
+    return {
+        "a number": (dc.MIMLCausalRegressor(), rng.normal(push)),
+        "a time": (
+            dc.MIMLCausalSurvival(),
+            pd.DataFrame({"event": times < ends, "time": times.clip(0, ends)}),
+        ),
+    }
+
+
+def score_model(model, bags, roles):
+    named = model.effects_.query("verdict == 'cause'")["kind"].to_numpy()
+    return score(model.assign(bags)["kind"].to_numpy(), named, roles)
+
+
 def main():
     options = parser_of(__doc__).parse_args()
     warnings.simplefilter("ignore", dc.DaskcausWarning)
@@ -63,10 +82,10 @@ def main():
     for name, n_bags, seed in product(pools, (200, 800, 2500), options.seeds):
         rng = np.random.default_rng([seed, n_bags, list(pools).index(name)])
         bags, roles = planted_among(pools[name], n_bags, rng)
-        model = dc.MIMLCausal().fit(bags)
-        named = model.effects_.query("verdict == 'cause'")["kind"].to_numpy()
-        rows["daskcaus", name, n_bags, seed] = score(model.assign(bags)["kind"].to_numpy(), named, roles)
-        rows["baseline", name, n_bags, seed] = score(*baseline_cells(bags, seed), roles)
+        rows["the baseline", name, n_bags, seed] = score(*baseline_cells(bags, seed), roles)
+        fits = {"a label": (dc.MIMLCausal(), None)} | other_outcomes(bags, roles, rng)
+        for outcome, (estimator, y) in fits.items():
+            rows[outcome, name, n_bags, seed] = score_model(estimator.fit(bags, y), bags, roles)
     scores = pd.DataFrame.from_dict(rows, orient="index").astype(float)
     for levels in ([0, 1], [0, 2], [0]):
         print(scores.groupby(level=levels).mean().round(3).to_string())

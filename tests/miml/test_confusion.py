@@ -5,7 +5,7 @@ import pytest
 from sklearn.datasets import load_digits
 
 import daskcaus as dc
-from benchmarks.strays import planted_among, score
+from benchmarks.strays import planted_among, score_model
 from daskcaus.miml.kinds import claims, confusion
 from daskcaus.miml.kinds.given import prototypes_of_kinds
 from daskcaus.miml.kinds.kinds import Kinds
@@ -50,8 +50,6 @@ def test_real_images_seldom_give_a_false_cause():
     pool, scores = [images[digits == digit] for digit in range(10)], []
     for seed in range(12):
         bags, roles = planted_among(pool, 300, np.random.default_rng(seed))
-        model = dc.MIMLCausal().fit(bags)
-        named = model.effects_.query("verdict == 'cause'")["kind"].to_numpy()
-        scores.append(score(model.assign(bags)["kind"].to_numpy(), named, roles))
+        scores.append(score_model(dc.MIMLCausal().fit(bags), bags, roles))
     assert sum(each["fits with a false cause"] for each in scores) <= 3
     assert np.median([each["strong cause inside"] for each in scores]) > 0.5
