@@ -75,7 +75,7 @@ def confusion_of(
     hazards = tuned.held_out_hazards(instances, folds) if tuned else None
     likeliest = kinds.of(instances, prototypes, hazards)
     drawn = kinds.of(instances, prototypes, hazards, np.random.default_rng(seed))
-    points = prototypes.scaler(instances)
+    points = np.concatenate([prototypes.scaler(instances[piece]) for piece in pieces(len(rows))])
     members = (points[likeliest == kind] for kind in range(len(kinds)))
     varied = np.array([len(own) > 0 and own.var(axis=0).sum() > _COPY for own in members])
     neighbours = drawn[_nearest(points, folds)]
