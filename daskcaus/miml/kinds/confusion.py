@@ -71,11 +71,15 @@ def confusion_of(
     """From a sample of bags. A kind whose instances are all alike is a category, and has no strays."""
     kinds, prototypes, tuned = models
     rows = evenly_spaced(np.argsort(row_keys(bags.instances), kind="stable"), _MOST_INSTANCES)
-    instances, weights, folds = bags.instances[rows], bags.weights[rows], folds[bags.owners[rows]]
-    hazards = tuned.held_out_hazards(instances, folds) if tuned else None
-    likeliest = kinds.of(instances, prototypes, hazards)
-    drawn = kinds.of(instances, prototypes, hazards, np.random.default_rng(seed))
-    points = np.concatenate([prototypes.scaler(instances[piece]) for piece in pieces(len(rows))])
+    weights, folds = bags.weights[rows], folds[bags.owners[rows]]
+    rng = np.random.default_rng(seed)
+    parts = []
+    for piece in pieces(len(rows)):
+        instances = bags.instances[rows[piece]]
+        hazards = tuned.held_out_hazards(instances, folds[piece]) if tuned else None
+        assigned = (kinds.of(instances, prototypes, hazards, each) for each in (None, rng))
+        parts.append((*assigned, prototypes.scaler(instances)))
+    likeliest, drawn, points = map(np.concatenate, zip(*parts, strict=True))
     members = (points[likeliest == kind] for kind in range(len(kinds)))
     varied = np.array([len(own) > 0 and own.var(axis=0).sum() > _COPY for own in members])
     neighbours = drawn[_nearest(points, folds)]
