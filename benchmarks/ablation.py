@@ -43,7 +43,8 @@ PARTS = {
     "the trial of ranks": ("miml.kinds.sources._RANK_MARGIN", np.inf),
     "joining components": ("miml.kinds.clouds.clouds_of", lambda _, found, *__: np.arange(len(found.sizes))),
     "bags deciding shallow dips": ("miml.kinds.gaps._sharing", _always((0, 0))),
-    "the tree's branches": ("miml.kinds.tree._SHARE_OF_ALPHA", -1),
+    "joining clouds": ("miml.kinds.joins._THINNEST_BORDER", np.inf),
+    "the tree's branches": ("miml.kinds.scan.Scan._p_values", _always(np.ones(1))),
     "labels' claims": ("miml.kinds.claims.clouds_are_too_coarse", _always(False)),
     "the test before claims": ("miml.kinds.claims.clouds_are_too_coarse", _always(True)),
     "the random effect": ("stats.mixed.Residuals.reml_penalty", _always(1e12)),
@@ -57,7 +58,7 @@ PARTS = {
 }  # fmt: skip
 _SHAPING_PROTOTYPES = (
     "the learned metric", "the trial of ranks", "joining components", "bags deciding shallow dips",
-    "the tree's branches",
+    "joining clouds", "the tree's branches",
 )  # fmt: skip
 
 

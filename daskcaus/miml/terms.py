@@ -1,6 +1,7 @@
 """How a kind enters the model, and the contrast that its effect stands for."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -155,10 +156,17 @@ class Wholes:
     size_is_fixed = False
     _abundant: type[Term] = LogCount
 
+    def _typed(self, counts: NDArray) -> Iterator[tuple[type[Term], NDArray]]:
+        types = [self._abundant if always else Presence for always in _nearly_always_held(counts)]
+        return zip(types, counts.T, strict=True)
+
     def terms(self, counts: NDArray, n_units: int) -> list[Term]:
         sizes = counts.sum(axis=1)
-        types = [self._abundant if always else Presence for always in _nearly_always_held(counts)]
-        return [term(own, sizes, n_units) for term, own in zip(types, counts.T, strict=True)]
+        return [term(own, sizes, n_units) for term, own in self._typed(counts)]
+
+    def amounts(self, counts: NDArray, sizes: NDArray) -> NDArray:
+        """Of sets of instances that may overlap, each on the scale that it would have as a kind."""
+        return np.array([term.amount(own, sizes) for term, own in self._typed(counts)]).T
 
     def with_size(self, given: NDArray, sizes: NDArray) -> NDArray:
         """The covariates (bags, columns)."""

@@ -9,7 +9,7 @@ from scipy.stats import binom, linregress, ttest_rel
 
 import daskcaus as dc
 from daskcaus.miml.designs import Grouped, Independent, Paired
-from daskcaus.miml.kinds import tree
+from daskcaus.miml.kinds import scan, tree
 from daskcaus.miml.kinds.cells import cells_of
 from daskcaus.miml.kinds.sources import kind_source
 from daskcaus.miml.model import check_fit
@@ -24,7 +24,7 @@ CENTRES = 7 * np.eye(5, 6)
 
 def p_values(scores, design, y, groups=None):
     comparison = design.comparison(y, groups, Differences())
-    return tree.p_values(scores, comparison, np.ones((len(y), 1)), np.zeros((len(y), 0)))
+    return scan.p_values(scores, comparison, np.ones((len(y), 1)), np.zeros((len(y), 0)))
 
 
 def test_the_test_is_the_t_test_of_bags_of_pairs_or_of_patients():
@@ -52,8 +52,8 @@ def test_the_test_is_that_of_whitened_rows_wherever_it_could_pass_the_level():
     variances = np.maximum(np.sum(rows**2, axis=0) * (residuals @ residuals) / 199, residuals**2 @ rows**2)
     slow = score_p_values(residuals @ rows / np.sqrt(variances), np.zeros(1), 199, 198)
     comparison = Independent().comparison(y - y.min(), None, Differences())
-    np.testing.assert_allclose(tree.p_values(scores, comparison, table[:, :1], amounts), slow, rtol=1e-6)
-    screened = tree.p_values(scores, comparison, table[:, :1], amounts, 0.05)
+    np.testing.assert_allclose(scan.p_values(scores, comparison, table[:, :1], amounts), slow, rtol=1e-6)
+    screened = scan.p_values(scores, comparison, table[:, :1], amounts, 0.05)
     assert 0 < np.sum(slow <= 0.05) < 30
     np.testing.assert_allclose(np.minimum(screened, 0.05), np.minimum(slow, 0.05), rtol=1e-6)
 
@@ -97,14 +97,14 @@ def test_no_branch_is_cut_where_the_kinds_suffice(drive):
     centres, cells = cells_of(points, 100, 5)
     hosts = pd.crosstab(cells, clouds).to_numpy().argmax(axis=1)
     nodes = np.unique(
-        np.hstack([tree.nodes_of(centres), tree._nodes_by_profile(bags, clouds, cells, hosts)]), axis=1
+        np.hstack([tree.nodes_of(centres), tree.nodes_by_profile(bags, clouds, cells, hosts)]), axis=1
     )
     lean = (drive == "a kind") * 5 * np.log(4 * (kinds == 0).mean(axis=1))
     n_cut = 0
     for _ in range(200):
         y = (rng.logistic(size=40) < lean).astype(int)
-        scan = tree.Scan(Independent(), Differences(), y[:, None], None, np.ones((40, 1)), 0.25, 1)
-        n_cut += scan.branches(bags, clouds, cells, nodes).max() >= 0
+        scanned = scan.Scan(Independent(), Differences(), y[:, None], None, np.ones((40, 1)), 0.25, 1, "auto")
+        n_cut += scanned.branches(bags, clouds, cells, nodes).max() >= 0
     assert n_cut <= binom.ppf(0.999, 200, 0.05)
 
 

@@ -32,8 +32,9 @@ from .kinds import Kinds
 from .paper_tuning import tuned_start
 from .prototype_steps import centres_in_collection, centres_in_pilot
 from .scaling import Scaler, constant_features, likely_scaling
+from .scan import ResponseScan, Scan, join_and_divide
 from .strangers import strangest_bags
-from .tree import Branches, ResponseScan, Scan, cut_branches
+from .tree import Branches
 
 _PILOT_SHARE = 0.25
 _FEWEST_PILOT_INSTANCES = 20_000
@@ -175,9 +176,9 @@ class _ClusteredKinds(KindSource):
 
 
 class LearnedKinds(_ClusteredKinds):
-    """The kinds are the instances' clouds and the branches that the labels tell from those.
+    """The kinds are the instances' clouds, as the labels join them and cut branches from them.
 
-    Where both are too coarse, each label claims instances instead.
+    Where those are too coarse, each label claims instances instead.
     """
 
     may_claim = True
@@ -209,10 +210,10 @@ class LearnedKinds(_ClusteredKinds):
         n_clouds = clouds.numbers.max() + 1
         usual = max(usual_count(n_instances, len(view_of(self.bags).label_names)), n_clouds)
 
-        def grown() -> tuple[Branches | None, NDArray]:
+        def grown() -> tuple[Clouds, Branches | None, NDArray]:
             bags, at = (every_bag, plan.positions) if every_bag else self._strange(plan, metric, clouds)
             job = (bags, first.scaler, metric, clouds, self._scan(at, most - n_clouds))
-            return fan_out(cut_branches, [job], stage="tree")[0]
+            return fan_out(join_and_divide, [job], stage="tree")[0]
 
         def moved(count: int) -> NDArray:
             (start,) = fan_out(_start_in_clouds, [(pilot, metric, clouds, count)], stage="clouds")
@@ -220,7 +221,7 @@ class LearnedKinds(_ClusteredKinds):
 
         count = min(options.n_prototypes or usual, most)
         tree, centres = together(grown, lambda: moved(count))
-        branches, means = tree
+        joined, branches, means = tree
         if count + len(means) > most:
             centres = moved(most - len(means))
         # The branches' means come last, since Lloyd's steps would draw them into their neighbours.
@@ -229,7 +230,7 @@ class LearnedKinds(_ClusteredKinds):
         width = options.width or WIDTHS[similarity][0]
         bare = Prototypes(metric, centres, np.ones(len(centres)), similarity, width)
         (prototypes,) = fan_out(_with_radii, [(pilot, bare)], stage="prototypes")
-        return BuiltPrototypes(prototypes, clouds, constant, branches)
+        return BuiltPrototypes(prototypes, joined, constant, branches)
 
     def _pilots(self, plan: SamplePlan) -> tuple[Shared[Ragged], Shared[Ragged] | None]:
         """The pilot, and the sample from which it was thinned if that has every bag."""
@@ -259,6 +260,7 @@ class LearnedKinds(_ClusteredKinds):
             Adjustment.of(given, categories, len(at)).columns(given),
             self.recipe.alpha,
             most_branches,
+            self.recipe.adjust_for_size,
         )
 
     def kinds(self, sample: BagSample, built: BuiltPrototypes, tuned: TunedModel | None) -> Kinds:
