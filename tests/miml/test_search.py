@@ -55,3 +55,17 @@ def test_hsic_permutations_find_a_cause_that_has_no_trend(study, rng, monkeypatc
     assert causes_in(analysed(kinds, label)) == true
     monkeypatch.setattr(search, "permutation_p_value", lambda *_: 1.0)
     assert causes_in(analysed(kinds, label)) == []
+
+
+def test_a_stronger_neighbours_strays_silence_a_kinds_curves_unless_the_label_claimed_it(rng):
+    """Either extreme of the second kind raises the outcome. It rises with the first, which is blurred."""
+    first = held(rng, 1500, 0.5)
+    logs = 0.5 * rng.normal(size=1500) + 0.1 * np.where(first, 1, -1)
+    kinds = [first, np.round(200 * np.exp(logs)), held(rng, 1500)]
+    outcome = rng.normal(4.0 * (first > 0) + 2 * logs**2)
+    settings = {
+        "confusion": np.array([[0.95, 0, 0.05], [0, 1, 0], [0.05, 0, 0.95]]),
+        "adjust_for_size": False,
+    }
+    assert 1 not in causes_in(analysed(kinds, outcome, **settings))
+    assert 1 in causes_in(analysed(kinds, outcome, claimed=[1], **settings))
