@@ -1,6 +1,6 @@
 """A planted outcome that follows one population's share, among the cells of real patients.
 
-python -m benchmarks.populations --data FOLDER --seeds 940 941 942
+python -m benchmarks.populations --data FOLDER --seeds 940 941 942 943
 """
 
 import warnings

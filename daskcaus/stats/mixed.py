@@ -65,6 +65,12 @@ class Residuals:
         """Those of the columns that have anything left."""
         return [column for column in columns if self.products[column, column] > self.floors[column]]
 
+    def correlations(self) -> NDArray:
+        """Of the outcome with each other column. It is zero where either has nothing left."""
+        squares = self.products.diagonal()
+        spreads = np.sqrt(np.where(squares > self.floors, squares, np.inf))
+        return (self.products[-1] / spreads / spreads[-1])[:-1]
+
     def given(self, fixed: Iterable[int]) -> "Residuals":
         """With these columns as fixed effects too."""
         columns = self.estimable(fixed)

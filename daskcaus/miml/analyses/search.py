@@ -59,9 +59,7 @@ class _LinearTests:
     def _p_values(self, kinds: list[int], given: list[int]) -> NDArray:
         columns = self._columns(kinds)
         model = self._fitted(kinds, given)
-        squares = model.products.diagonal()
-        spreads = np.sqrt(np.where(squares > model.floors, squares, np.inf))
-        scores = (model.products[-1] / spreads / spreads[-1])[: len(columns)] * np.sqrt(max(model.freedom, 0))
+        scores = model.correlations()[: len(columns)] * np.sqrt(max(model.freedom, 0))
         p_values = score_p_values(scores, self._skews[columns], model.freedom, model.freedom - 1)
         trend, bend = p_values.reshape(2, -1)
         return np.minimum(trend, bend / KERNEL_SHARE)

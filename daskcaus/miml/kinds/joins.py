@@ -71,9 +71,7 @@ def followed(
     model = Residuals.of(table).given(range(len(columns), table.shape[1] - 1)).take([*columns, -1])
     taken: list[int] = []
     while True:
-        squares = model.products.diagonal()
-        lengths = np.sqrt(np.where(squares > model.floors, squares, np.inf))
-        correlations = model.products[-1, :-1] / lengths[:-1] / lengths[-1]
+        correlations = model.correlations()
         n_left = max(min(model.freedom, comparison.n_units), 0)
         passing = score_p_values(correlations * np.sqrt(n_left), np.zeros(1), n_left, n_left - 1) <= level
         if not passing.any():

@@ -118,6 +118,8 @@ class Scan:
         if joins.held_by_most(counts).sum() < 2:
             return np.arange(n_clouds)
         nodes = joins.unions_of(joins.borders_of(bags.instances, clouds, n_clouds, metric), counts)
+        if nodes.shape[1] == n_clouds:
+            return np.arange(n_clouds)
         sort = sort_of_bags(counts, self.adjust_for_size, self.alpha)
         amounts = sort.amounts(counts @ nodes, counts.sum(axis=1))
         covariates = sort.with_size(self.covariates, bags.sizes)
